@@ -1,0 +1,95 @@
+"""The chip table: the only place that knows one GPU from another."""
+
+import enum
+from dataclasses import dataclass
+
+from sparsewave.bundle.errors import InputError
+
+KIB = 1024
+MAX_BLOCK_SIZE = 1024
+
+
+class Vendor(enum.Enum):
+    AMD = "AMD"
+    NVIDIA = "NVIDIA"
+
+
+@dataclass(frozen=True)
+class Chip:
+    """One GPU architecture. Register figures are for its own wave size."""
+
+    name: str
+    vendor: Vendor
+    generation: int
+    """The major number of the instruction set: 9 for CDNA, 10 to 12 for RDNA."""
+    wave_sizes: tuple[int, ...]
+    """The chip's own comes first."""
+    registers_per_lane: int
+    register_granule: int
+    waves_per_simd: int
+    lds_bytes: int
+    atomic_add: frozenset[str]
+    """The float types that it adds atomically in one instruction."""
+    addressable_registers: int = 256
+
+
+@dataclass(frozen=True)
+class Target:
+    """What a kernel is compiled for."""
+
+    chip: Chip
+    wave_size: int
+
+    @staticmethod
+    def of(name: str, wave_size: int | None = None) -> "Target":
+        chip = find_chip(name)
+        if wave_size is not None and wave_size not in chip.wave_sizes:
+            sizes = " or ".join(map(str, chip.wave_sizes))
+            raise InputError(f"{chip.name} has waves of {sizes} lanes, not {wave_size}")
+        return Target(chip, wave_size or chip.wave_sizes[0])
+
+    def __str__(self) -> str:
+        return f"{self.chip.name} wave{self.wave_size}"
+
+
+_F32 = frozenset({"f32"})
+_F32_AND_F64 = frozenset({"f32", "f64"})
+
+
+def _cdna(name: str, lds_bytes: int = 64 * KIB) -> Chip:
+    return Chip(name, Vendor.AMD, 9, (64,), 512, 8, 8, lds_bytes, _F32_AND_F64)
+
+
+def _rdna(name: str, generation: int, registers: int, atomic_add: frozenset[str] = _F32) -> Chip:
+    granule = registers // 64
+    return Chip(name, Vendor.AMD, generation, (32, 64), registers, granule, 16, 64 * KIB, atomic_add)
+
+
+def _nvidia(name: str, generation: int, waves: int) -> Chip:
+    return Chip(name, Vendor.NVIDIA, generation, (32,), 512, 8, waves, 48 * KIB, _F32_AND_F64, 255)
+
+
+CHIPS = {
+    chip.name: chip
+    for chip in (
+        _cdna("gfx90a"),
+        _cdna("gfx942"),
+        _cdna("gfx950", lds_bytes=160 * KIB),
+        _rdna("gfx1030", 10, 1024, atomic_add=frozenset()),
+        *(_rdna(name, 11, 1536) for name in ("gfx1100", "gfx1101", "gfx1151")),
+        *(_rdna(name, 11, 1024) for name in ("gfx1102", "gfx1103", "gfx1150")),
+        *(_rdna(name, 12, 1536) for name in ("gfx1200", "gfx1201")),
+        _nvidia("sm_80", 8, waves=16),
+        _nvidia("sm_86", 8, waves=12),
+        _nvidia("sm_89", 8, waves=12),
+        _nvidia("sm_90", 9, waves=16),
+    )
+}
+
+
+def find_chip(name: str) -> Chip:
+    """Looks a chip up, ignoring the feature suffixes of names like `gfx90a:sramecc+:xnack-`."""
+    chip = CHIPS.get(name.partition(":")[0])
+    if chip is None:
+        raise InputError(f"unknown chip '{name}'; the known ones are {', '.join(sorted(CHIPS))}")
+    return chip
