@@ -1,0 +1,44 @@
+"""What every test may rely on. Imports neither MLIR nor a GPU library."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+import sparsewave
+
+GPU_TESTS = Path(__file__).parent / "gpu"
+DEVICE_OF_DRIVER = {"/dev/kfd": "hip:0", "/dev/nvidiactl": "cuda:0"}
+
+
+def find_gpu():
+    """Asks the file system, not the runtime: a broken runtime must fail tests, not skip them."""
+    return next((name for node, name in DEVICE_OF_DRIVER.items() if Path(node).exists()), None)
+
+
+@pytest.hookimpl(tryfirst=True)  # Before `-m` selects by marker.
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.is_relative_to(GPU_TESTS) or "gpu" in getattr(item, "fixturenames", ()):
+            item.add_marker(pytest.mark.gpu)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and find_gpu() is None:
+        pytest.skip(f"no GPU: neither {' nor '.join(DEVICE_OF_DRIVER)} exists")
+
+
+@pytest.fixture(scope="session")
+def gpu():
+    """The device string of this machine's GPU, such as `hip:0`."""
+    return find_gpu()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated_environment(tmp_path_factory):
+    """Keeps off the user's kernel cache, and has child processes import the code under test."""
+    roots = [str(Path(part).parent) for part in sparsewave.__path__]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPARSEWAVE_CACHE_DIR", str(tmp_path_factory.mktemp("kernel-cache")))
+        patch.setenv("PYTHONPATH", os.pathsep.join(roots), prepend=os.pathsep)
+        yield
