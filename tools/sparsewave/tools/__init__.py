@@ -1,0 +1,1 @@
+"""The command-line tools: thin entry points over the other parts."""

@@ -1,0 +1,155 @@
+"""What every tool shares: how it parses flags, writes files and ends.
+
+def main(argv: Sequence[str]) -> int:
+    parser = cli.Parser("sparsewave-example", "Does one thing.")
+    parser.add_argument("file")
+    return parser.execute(_do_one_thing, argv)
+
+def run() -> NoReturn:
+    cli.exit_with(main)
+"""
+
+import argparse
+import contextlib
+import errno
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, BinaryIO, NoReturn
+
+from absl.flags import argparse_flags
+
+from sparsewave.bundle.atomic_file import atomic_file
+from sparsewave.bundle.chips import find_chip
+from sparsewave.bundle.errors import InputError, SparseWaveError
+from sparsewave.bundle.version import VERSION
+
+Flags = argparse.Namespace
+
+FAILURE = 1
+USAGE_ERROR = 2
+_KILLED_BY = 128
+"""A shell reports a signal as this plus the signal's number."""
+_DEVICE_KINDS = ("auto", "hip", "cuda", "emulator")
+
+
+class Parser(argparse_flags.ArgumentParser):  # type: ignore[misc]
+    """One tool's flags, each taken with one dash or two. None is global, so tools can mix."""
+
+    def __init__(self, prog: str, description: str, **options: Any) -> None:
+        super().__init__(
+            prog=prog,
+            description=description,
+            inherited_absl_flags=None,
+            add_help=False,
+            allow_abbrev=False,
+            **options,
+        )
+        self.add_argument("-h", "--help", action="help", help="show this help and exit")
+        self.add_argument("--version", action="version", version=f"{prog} {VERSION}")
+
+    def add_device_flags(self) -> None:
+        """Adds `--device` and `--chip`, which `device_name` reads."""
+        self.add_argument(
+            "--device",
+            default="auto",
+            metavar="|".join(_DEVICE_KINDS),
+            help="where kernels run; hip:N or cuda:N picks a card (default: auto, which takes HIP, "
+            "then CUDA, then the emulator)",
+        )
+        self.add_argument("--chip", help="the chip to emulate, or that the GPU must be")
+
+    def execute(self, action: Callable[[Flags], int | None], argv: Sequence[str]) -> int:
+        """Runs `action` on the flags in `argv`, which has no program name, and returns the status.
+
+        A failure that is the input's or the machine's becomes one line on standard error.
+        """
+        try:
+            # Bazel starts a tool in its runfiles, and says here where the user stands.
+            folder = os.environ.get("BUILD_WORKING_DIRECTORY")
+            with contextlib.chdir(folder) if folder else contextlib.nullcontext():
+                status = self._parse_and_call(action, argv)
+            sys.stdout.flush()
+            return status
+        except SparseWaveError as error:
+            return self._fail(str(error))
+        except BrokenPipeError:
+            return self._fail("the reader closed the output pipe", _KILLED_BY + signal.SIGPIPE)
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            return self._fail(f"{place}{error.strerror or error}")
+        except MemoryError as error:
+            return self._fail(f"out of memory: {error}".removesuffix(": "))
+        except KeyboardInterrupt:
+            return self._fail("interrupted", _KILLED_BY + signal.SIGINT)
+
+    def error(self, message: str) -> NoReturn:
+        sys.exit(self._fail(f"{message} (see --help)", USAGE_ERROR))
+
+    def _parse_and_call(self, action: Callable[[Flags], int | None], argv: Sequence[str]) -> int:
+        try:
+            return action(self.parse_args(list(self._with_two_dashes(argv)))) or 0
+        except SystemExit as request:  # From --help, --version or `error`.
+            return int(request.code or 0)
+
+    def _with_two_dashes(self, argv: Sequence[str]) -> Iterator[str]:
+        arguments = iter(argv)
+        for argument in arguments:
+            name = argument.partition("=")[0]
+            is_long_flag = name.startswith("-") and f"-{name}" in self._option_string_actions
+            yield f"-{argument}" if is_long_flag else argument
+            if argument == "--":
+                yield from arguments
+
+    def _fail(self, message: str, status: int = FAILURE) -> int:
+        with contextlib.suppress(OSError):
+            print(f"{self.prog}: error: {message}", file=sys.stderr)
+        return status
+
+
+def exit_with(main: Callable[[Sequence[str]], int]) -> NoReturn:
+    """Runs a tool's `main` as the whole process."""
+    status = main(sys.argv[1:])
+    try:
+        sys.stdout.flush()
+    except OSError:
+        # Already reported. Python would flush once more on its way out, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(status)
+
+
+def device_name(flags: Flags) -> str:
+    """`--device` and `--chip` as one device string, such as `emulator:gfx942`."""
+    kind, _, detail = str(flags.device).partition(":")
+    if kind not in _DEVICE_KINDS:
+        raise InputError(f"--device is one of {', '.join(_DEVICE_KINDS)}, not '{flags.device}'")
+    if flags.chip is None:
+        return str(flags.device)
+    chip = find_chip(flags.chip).name
+    if kind == "emulator" and detail not in ("", chip):
+        raise InputError(f"--device {flags.device} contradicts --chip {flags.chip}")
+    return f"emulator:{chip}" if kind == "emulator" else str(flags.device)
+
+
+def positive_integer(text: str) -> int:
+    """A `type` for `add_argument`."""
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"expected a positive integer, not '{text}'")
+    return int(text)
+
+
+@contextlib.contextmanager
+def output_file(path: str) -> Iterator[BinaryIO]:
+    """A stream to `path`, or to standard output for `-`. An error leaves a file as it was."""
+    if path == "-":
+        sys.stdout.flush()
+        yield sys.stdout.buffer
+    elif os.path.basename(path) == "" or (os.path.exists(path) and not os.path.isfile(path)):
+        with open(path, "wb") as stream:  # A device or a pipe must not be replaced.
+            yield stream
+    elif os.path.exists(path) and not os.access(path, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
+    else:
+        with atomic_file(path) as stream:
+            yield stream
