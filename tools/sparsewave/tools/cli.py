@@ -1,21 +1,23 @@
 """What every tool shares: how it parses flags, writes files and ends.
 
-def main(argv: Sequence[str]) -> int:
-    parser = cli.Parser("sparsewave-example", "Does one thing.")
-    parser.add_argument("file")
-    return parser.execute(_do_one_thing, argv)
+A tool is a module with two entry points:
 
-def run() -> NoReturn:
-    cli.exit_with(main)
+    def main(argv: Sequence[str]) -> int:
+        parser = cli.Parser("sparsewave-example", "Does one thing.")
+        parser.add_argument("file")
+        return parser.execute(_do_one_thing, argv)
+
+    def run() -> NoReturn:
+        cli.exit_with(main)
 """
 
 import argparse
 import contextlib
-import errno
 import os
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, BinaryIO, NoReturn
 
 from absl.flags import argparse_flags
@@ -142,14 +144,16 @@ def positive_integer(text: str) -> int:
 @contextlib.contextmanager
 def output_file(path: str) -> Iterator[BinaryIO]:
     """A stream to `path`, or to standard output for `-`. An error leaves a file as it was."""
+    file = Path(path)
     if path == "-":
         sys.stdout.flush()
         yield sys.stdout.buffer
-    elif os.path.basename(path) == "" or (os.path.exists(path) and not os.path.isfile(path)):
-        with open(path, "wb") as stream:  # A device or a pipe must not be replaced.
+    elif path.endswith(os.sep):
+        raise InputError(f"'{path}' names a folder, not a file")
+    elif file.exists() and not (file.is_file() and os.access(file, os.W_OK)):
+        # A device or a pipe must not be replaced. For anything else, opening says what is wrong.
+        with file.open("wb") as stream:
             yield stream
-    elif os.path.exists(path) and not os.access(path, os.W_OK):
-        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
     else:
         with atomic_file(path) as stream:
             yield stream

@@ -23,7 +23,7 @@ Coordinates = tuple[ArrayLike, ArrayLike, ArrayLike]
 """Rows, columns and values, still to be checked against the shape."""
 
 
-def check_sparse(matrix: object) -> None:
+def check_sparse(matrix: Any) -> None:
     from scipy.sparse import issparse
 
     if not issparse(matrix):

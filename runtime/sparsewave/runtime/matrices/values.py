@@ -49,10 +49,11 @@ def checked_values(name: str, given: ArrayLike) -> NDArray[Any]:
 class ValueOverflowError(InputError):
     """A finite value that would become infinite in the type asked for."""
 
-    def __init__(self, what: str, value: object, dtype: np.dtype[Any], position: int) -> None:
+    def __init__(self, place: str, position: int, amount: str, dtype: np.dtype[Any]) -> None:
         advice = "" if dtype == np.float64 else "; use a wider dtype"
-        super().__init__(f"{what} is {value}, which overflows {dtype.name}{advice}")
+        self.problem = f"{amount}, which overflows {dtype.name}{advice}"
         self.position = position
+        super().__init__(f"{place} {self.problem}")
 
 
 def rounded(name: str, values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -64,7 +65,8 @@ def rounded(name: str, values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[An
         if overflows.any():
             position = int(np.argmax(overflows))
             place = ", ".join(map(str, np.unravel_index(position, values.shape)))
-            raise ValueOverflowError(f"{name}[{place}]", values.flat[position], dtype, position)
+            amount = f"is {values.flat[position]!s}"
+            raise ValueOverflowError(f"{name}[{place}]", position, amount, dtype)
     return result
 
 
@@ -85,6 +87,6 @@ def gathered(
     if overflows.any():
         slot = np.argmax(overflows)
         first, *repeats = map(int, np.flatnonzero(slots == slot)[:2])
-        what = f"values[{first}]" + (" with its repeats" if repeats else "")
-        raise ValueOverflowError(what, sums[slot], dtype, first)
+        amount = f"{'and its repeats add up to' if repeats else 'is'} {sums[slot]}"
+        raise ValueOverflowError(f"values[{first}]", first, amount, dtype)
     return result

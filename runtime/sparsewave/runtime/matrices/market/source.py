@@ -1,0 +1,118 @@
+"""A file as numbered lines of text, whatever its compression, encoding and line ends."""
+
+import bz2
+import codecs
+import contextlib
+import gzip
+import io
+import lzma
+import os
+import tarfile
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, Any, SupportsInt, TextIO
+
+from sparsewave.bundle.errors import InputError
+from sparsewave.runtime.matrices.market import archive, limits
+
+_BLOCK_LENGTH = limits.MAX_LINE_LENGTH
+"""So that only the last line of a block can be too long."""
+_DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
+_FOREIGN_FORMATS = {
+    b"PK\x03\x04": "a zip archive; unpack it first",
+    b"\x28\xb5\x2f\xfd": "compressed with Zstandard; decompress it first",
+    b"\x1f\x8b": "compressed twice; decompress it first",
+    b"MATLAB ": "a MATLAB file, not a Matrix Market file",
+    b"\x93NUMPY": "a NumPy array, not a Matrix Market file",
+    b"version https://git-lfs": "a Git LFS pointer; fetch the matrix with `git lfs pull`",
+}
+_DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, tarfile.TarError)
+
+
+class Source:
+    """Text that is read once, in whole lines, each of which ends in `\\n`."""
+
+    def __init__(self, text: TextIO, name: str) -> None:
+        self._text = text
+        self._name = name
+        self._length = 0
+        self.line = 0
+        """The number of the last line that was read."""
+
+    def error(self, line: SupportsInt, problem: str) -> InputError:
+        return InputError(f"{self._name}, line {max(int(line), 1)}: {problem}")
+
+    def read_line(self) -> str:
+        """The next line, or nothing at the end."""
+        return self._finish_line("", entries=0)
+
+    def read_block(self, entries: int) -> str:
+        """Many lines, or nothing at the end. The `entries` found so far say how far to go."""
+        return self._finish_line(self._text.read(_BLOCK_LENGTH), entries)
+
+    def _finish_line(self, start: str, entries: int) -> str:
+        self.line += start.count("\n")
+        end = self._text.readline(limits.MAX_LINE_LENGTH + 1)
+        if len(start) - start.rfind("\n") + len(end) > limits.MAX_LINE_LENGTH + 2:
+            raise self.error(
+                self.line + 1,
+                f"the line is past the limit of {limits.MAX_LINE_LENGTH:,} characters; "
+                "is this a binary file?",
+            )
+        text = start + end
+        if text and not text.endswith("\n"):
+            text += "\n"
+        self.line += len(text) > len(start)
+        self._length += len(text)
+        if self._length > limits.text_allowance(entries):
+            raise self.error(
+                self.line,
+                f"the text is past the limit of {limits.text_allowance(entries):,} characters for "
+                f"{entries:,} entries; it is nearly all comments or blanks",
+            )
+        return text
+
+
+@contextlib.contextmanager
+def open_source(path: str | os.PathLike[str]) -> Iterator[Source]:
+    """Goes by the file's contents, never by its name."""
+    name = os.fspath(path)
+    with Path(path).open("rb") as file:
+        try:
+            with contextlib.ExitStack() as stack:
+                stream: Any = file
+                for magic, decompressed in _DECOMPRESSORS.items():
+                    if _start_of(file).startswith(magic):
+                        stream = stack.enter_context(decompressed(file))
+                if archive.is_archive(_start_of(stream)):
+                    stream, member = stack.enter_context(archive.open_member(stream, name))
+                    name = f"{name} ({member})"
+                yield Source(stack.enter_context(_decoded(stream, name)), name)
+        except _DAMAGE as error:
+            if isinstance(error, OSError) and error.errno is not None:
+                raise  # The machine's fault, not the file's.
+            raise InputError(f"{name}: the file is damaged or cut short: {error}") from None
+
+
+def _start_of(stream: io.BufferedReader) -> bytes:
+    return stream.peek(tarfile.BLOCKSIZE)
+
+
+def _decoded(stream: io.BufferedReader, name: str) -> TextIO:
+    start = _start_of(stream)
+    for magic, description in _FOREIGN_FORMATS.items():
+        if start.startswith(magic):
+            raise InputError(f"{name}, line 1: the file is {description}")
+    is_wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    # Only comments may hold more than ASCII, so a wrong guess of their encoding does no harm.
+    return io.TextIOWrapper(stream, "utf-16" if is_wide else "utf-8-sig", errors="replace")
+
+
+def quoted(text: str) -> str:
+    """A piece of the file, short and printable enough for a message."""
+    return ascii(text if len(text) <= 60 else f"{text[:57]}...")
