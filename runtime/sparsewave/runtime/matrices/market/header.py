@@ -85,7 +85,8 @@ def _parse_banner(source: Source, words: list[str]) -> tuple[bool, str, str]:
     if len(words) != 4:
         raise source.error(
             source.line,
-            f"the banner needs an object, a format, a field and a symmetry, as in {_EXAMPLE}",
+            "the banner needs exactly an object, a format, a field and a symmetry, as in "
+            f"{_EXAMPLE}; found {quoted(' '.join(words))}",
         )
     kind, layout, field, symmetry = words
     if field == "complex":

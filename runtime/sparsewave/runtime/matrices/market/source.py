@@ -56,18 +56,17 @@ class Source:
         return self._finish_line(self._text.read(_BLOCK_LENGTH), entries)
 
     def _finish_line(self, start: str, entries: int) -> str:
-        self.line += start.count("\n")
-        end = self._text.readline(limits.MAX_LINE_LENGTH + 1)
-        if len(start) - start.rfind("\n") + len(end) > limits.MAX_LINE_LENGTH + 2:
+        text = start + self._text.readline(limits.MAX_LINE_LENGTH + 1)
+        if text and not text.endswith("\n"):
+            text += "\n"
+        self.line += text.count("\n")
+        last_line = text[text.rfind("\n", 0, -1) + 1 : -1]
+        if len(last_line) > limits.MAX_LINE_LENGTH:
             raise self.error(
-                self.line + 1,
+                self.line,
                 f"the line is past the limit of {limits.MAX_LINE_LENGTH:,} characters; "
                 "is this a binary file?",
             )
-        text = start + end
-        if text and not text.endswith("\n"):
-            text += "\n"
-        self.line += len(text) > len(start)
         self._length += len(text)
         if self._length > limits.text_allowance(entries):
             raise self.error(
