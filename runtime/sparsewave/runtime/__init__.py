@@ -1,0 +1,3 @@
+"""Devices, arrays on them, validated matrices, plans and launches. Never imports MLIR."""
+
+__all__: list[str] = []

@@ -1,0 +1,104 @@
+"""A sparse matrix on a device, and the operations prepared for it."""
+
+import weakref
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from numpy.typing import ArrayLike, NDArray
+
+from sparsewave.bundle.errors import InputError
+from sparsewave.runtime import dense
+from sparsewave.runtime.arrays import DeviceArray
+from sparsewave.runtime.devices import DEFAULT_STREAM, Device
+from sparsewave.runtime.kernels.source import KernelSource
+from sparsewave.runtime.launcher import Value
+from sparsewave.runtime.matrices.csr import Csr
+from sparsewave.runtime.memo import Memo
+from sparsewave.runtime.stored_values import StoredValues
+from sparsewave.runtime.structure import Analysis, Planner, Structure
+
+
+class Operation:
+    """A plan with one matrix's arrays bound. It needs only a call's own operands."""
+
+    def __init__(self, analysis: Analysis, structure: Structure, values: StoredValues) -> None:
+        self._loaded = loaded = analysis.loaded
+        self.plan = loaded.plan
+        self.resources = loaded.resources
+        self.planning_seconds = analysis.planning_seconds
+
+        arrays = dict(loaded.arrays)
+        for name, order in analysis.value_orders.items():
+            arrays[name] = values.arranged(order).on_device
+        for name in loaded.operand_names.intersection(("offsets", "columns", "values")) - {*arrays}:
+            arrays[name] = values.on_device if name == "values" else structure.index_array(name)
+        self.nbytes = loaded.workspace_bytes + sum(array.nbytes for array in arrays.values())
+        """On the device: all that the kernels read of the matrix, and one workspace."""
+        self._bound: dict[str, Value] = {**arrays, **self.plan.scalars}
+
+    def __call__(self, operands: Mapping[str, Value], stream: int = DEFAULT_STREAM) -> None:
+        """Enqueues the work. The caller answers for the operands' shapes fitting the matrix's."""
+        self._loaded.run({**self._bound, **operands}, stream)
+
+
+class DeviceMatrix:
+    """Immutable. It is in no reference cycle, so its memory goes with the last reference to it."""
+
+    def __init__(self, structure: Structure, values: StoredValues) -> None:
+        self.structure = structure
+        self.device = structure.device
+        self.shape = structure.csr.shape
+        self.dtype = structure.csr.values.dtype
+        self.operations: Memo[Hashable, Operation] = Memo()
+        self._values = values
+        self._transpose: DeviceMatrix | None = None
+        self._transpose_of: weakref.ref[DeviceMatrix] | None = None
+
+    @staticmethod
+    def upload(csr: Csr, device: Device, kernels: KernelSource) -> "DeviceMatrix":
+        """Arrays move to the device when an operation first needs them, in the form it needs."""
+        values = StoredValues(csr.values, device, kernels)
+        return DeviceMatrix(Structure(csr, device, kernels), values)
+
+    def operation(self, planner: Planner, *options: Hashable) -> Operation:
+        key = (planner, options)
+        return self.operations.get(key) or self.operations.once(
+            key,
+            lambda: Operation(
+                self.structure.analysis(planner, *options), self.structure, self._values
+            ),
+        )
+
+    def with_host_values(self, given: ArrayLike) -> "DeviceMatrix":
+        values = self.structure.csr.with_values(given).values
+        return DeviceMatrix(self.structure, self._stored(values))
+
+    def with_device_values(self, given: DeviceArray, stream: int) -> "DeviceMatrix":
+        """Takes a copy, since rearranged ones could not follow later changes to `given`."""
+        order, wanted = self.structure.from_given_order, (self.structure.csr.nnz,)
+        if given.shape != wanted:
+            raise InputError(f"values has shape {given.shape}, but the matrix needs {wanted}")
+        snapshot = DeviceArray.empty(self.device, given.shape, given.dtype)
+        dense.copy(self.structure.kernels, given, snapshot, stream)
+        self.device.synchronize(stream)
+        values = self._stored(snapshot)
+        return DeviceMatrix(self.structure, values if order is None else values.arranged(order))
+
+    def transposed(self) -> "DeviceMatrix":
+        transpose = self._transpose_of() if self._transpose_of else None
+        transpose = transpose or self._transpose
+        if transpose is None:
+            structure, order = self.structure.transposed
+            transpose = self._transpose = DeviceMatrix(structure, self._values.arranged(order))
+            transpose._transpose_of = weakref.ref(self)
+        return transpose
+
+    def diagonal(self) -> NDArray[Any]:
+        return self._values.arranged(self.structure.diagonal).on_host()
+
+    def to_csr(self) -> Csr:
+        return replace(self.structure.csr, values=self._values.on_host())
+
+    def _stored(self, array: NDArray[Any] | DeviceArray) -> StoredValues:
+        return StoredValues(array, self.device, self.structure.kernels)

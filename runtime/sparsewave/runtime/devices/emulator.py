@@ -1,0 +1,100 @@
+"""The emulator as a device. Work is done by the time it is enqueued, whatever the stream."""
+
+import itertools
+import os
+import threading
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsewave.bundle.chips import Target, Vendor
+from sparsewave.bundle.errors import InputError
+from sparsewave.runtime import emulator
+from sparsewave.runtime.devices.device import DEFAULT_STREAM, Device, Enqueue, Function, Launch
+
+
+def _bytes_of(host: NDArray[Any]) -> NDArray[np.uint8]:
+    return host.reshape(-1).view(np.uint8)
+
+
+class EmulatorDevice(Device):
+    def __init__(self, chip: str) -> None:
+        target = Target.of(chip)
+        if target.chip.vendor is not Vendor.AMD:
+            raise InputError(f"the emulator runs AMD code only, and {chip} is not an AMD chip")
+        super().__init__("emulator", chip, target, f"emulated {chip}")
+        self._memory = emulator.Memory()
+        self._busy = threading.RLock()  # Reentrant: collection may free an array at any point.
+        self._streams = itertools.count(16)
+        self._registered: dict[int, int] = {}
+        self._sizes: dict[int, int] = {}
+        self.capacity = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+        """Half the host's memory, so that running out is an error, not the process's end."""
+
+    def _allocate(self, nbytes: int) -> int | None:
+        with self._busy:
+            if nbytes > self.free_memory():
+                return None
+            try:
+                address = self._memory.allocate(nbytes)
+            except MemoryError:
+                return None
+            self._sizes[address] = nbytes
+            return address
+
+    def free(self, address: int) -> None:
+        with self._busy:
+            self._memory.free(address)
+            del self._sizes[address]
+
+    def free_memory(self) -> int:
+        with self._busy:
+            return self.capacity - sum(self._sizes.values())
+
+    def write(self, address: int, host: NDArray[Any], stream: int = DEFAULT_STREAM) -> None:
+        with self._busy:
+            self._memory.write(address, _bytes_of(host))
+
+    def read(self, host: NDArray[Any], address: int, stream: int = DEFAULT_STREAM) -> None:
+        with self._busy:
+            _bytes_of(host)[:] = np.frombuffer(self._memory.read(address, host.nbytes), np.uint8)
+
+    def copy(self, destination: int, source: int, nbytes: int, stream: int) -> None:
+        with self._busy:
+            self._memory.write(destination, self._memory.read(source, nbytes))
+
+    def fill(self, address: int, byte: int, nbytes: int, stream: int) -> None:
+        self.write(address, np.full(nbytes, byte, np.uint8))
+
+    def register(self, host: NDArray[Any]) -> int:
+        with self._busy:
+            address = self._registered[host.ctypes.data] = self._memory.map(_bytes_of(host))
+            return address
+
+    def unregister(self, host: NDArray[Any]) -> None:
+        with self._busy:
+            self._memory.free(self._registered.pop(host.ctypes.data))
+
+    def create_stream(self) -> int:
+        return next(self._streams)
+
+    def destroy_stream(self, stream: int) -> None:
+        pass
+
+    def synchronize(self, stream: int | None = None) -> None:
+        pass
+
+    def _load(self, code: bytes, symbol: str) -> Function:
+        resources = self._amd_resources(code, symbol)
+        return Function(symbol, emulator.load(code).kernel(symbol), resources)
+
+    def _prepare(self, launch: Launch) -> Enqueue:
+        def enqueue(stream: int) -> None:
+            kernarg = launch.arguments.data.raw
+            with self._busy:
+                launch.function.handle.launch(
+                    self._memory, launch.grid, launch.block, kernarg, launch.dynamic_lds
+                )
+
+        return enqueue

@@ -1,0 +1,1 @@
+"""Where kernels come from: a pack, then the cache, then a compiler."""

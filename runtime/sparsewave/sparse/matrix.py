@@ -1,0 +1,155 @@
+"""The matrix that users hold, and the operations on it."""
+
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sparsewave.bundle.errors import InputError
+from sparsewave.runtime import planning
+from sparsewave.runtime.device_matrix import DeviceMatrix
+from sparsewave.runtime.matrices.values import rounded
+from sparsewave.sparse.call import Call, host_array, real_number
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+class SparseMatrix:
+    """An immutable sparse matrix on a device, from `read`, `upload` or `upload_csr`.
+
+    `close()`, a `with` block or collection frees its memory. Threads may share it.
+    """
+
+    __array_ufunc__ = None  # NumPy must not wrap it in an array of objects.
+
+    def __init__(self, matrix: DeviceMatrix) -> None:
+        self._matrix: DeviceMatrix | None = matrix
+        self._shape, self._dtype, self._nnz = matrix.shape, matrix.dtype, matrix.structure.csr.nnz
+        self._device = matrix.device.name
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._dtype
+
+    @property
+    def nnz(self) -> int:
+        """The number of stored entries, repeats counting once."""
+        return self._nnz
+
+    @property
+    def device(self) -> str:
+        return self._device
+
+    @property
+    def T(self) -> "SparseMatrix":
+        """The transpose, which is worked out once and has plans of its own."""
+        return SparseMatrix(_opened(self).transposed())
+
+    def __matmul__(self, x: Any) -> Any:
+        return spmv(self, x)
+
+    def matvec(self, x: ArrayLike) -> NDArray[Any]:
+        """`A @ x` as SciPy's `LinearOperator` wants it: x may be a column, of any real type."""
+        x = rounded("x", host_array("x", x), self.dtype)
+        is_column = x.ndim == 2 and x.shape[1] == 1
+        y: NDArray[Any] = spmv(self, x[:, 0] if is_column else x)
+        return y[:, None] if is_column else y
+
+    def rmatvec(self, x: ArrayLike) -> NDArray[Any]:
+        """`A.T @ x` in the manner of `matvec`."""
+        return self.T.matvec(x)
+
+    def with_values(self, values: Any, *, stream: Any = None) -> "SparseMatrix":
+        """A matrix that shares this one's structure and plans, with a copy of `values`.
+
+        They are on the host or the device, in the order in which the first ones were given.
+        """
+        matrix = _opened(self)
+        call = Call(matrix, stream, values)
+        shared = call.shared("values", values)
+        if shared is None:
+            return SparseMatrix(matrix.with_host_values(values))
+        return SparseMatrix(matrix.with_device_values(shared, call.stream))
+
+    def diagonal(self) -> NDArray[Any]:
+        """The main diagonal, on the host, with zeros where nothing is stored."""
+        return _opened(self).diagonal()
+
+    def to_scipy(self) -> "csr_array[Any, tuple[int, int]]":
+        """A copy in canonical CSR. SciPy has no 16-bit floats, so those widen to float32."""
+        return _opened(self).to_csr().to_scipy()
+
+    def explain(self) -> str:
+        """For people: each schedule in use and why it was chosen, or else the default SpMV's."""
+        matrix = _opened(self)
+        operations = [*matrix.operations.values()] or [
+            matrix.operation(planning.plan_spmv, "auto", None)
+        ]
+        lines = [repr(self)]
+        for operation in operations:
+            lines.append(f"schedule {operation.plan.schedule}, {operation.nbytes:,} device bytes")
+            lines += [f"  {reason}" for reason in operation.plan.reasons]
+            lines += [
+                f"  kernel {name}: {used.registers} registers, {used.lds_bytes} bytes of LDS"
+                for name, used in operation.resources
+            ]
+        return "\n".join(lines)
+
+    def close(self) -> None:
+        """Frees the device memory that no other matrix shares."""
+        self._matrix = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        state = "closed " if self._matrix is None else ""
+        return (
+            f"<{state}{self.shape[0]} x {self.shape[1]} {self.dtype} sparse matrix "
+            f"with {self.nnz:,} entries on {self.device}>"
+        )
+
+
+def _opened(A: SparseMatrix) -> DeviceMatrix:
+    if not isinstance(A, SparseMatrix):
+        raise InputError(f"A must come from sparse.upload or its kin, not be a {type(A).__name__}")
+    matrix = A._matrix
+    if matrix is None:
+        raise InputError("the matrix is closed")
+    return matrix
+
+
+def spmv(
+    A: SparseMatrix,
+    x: Any,
+    *,
+    alpha: float = 1.0,
+    beta: float = 0.0,
+    out: Any = None,
+    mapping: str = "auto",
+    block_size: int | None = None,
+    stream: Any = None,
+) -> Any:
+    """`alpha * A @ x + beta * out`, into `out` if it is given, and otherwise to where `x` is.
+
+    With `beta` 0, what `out` holds is not read. `mapping` and `block_size` override the planner.
+    The work is enqueued on `stream`, by default the current one of the operands' library.
+    """
+    matrix = _opened(A)
+    rows, columns = matrix.shape
+    alpha, beta = real_number("alpha", alpha), real_number("beta", beta)
+    call = Call(matrix, stream, x, out)
+    y = call.output(out, (rows,), is_read=beta != 0)
+    x = call.input("x", x, (columns,))
+    operation = matrix.operation(planning.plan_spmv, mapping, block_size)
+    if rows:
+        operation({"x": x, "y": y, "alpha": alpha, "beta": beta}, call.stream)
+    return call.result()

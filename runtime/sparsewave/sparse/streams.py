@@ -1,0 +1,55 @@
+"""Which stream a call runs on."""
+
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from sparsewave.bundle.errors import InputError
+from sparsewave.runtime.arrays import DeviceArray
+from sparsewave.runtime.devices import DEFAULT_STREAM, Device
+
+_CURRENT_STREAM: dict[str, Callable[[Any, Any], Any]] = {
+    "torch": lambda torch, tensor: (
+        torch.cuda.current_stream(tensor.device) if tensor.is_cuda else 0
+    ),
+    "cupy": lambda cupy, array: cupy.cuda.get_current_stream(array.device.id),
+}
+"""By the package that defines an array's type, given that package and the array."""
+
+
+def handle_of(stream: Any) -> int:
+    """The driver's handle for a stream of PyTorch, CuPy or cuda.core, or for a handle."""
+    if isinstance(stream, int) and 0 <= stream < 2**64:
+        return stream
+    for attribute in ("cuda_stream", "ptr"):
+        if hasattr(stream, attribute):
+            return int(getattr(stream, attribute))
+    if hasattr(stream, "__cuda_stream__"):
+        return int(stream.__cuda_stream__()[1])
+    raise InputError(f"stream must be a stream or its integer handle, not {stream!r}")
+
+
+def implied_stream(device: Device, operands: Iterable[object]) -> int:
+    """The current stream of the library that an operand comes from, or else the default one.
+
+    A caller who names no stream is owed the order of its calls, so this waits for our own arrays
+    that were last used on another.
+    """
+    stream, last_used = DEFAULT_STREAM, set()
+    for operand in operands:
+        if isinstance(operand, DeviceArray):
+            last_used.add(operand.stream)
+        elif operand is not None:
+            stream = _current_stream_of(operand) or stream
+    last_used.discard(stream)
+    if last_used and not device.is_capturing(stream):
+        device.synchronize()
+    return stream
+
+
+def _current_stream_of(array: object) -> int:
+    for ancestor in type(array).__mro__:
+        package = ancestor.__module__.partition(".")[0]
+        if package in _CURRENT_STREAM:
+            return handle_of(_CURRENT_STREAM[package](sys.modules[package], array))
+    return DEFAULT_STREAM

@@ -1,0 +1,68 @@
+"""The ways onto a device."""
+
+import os
+from collections.abc import Iterable
+from typing import Any, SupportsIndex
+
+from numpy.typing import ArrayLike, DTypeLike
+
+from sparsewave.bundle.errors import InputError
+from sparsewave.runtime import dlpack
+from sparsewave.runtime.arrays import DeviceArray
+from sparsewave.runtime.device_matrix import DeviceMatrix
+from sparsewave.runtime.devices import Device, open_device
+from sparsewave.runtime.matrices.csr import Csr
+from sparsewave.runtime.matrices.values import natural_type, rounded, value_type
+from sparsewave.sparse.call import host_array
+from sparsewave.sparse.compilation import default_source
+from sparsewave.sparse.matrix import SparseMatrix
+from sparsewave.sparse.streams import implied_stream
+
+
+def read(
+    path: str | os.PathLike[str], dtype: DTypeLike = "float32", device: str = "auto"
+) -> SparseMatrix:
+    """The matrix in a Matrix Market file, which may be compressed."""
+    from sparsewave.runtime.matrices.market import read_matrix
+
+    opened = open_device(device)
+    return _on(opened, read_matrix(path, dtype).in_own_order())
+
+
+def upload(matrix: Any, dtype: DTypeLike | None = None, device: str = "auto") -> SparseMatrix:
+    """A copy of a SciPy sparse array or matrix of any format, by default in its own float type."""
+    return _on(open_device(device), Csr.from_scipy(matrix, dtype))
+
+
+def upload_csr(
+    row_offsets: ArrayLike,
+    column_indices: ArrayLike,
+    values: ArrayLike,
+    shape: Iterable[SupportsIndex],
+    dtype: DTypeLike | None = None,
+    device: str = "auto",
+) -> SparseMatrix:
+    """A copy of CSR arrays on the host. A row's columns may be unsorted; repeats add up."""
+    csr = Csr.from_arrays(row_offsets, column_indices, values, shape, dtype)
+    return _on(open_device(device), csr)
+
+
+def to_device(array: Any, dtype: DTypeLike | None = None, device: str = "auto") -> DeviceArray:
+    """A copy of a dense host array, or a view of a device array that speaks DLPack."""
+    place = dlpack.device_name_of(array)
+    if place is None:
+        host = host_array("array", array)
+        dtype = natural_type(host) if dtype is None else value_type(dtype)
+        converted = host if host.dtype == dtype else rounded("array", host, dtype)
+        return DeviceArray.from_numpy(open_device(device), converted)
+    opened = open_device(place if device == "auto" else device)
+    if place != opened.name:
+        raise InputError(f"the array is on {place}, and is not copied to {opened}")
+    shared = DeviceArray.from_dlpack(array, opened, implied_stream(opened, [array]))
+    if dtype is not None and value_type(dtype) != shared.dtype:
+        raise InputError(f"the array has type {shared.dtype}, and is not converted to {dtype}")
+    return shared
+
+
+def _on(device: Device, csr: Csr) -> SparseMatrix:
+    return SparseMatrix(DeviceMatrix.upload(csr, device, default_source()))

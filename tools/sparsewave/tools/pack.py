@@ -1,0 +1,71 @@
+"""`sparsewave-pack`: compiles kernels ahead of time, for a machine that has no MLIR."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from tqdm import tqdm
+
+from sparsewave.bundle.chips import Target
+from sparsewave.bundle.errors import InputError
+from sparsewave.bundle.pack import encode_pack
+from sparsewave.bundle.request import Request
+from sparsewave.runtime import dense, planning
+from sparsewave.sparse.compilation import compiling_source
+from sparsewave.tools import cli
+
+
+def main(argv: Sequence[str]) -> int:
+    parser = cli.Parser(
+        "sparsewave-pack",
+        "Compiles every kernel that the runtime uses by default into one file. "
+        "Set SPARSEWAVE_KERNEL_PACK to that file on a machine that has no MLIR.",
+    )
+    parser.add_argument(
+        "--chip",
+        action="append",
+        required=True,
+        help="the chip to compile for, such as gfx942 or sm_90; may come more than once",
+    )
+    parser.add_argument(
+        "--requests",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="more kernels, one a line, as the error for a missing kernel prints them",
+    )
+    parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the pack to write")
+    return parser.execute(_pack, argv)
+
+
+def run() -> NoReturn:
+    cli.exit_with(main)
+
+
+def _pack(flags: cli.Flags) -> None:
+    requests = [request for path in flags.requests for request in _read_requests(Path(path))]
+    for target in map(Target.of, flags.chip):
+        requests += [*planning.catalog(target), *dense.catalog(target)]
+    source = compiling_source()
+    with (
+        cli.output_file(flags.output) as file,
+        tqdm(dict.fromkeys(requests), unit="kernel", disable=None) as progress,
+    ):
+        file.write(encode_pack({request: source.program(request) for request in progress}))
+
+
+def _read_requests(path: Path) -> Iterator[Request]:
+    for number, line in enumerate(path.read_bytes().splitlines(), start=1):
+        if not line.strip():
+            continue
+        try:
+            yield Request.from_json(json.loads(line))
+        except KeyError as error:
+            raise InputError(f"{path}:{number}: the request lacks {error}") from None
+        except (ValueError, TypeError, AttributeError, RecursionError) as error:
+            raise InputError(f"{path}:{number}: not a kernel request: {error}") from None
+
+
+if __name__ == "__main__":
+    run()
