@@ -16,6 +16,7 @@ import contextlib
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, NoReturn
@@ -23,7 +24,6 @@ from typing import Any, BinaryIO, NoReturn
 from absl.flags import argparse_flags
 
 from sparsewave.bundle.atomic_file import atomic_file
-from sparsewave.bundle.chips import find_chip
 from sparsewave.bundle.errors import InputError, SparseWaveError
 from sparsewave.bundle.version import VERSION
 
@@ -33,7 +33,6 @@ FAILURE = 1
 USAGE_ERROR = 2
 _KILLED_BY = 128
 """A shell reports a signal as this plus the signal's number."""
-_DEVICE_KINDS = ("auto", "hip", "cuda", "emulator")
 
 
 class Parser(argparse_flags.ArgumentParser):  # type: ignore[misc]
@@ -52,11 +51,11 @@ class Parser(argparse_flags.ArgumentParser):  # type: ignore[misc]
         self.add_argument("--version", action="version", version=f"{prog} {VERSION}")
 
     def add_device_flags(self) -> None:
-        """Adds `--device` and `--chip`, which `device_name` reads."""
+        """Adds `--device` and `--chip`, the two arguments of `open_device`."""
         self.add_argument(
             "--device",
             default="auto",
-            metavar="|".join(_DEVICE_KINDS),
+            metavar="auto|hip|cuda|emulator",
             help="where kernels run; hip:N or cuda:N picks a card (default: auto, which takes HIP, "
             "then CUDA, then the emulator)",
         )
@@ -65,7 +64,7 @@ class Parser(argparse_flags.ArgumentParser):  # type: ignore[misc]
     def execute(self, action: Callable[[Flags], int | None], argv: Sequence[str]) -> int:
         """Runs `action` on the flags in `argv`, which has no program name, and returns the status.
 
-        A failure that is the input's or the machine's becomes one line on standard error.
+        A warning, or a failure of the input or the machine, becomes one line on standard error.
         """
         try:
             # Bazel starts a tool in its runfiles, and says here where the user stands.
@@ -91,7 +90,9 @@ class Parser(argparse_flags.ArgumentParser):  # type: ignore[misc]
 
     def _parse_and_call(self, action: Callable[[Flags], int | None], argv: Sequence[str]) -> int:
         try:
-            return action(self.parse_args(list(self._with_two_dashes(argv)))) or 0
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_: self._say(f"warning: {message}")
+                return action(self.parse_args(list(self._with_two_dashes(argv)))) or 0
         except SystemExit as request:  # From --help, --version or `error`.
             return int(request.code or 0)
 
@@ -105,9 +106,12 @@ class Parser(argparse_flags.ArgumentParser):  # type: ignore[misc]
                 yield from arguments
 
     def _fail(self, message: str, status: int = FAILURE) -> int:
-        with contextlib.suppress(OSError):
-            print(f"{self.prog}: error: {message}", file=sys.stderr)
+        self._say(f"error: {message}")
         return status
+
+    def _say(self, message: str) -> None:
+        with contextlib.suppress(OSError):
+            print(f"{self.prog}: {message}", file=sys.stderr)
 
 
 def exit_with(main: Callable[[Sequence[str]], int]) -> NoReturn:
@@ -119,19 +123,6 @@ def exit_with(main: Callable[[Sequence[str]], int]) -> NoReturn:
         # Already reported. Python would flush once more on its way out, and complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     sys.exit(status)
-
-
-def device_name(flags: Flags) -> str:
-    """`--device` and `--chip` as one device string, such as `emulator:gfx942`."""
-    kind, _, detail = str(flags.device).partition(":")
-    if kind not in _DEVICE_KINDS:
-        raise InputError(f"--device is one of {', '.join(_DEVICE_KINDS)}, not '{flags.device}'")
-    if flags.chip is None:
-        return str(flags.device)
-    chip = find_chip(flags.chip).name
-    if kind == "emulator" and detail not in ("", chip):
-        raise InputError(f"--device {flags.device} contradicts --chip {flags.chip}")
-    return f"emulator:{chip}" if kind == "emulator" else str(flags.device)
 
 
 def positive_integer(text: str) -> int:
