@@ -1,0 +1,1 @@
+"""From a code object to a checked graph of executable basic blocks."""

@@ -1,0 +1,1 @@
+"""What each instruction means, by family, after AMD's ISA manuals."""

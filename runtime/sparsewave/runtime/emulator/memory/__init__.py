@@ -1,0 +1,1 @@
+"""The address spaces: global buffers, LDS and scratch."""
