@@ -14,10 +14,6 @@ from sparsewave.runtime import emulator
 from sparsewave.runtime.devices.device import DEFAULT_STREAM, Device, Enqueue, Function, Launch
 
 
-def _bytes_of(host: NDArray[Any]) -> NDArray[np.uint8]:
-    return host.reshape(-1).view(np.uint8)
-
-
 class EmulatorDevice(Device):
     def __init__(self, chip: str) -> None:
         target = Target.of(chip)
@@ -38,7 +34,7 @@ class EmulatorDevice(Device):
                 return None
             try:
                 address = self._memory.allocate(nbytes)
-            except MemoryError:
+            except emulator.EmulationError:
                 return None
             self._sizes[address] = nbytes
             return address
@@ -54,11 +50,12 @@ class EmulatorDevice(Device):
 
     def write(self, address: int, host: NDArray[Any], stream: int = DEFAULT_STREAM) -> None:
         with self._busy:
-            self._memory.write(address, _bytes_of(host))
+            self._memory.write(address, host)
 
     def read(self, host: NDArray[Any], address: int, stream: int = DEFAULT_STREAM) -> None:
         with self._busy:
-            _bytes_of(host)[:] = np.frombuffer(self._memory.read(address, host.nbytes), np.uint8)
+            data = self._memory.read(address, host.nbytes)
+        host[...] = np.frombuffer(data, host.dtype).reshape(host.shape)
 
     def copy(self, destination: int, source: int, nbytes: int, stream: int) -> None:
         with self._busy:
@@ -69,7 +66,7 @@ class EmulatorDevice(Device):
 
     def register(self, host: NDArray[Any]) -> int:
         with self._busy:
-            address = self._registered[host.ctypes.data] = self._memory.map(_bytes_of(host))
+            address = self._registered[host.ctypes.data] = self._memory.map(host)
             return address
 
     def unregister(self, host: NDArray[Any]) -> None:

@@ -1,11 +1,11 @@
 """From a device string to a device."""
 
 import functools
-import importlib
 import os
 import threading
 import warnings
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 
 from sparsewave.bundle.chips import Vendor, find_chip
@@ -106,7 +106,7 @@ def _emulator(chip: str) -> Device:
 def _gpu(kind: str, index: int) -> Device:
     driver, failure = _DRIVERS[kind], f"cannot use {kind}:{index}"
     try:
-        module = importlib.import_module(f"{__package__}.{kind}")  # Late: the bindings are slow.
+        module = import_module(f"{__package__}.{kind}")  # Late: the bindings are slow.
         count = module.count_devices()
     except ImportError as error:
         raise DeviceError(f"{failure}: {error}; run 'pip install {driver.package}'") from None

@@ -1,0 +1,84 @@
+"""Run by tests/runtime/test_drivers.py, in a process that may have false drivers loaded."""
+
+import numpy as np
+import pytest
+
+from sparsewave import sparse
+from sparsewave.bundle.errors import SparseWaveError
+from sparsewave.runtime import dense
+from sparsewave.runtime.arrays import DeviceArray
+from sparsewave.runtime.devices import open_device
+from sparsewave.runtime.devices.timing import Timing, measure
+from sparsewave.sparse.compilation import default_source
+from tests.support.device_cases import NUMBERS, DeviceCases
+from tests.support.library_cases import CSR, GraphCases, LibraryCases, X
+from tests.support.spmv_cases import upload
+from tests.support.stand_in import vendors
+from tests.support.stand_in.driver import MILLISECONDS_A_LAUNCH, Driver
+
+
+@pytest.fixture(scope="module")
+def drivers(tmp_path_factory):
+    drivers = {}
+    for open_vendor in (vendors.open_hip, vendors.open_cuda):
+        driver = Driver()
+        drivers[open_vendor(tmp_path_factory.mktemp("driver"), driver).name] = driver
+    return drivers
+
+
+@pytest.fixture(params=["hip:1", "cuda:1"])
+def device(request, drivers):
+    yield request.param
+    assert drivers[request.param].chosen_gpu() == 0, "the thread's choice of GPU was changed"
+
+
+class TestDriver(DeviceCases, LibraryCases, GraphCases):
+    pass
+
+
+def test_timing_counts_one_call_and_cleans_up(device, drivers):
+    opened = open_device(device)
+    source, target = (DeviceArray.from_numpy(opened, NUMBERS[:8]) for _ in range(2))
+    backwards = DeviceArray(source.layout._replace(strides=(-1,)), source.address + 28, source)
+
+    def enqueue(stream):
+        dense.copy(default_source(), backwards, target, stream)
+
+    enqueue(opened.timing_stream)
+    handles = set(drivers[device].objects)
+    seconds = MILLISECONDS_A_LAUNCH / 1000
+    assert measure(opened, enqueue, replays=2) == Timing(seconds, seconds)
+    assert set(drivers[device].objects) == handles
+    np.testing.assert_array_equal(target.to_numpy(), NUMBERS[7::-1])
+
+
+def test_closing_frees_every_allocation(device, drivers):
+    before = set(drivers[device].allocations)
+    with upload(CSR, device) as A, sparse.to_device(X, device=device) as x, A.T @ x:
+        assert set(drivers[device].allocations) > before
+    assert set(drivers[device].allocations) == before
+
+
+def test_a_gpu_that_is_not_there_is_refused(device):
+    with pytest.raises(SparseWaveError, match="GPUs in sight is 2"):
+        open_device(device.replace("1", "2"))
+
+
+def test_hip_refuses_code_for_another_chip(drivers):
+    request = next(dense.catalog(open_device("emulator:gfx1101").target))
+    (kernel,) = default_source().program(request).kernels
+    with pytest.raises(SparseWaveError, match="is for gfx1101, but hip:1 is a gfx942"):
+        open_device("hip:1").load(kernel.code, kernel.symbol)
+
+
+def test_hip_counts_its_grid_limit_in_work_items(drivers):
+    assert open_device("hip:1")._largest_grid((256, 1, 1))[0] == 2**24 - 1
+
+
+def test_cuda_shows_what_the_ptx_compiler_says(drivers):
+    with pytest.raises(SparseWaveError, match=f"INVALID_PTX.*\n{vendors.PTX_COMPLAINT.decode()}"):
+        open_device("cuda:1").load(b"not PTX", "kernel")
+
+
+def test_a_cuda_chip_beyond_the_table_takes_the_newest_ptx(drivers):
+    assert drivers["cuda:1"].reported_target.chip.name == "sm_90"
