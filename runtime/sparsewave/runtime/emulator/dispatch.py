@@ -77,7 +77,9 @@ class Dispatch:
         return _PACKET.pack(self._dimensions(), *self.block, *threads, scratch, self.lds_bytes)
 
     def _dimensions(self) -> int:
-        return max(axis + 1 for axis in range(3) if not axis or self.grid[axis] * self.block[axis] > 1)
+        return max(
+            axis + 1 for axis in range(3) if not axis or self.grid[axis] * self.block[axis] > 1
+        )
 
     def start(self, memory: Memory, addresses: "Addresses", blocks: Array, order: Array) -> Waves:
         """The waves of the blocks with the given linear numbers, arranged in `order`."""
@@ -116,7 +118,9 @@ class Dispatch:
             pointer(0),  # Flat scratch.
             [descriptor.scratch_bytes],
         )
-        enabled = (words for bit, words in enumerate(offered) if descriptor.code_properties >> bit & 1)
+        enabled = (
+            words for bit, words in enumerate(offered) if descriptor.code_properties >> bit & 1
+        )
         return [word for words in enabled for word in words]
 
     def _set_system_registers(self, scalar: Array, block: list[Array], wave: Array) -> None:

@@ -97,7 +97,9 @@ class LoadedKernel:
         try:
             yield
         except EmulationError as error:
-            raise EmulationError(f"kernel '{self.info.symbol}' on {self._chip.name}: {error}") from None
+            raise EmulationError(
+                f"kernel '{self.info.symbol}' on {self._chip.name}: {error}"
+            ) from None
 
 
 class Module:

@@ -25,7 +25,9 @@ _Place = tuple[int, int]
 
 
 class Scheduler:
-    def __init__(self, program: Program, random: np.random.Generator, cohorts: int, step_limit: int) -> None:
+    def __init__(
+        self, program: Program, random: np.random.Generator, cohorts: int, step_limit: int
+    ) -> None:
         self._program = program
         self._random = random
         self._cohorts = cohorts
@@ -122,7 +124,9 @@ class Scheduler:
         for address, waves in parked.items():
             for block in waves.blocks().tolist():
                 if waits_at.setdefault(block, address) != address:
-                    one, other = (self._program.blocks[a].lines[-1] for a in (waits_at[block], address))
+                    one, other = (
+                        self._program.blocks[a].lines[-1] for a in (waits_at[block], address)
+                    )
                     raise EmulationError(
                         f"{one}: not all of a block's waves reach this barrier; some wait at {other}"
                     )

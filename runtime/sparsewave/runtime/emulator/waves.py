@@ -107,7 +107,9 @@ class ActiveLanes:
         if len(per_wave) == 1:
             return per_wave.repeat(self.count)
         size = self.mask.shape[1]
-        return per_wave.repeat(size) if isinstance(self.lanes, slice) else per_wave[self.lanes // size]
+        return (
+            per_wave.repeat(size) if isinstance(self.lanes, slice) else per_wave[self.lanes // size]
+        )
 
 
 Operation = Callable[[Waves], None]

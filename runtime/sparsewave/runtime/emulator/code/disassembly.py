@@ -3,8 +3,10 @@
 import re
 import subprocess
 
+from sparsewave.bundle.chips import Chip, find_chip
 from sparsewave.bundle.code_object import CodeObject
 from sparsewave.bundle.llvm_tools import find_disassembler
+from sparsewave.runtime.emulator.code import encodings
 from sparsewave.runtime.emulator.code.listing import Line, Listing, is_branch
 from sparsewave.runtime.emulator.errors import EmulationError
 
@@ -12,7 +14,52 @@ _LINE = re.compile(r"^\t(.*?) *// ([0-9A-F]+):((?: [0-9A-F]{8})+)", re.MULTILINE
 
 
 def disassemble(code: bytes, code_object: CodeObject) -> Listing:
-    return Listing(_objdump(code, code_object.chip), code_object.symbols, code_object.image)
+    chip, image = find_chip(code_object.chip), code_object.image
+    lines = _objdump(code, chip.name)
+    if chip.generation > 9:
+        lines, shown = _retry_rejected(lines, code, image, chip)
+    if chip.generation > 10:
+        for address, line in lines.items():
+            if address in shown or "16" in line.text:
+                text = _true_text(line.text, _encoding(image, address), shown.get(address))
+                lines[address] = line._replace(text=text)
+    return Listing(lines, code_object.symbols, image)
+
+
+def _encoding(image: bytes, address: int) -> int:
+    return int.from_bytes(image[address : address + 8], "little")
+
+
+def _retry_rejected(
+    lines: dict[int, Line], code: bytes, image: bytes, chip: Chip
+) -> tuple[dict[int, Line], dict[int, int]]:
+    """Disassembles again with plainer encodings, which it returns too, until none is left to try."""
+    untried: dict[int, list[int]] = {}
+    shown: dict[int, int] = {}
+    while True:
+        rejected = [at for at, line in lines.items() if ".long" in line.text or "/*" in line.text]
+        for at in rejected:
+            untried.setdefault(at, encodings.plainer_forms(_encoding(image, at), chip.generation))
+        retry = [at for at in rejected if untried[at]]
+        # The rest of a rejected long instruction is misread as short ones, so those go last.
+        retry = [at for at in retry if not encodings.is_short(_encoding(image, at))] or retry
+        if not retry and all(at in lines for at in shown):
+            return lines, shown
+        shown = {at: plain for at, plain in shown.items() if at in lines}
+        shown |= {at: untried[at].pop(0) for at in retry}
+        patched = bytearray(code)
+        shift = code.index(image[min(lines) : lines[max(lines)].following]) - min(lines)
+        for at, plain in sorted(shown.items()):
+            patched[at + shift : at + shift + 8] = plain.to_bytes(8, "little")
+        lines = _objdump(bytes(patched), chip.name)
+
+
+def _true_text(text: str, encoding: int, shown: int | None) -> str:
+    if with_halves := encodings.with_halves(text, encoding):
+        return with_halves
+    if shown is None or encodings.same_halves(encoding, shown):
+        return text
+    return f".long {encoding % 2**32:#x}"
 
 
 def _objdump(code: bytes, chip: str) -> dict[int, Line]:

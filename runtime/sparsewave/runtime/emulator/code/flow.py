@@ -113,7 +113,10 @@ class Program:
         try:
             for half in filter(None, (instruction, instruction.partner)):
                 for operand in Decoder(half, self.mode).operands:
-                    if operand.kind is Kind.VECTOR and operand.index + operand.count > self._registers:
+                    if (
+                        operand.kind is Kind.VECTOR
+                        and operand.index + operand.count > self._registers
+                    ):
                         raise EmulationError(f"the kernel has only {self._registers} registers")
             return operation_of(line.text, self.mode)
         except EmulationError as error:

@@ -91,6 +91,10 @@ def _to_integer(name: str) -> Function:
     return lambda a: np.nan_to_num(a.astype(np.float64)).clip(limits.min, limits.max)
 
 
+def _to_integer_pair(name: str) -> Function:
+    return lambda *pair: pack_halves(*(_to_integer(name)(a).astype(TYPES[name]) for a in pair))
+
+
 def _unfused(a: Array, b: Array, c: Array) -> Array:
     return flushed(flushed(flushed(a) * flushed(b)) + flushed(c))
 
@@ -110,8 +114,14 @@ def _family(name: str) -> Definitions:
         f"v_maximum_{name}": (two, _maximum_or_nan),
         f"v_minimum3_{name}": (three, lambda a, b, c: _minimum_or_nan(_minimum_or_nan(a, b), c)),
         f"v_maximum3_{name}": (three, lambda a, b, c: _maximum_or_nan(_maximum_or_nan(a, b), c)),
-        f"v_minimummaximum_{name}": (three, lambda a, b, c: _maximum_or_nan(_minimum_or_nan(a, b), c)),
-        f"v_maximumminimum_{name}": (three, lambda a, b, c: _minimum_or_nan(_maximum_or_nan(a, b), c)),
+        f"v_minimummaximum_{name}": (
+            three,
+            lambda a, b, c: _maximum_or_nan(_minimum_or_nan(a, b), c),
+        ),
+        f"v_maximumminimum_{name}": (
+            three,
+            lambda a, b, c: _minimum_or_nan(_maximum_or_nan(a, b), c),
+        ),
         f"v_add_{name}": (two, np.add),
         f"v_sub_{name}": (two, np.subtract),
         f"v_subrev_{name}": (two, lambda a, b: b - a),
@@ -127,7 +137,10 @@ def _family(name: str) -> Definitions:
         f"v_fract_{name}": (one, _fraction),
         f"v_ldexp_{name}": (f"{one} {integer}", lambda a, n: np.ldexp(a.astype(np.float64), n)),
         f"v_frexp_mant_{name}": (one, lambda a: np.frexp(a)[0]),
-        f"v_frexp_exp_{integer}_{name}": (f"{integer} <- {name}", lambda a: np.frexp(a)[1] * np.isfinite(a)),
+        f"v_frexp_exp_{integer}_{name}": (
+            f"{integer} <- {name}",
+            lambda a: np.frexp(a)[1] * np.isfinite(a),
+        ),
         f"v_div_scale_{name}": (f"{name} mask <- {name} {name} {name}", rounding.div_scale),
         f"v_div_fmas_{name}": (f"{three} vcc:mask", rounding.div_fmas),
         f"v_div_fixup_{name}": (three, rounding.div_fixup),
@@ -163,11 +176,18 @@ _VECTOR: Definitions = {
     **{f"v_cvt_f32_ubyte{byte}": ("f32 <- u32", _from_byte(byte)) for byte in range(4)},
     "v_cvt_f32_bf16": ("f32 <- u16", lambda a: a.view(ml_dtypes.bfloat16)),
     "v_cvt_pk_bf16_f32": ("u32 <- f32 f32", lambda a, b: pack_halves(_to_bf16(a), _to_bf16(b))),
-    "v_cvt_pk_f16_f32": ("u32 <- f32 f32", lambda a, b: pack_halves(a.astype("f2"), b.astype("f2"))),
+    "v_cvt_pk_f16_f32": (
+        "u32 <- f32 f32",
+        lambda a, b: pack_halves(a.astype("f2"), b.astype("f2")),
+    ),
     "v_cvt_pk_rtz_f16_f32": (
         "u32 <- f32 f32",
         lambda a, b: pack_halves(rounding.to_f16_toward_zero(a), rounding.to_f16_toward_zero(b)),
     ),
+    **{
+        f"v_cvt_pk_{name}_f32": ("u32 <- f32 f32", _to_integer_pair(name))
+        for name in ("i16", "u16")
+    },
     "v_pack_b32_f16": ("u32 <- f16 f16", pack_halves),
 }
 

@@ -7,7 +7,7 @@ import numpy as np
 from sparsewave.runtime.emulator.isa import bits
 from sparsewave.runtime.emulator.isa.alu import Definitions, Function
 from sparsewave.runtime.emulator.isa.bits import same, shift_left, shift_right, wide
-from sparsewave.runtime.emulator.isa.operands import U32, U64
+from sparsewave.runtime.emulator.isa.operands import TYPES, U32, U64, pack_halves
 from sparsewave.runtime.emulator.memory.storage import Array
 
 
@@ -61,9 +61,16 @@ def _arithmetic(kind: str) -> Definitions:
         f"v_mad_{narrow}": (three, lambda a, b, c: _low24(a) * _low24(b) + c),
         f"v_mad_{short}": (uniform(short, 3), lambda a, b, c: a * b + c),
         f"v_mad_legacy_{short}": (uniform(short, 3), lambda a, b, c: a * b + c),
-        f"v_mad_{word}_{short}": (f"{word} <- {short} {short} {word}", lambda a, b, c: wide(a) * b + c),
+        f"v_mad_{word}_{short}": (
+            f"{word} <- {short} {short} {word}",
+            lambda a, b, c: wide(a) * b + c,
+        ),
         f"v_mad_{long}_{word}": (f"{long} mask <- {word} {word} {long}", _multiply_add_wide),
-        f"v_bfe_{word}": (f"{word} <- {word} u32 u32", lambda a, at, n: bits.extract(a, at, n & 31)),
+        f"v_bfe_{word}": (
+            f"{word} <- {word} u32 u32",
+            lambda a, at, n: bits.extract(a, at, n & 31),
+        ),
+        f"v_cvt_pk_{short}_{word}": (f"u32 <- {word} {word}", _saturating_pair(short)),
         f"v_cvt_{word}_{short}": (f"{word} <- {short}", same),
     }
     for name in (short, word):
@@ -78,6 +85,23 @@ def _arithmetic(kind: str) -> Definitions:
     return definitions
 
 
+def _by_truth_table(a: Array, b: Array, c: Array, table: int) -> Array:
+    result = np.zeros_like(a)
+    for row in range(8):
+        if table >> row & 1:
+            result = result | (a if row & 4 else ~a) & (b if row & 2 else ~b) & (
+                c if row & 1 else ~c
+            )
+    return result
+
+
+def _saturating_pair(name: str) -> Function:
+    limits = np.iinfo(TYPES[name])
+    return lambda *pair: pack_halves(
+        *(a.clip(limits.min, limits.max).astype(TYPES[name]) for a in pair)
+    )
+
+
 def _bitwise(size: int) -> Definitions:
     u, i, b, count = f"u{size}", f"i{size}", f"b{size}", f"u{min(size, 32)}"
     return {
@@ -87,6 +111,7 @@ def _bitwise(size: int) -> Definitions:
         f"v_lshlrev_{b}": (f"{u} <- {count} {u}", lambda n, a: shift_left(a, n)),
         f"v_lshrrev_{b}": (f"{u} <- {count} {u}", lambda n, a: shift_right(a, n)),
         f"v_ashrrev_{i}": (f"{i} <- {count} {i}", lambda n, a: shift_right(a, n)),
+        f"v_bitop3_{b}": (uniform(u, 3), _by_truth_table),
         f"v_cndmask_{b}": (f"{uniform(u, 2)} mask", lambda a, b, chosen: np.where(chosen, b, a)),
     }
 

@@ -88,6 +88,24 @@ def _swap_halves(decoder: Decoder) -> Operation:
     return _gather(result, source, lambda waves: lanes, fetch_inactive=True)
 
 
+def _exchange(distance: int, decoder: Decoder) -> Operation:
+    """Swaps the first register's odd groups of `distance` lanes with the second's even ones."""
+    (read_a, write_a), (read_b, write_b) = (
+        (reader(o, U32), writer(o, U32)) for o in decoder.operands
+    )
+    lane = np.arange(decoder.mode.wave_size)
+    odd = lane & distance != 0
+
+    def run(waves: Waves) -> None:
+        if waves.active.where is not True:
+            raise EmulationError("the emulator knows this swap only with every lane active")
+        a, b = read_a(waves)[:, lane ^ distance], read_b(waves)[:, lane ^ distance]
+        write_a(waves, b, odd)
+        write_b(waves, a, ~odd)
+
+    return run
+
+
 def _permute_target(decoder: Decoder, address: Operand) -> Reader:
     """A byte address as a lane. It wraps, on RDNA 2 and 3 within each half of a wave64."""
     read, offset, size = reader(address, U32), decoder.number("offset"), decoder.mode.wave_size
@@ -103,7 +121,11 @@ def _backward_permute(decoder: Decoder) -> Operation:
 
 def _forward_permute(decoder: Decoder) -> Operation:
     result, address, source = decoder.operands
-    write, read, target = writer(result, U32), reader(source, U32), _permute_target(decoder, address)
+    write, read, target = (
+        writer(result, U32),
+        reader(source, U32),
+        _permute_target(decoder, address),
+    )
 
     def run(waves: Waves) -> None:
         moved, mask = np.zeros(waves.shape, U32), waves.active.mask
@@ -179,6 +201,7 @@ BUILDERS: dict[str, Builder] = {
     **{f"v_permlane16{form}_b32": partial(_permute_rows, 0) for form in ("", "_var")},
     **{f"v_permlanex16{form}_b32": partial(_permute_rows, 16) for form in ("", "_var")},
     "v_permlane64_b32": _swap_halves,
+    **{f"v_permlane{distance}_swap_b32": partial(_exchange, distance) for distance in (16, 32)},
     "ds_bpermute_b32": _backward_permute,
     "ds_permute_b32": _forward_permute,
     "ds_swizzle_b32": _swizzle,

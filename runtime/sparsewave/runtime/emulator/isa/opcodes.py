@@ -8,7 +8,7 @@ from sparsewave.runtime.emulator.isa import alu, floating, integer, lanes, packe
 from sparsewave.runtime.emulator.isa.decoder import Decoder, Mode
 from sparsewave.runtime.emulator.waves import Operation
 
-_DEFINITIONS = floating.DEFINITIONS | integer.DEFINITIONS | scalar.DEFINITIONS
+DEFINITIONS = floating.DEFINITIONS | integer.DEFINITIONS | scalar.DEFINITIONS
 _BUILDERS = lanes.BUILDERS | packed.BUILDERS | transfers.BUILDERS
 
 # These concern timing and caches alone. `code.waits` checks the waits.
@@ -51,14 +51,18 @@ def operation_of(text: str, mode: Mode) -> Operation | None:
 
 
 def _computation(instruction: Instruction, mode: Mode) -> alu.Computation:
-    if instruction.opcode not in _DEFINITIONS:
+    if instruction.opcode == ".long":
+        raise EmulationError("unknown opcode: llvm-objdump cannot decode it, and may be too old")
+    if instruction.opcode not in DEFINITIONS:
         raise EmulationError("unknown opcode")
     decoder = Decoder(instruction, mode)
-    signature, function = _DEFINITIONS[instruction.opcode]
+    signature, function = DEFINITIONS[instruction.opcode]
     if instruction.opcode == "v_cndmask_b32" and len(decoder.operands) == 3:
         signature = signature.replace("mask", "vcc:mask")  # In a `v_dual` pair it goes unsaid.
     elif instruction.opcode.startswith("v_cmpx_") and mode.generation == 9:
         signature, function = f"mask {signature}", _twice(function)
+    elif instruction.opcode.startswith("v_bitop3_"):
+        function = functools.partial(function, table=decoder.number("bitop3"))
     computation = alu.computation(decoder, signature, function)
     decoder.finish()
     return computation

@@ -27,7 +27,9 @@ def _element(operand: Operand, dtype: Type, high: int) -> Operand:
     return replace(operand, index=operand.index + high, count=1)
 
 
-def _lanewise(function: Function, result: Operand, dtype: Type, sources: list[tuple[Operand, Type]]) -> Computation:
+def _lanewise(
+    function: Function, result: Operand, dtype: Type, sources: list[tuple[Operand, Type]]
+) -> Computation:
     readers = [reader(*source) for source in sources]
     return Computation(readers, function, [writer(result, dtype)], lambda waves: waves.active.where)
 
@@ -82,7 +84,10 @@ def _mixed(half: int | None, decoder: Decoder) -> Operation:
 _UNPACKED = integer.DEFINITIONS | floating.DEFINITIONS
 _NAMES = (
     *(f"{name}_{t}" for name in ("add", "mul", "fma") for t in ("f16", "f32")),
-    *(f"{name}_f16" for name in ("min", "max", "minimum", "maximum", "minimum3", "maximum3", "fmac")),
+    *(
+        f"{name}_f16"
+        for name in ("min", "max", "minimum", "maximum", "minimum3", "maximum3", "fmac")
+    ),
     *(f"{name}_{t}" for name in ("add_nc", "sub_nc", "mad", "min", "max") for t in ("i16", "u16")),
     *("mul_lo_u16", "lshlrev_b16", "lshrrev_b16", "ashrrev_i16"),
 )

@@ -66,7 +66,10 @@ def _bitwise(size: int) -> _Entries:
         f"s_ashr_{i}": _tested(i, f"{i} u32", bits.shift_right),
         f"s_bfe_{u}": _tested(u, f"{u} u32", _extract),
         f"s_bfe_{i}": _tested(i, f"{i} u32", _extract),
-        f"s_bfm_{b}": (f"{u} <- u32 u32", lambda n, at: bits.field_mask(n.astype(f"u{size // 8}"), at)),
+        f"s_bfm_{b}": (
+            f"{u} <- u32 u32",
+            lambda n, at: bits.field_mask(n.astype(f"u{size // 8}"), at),
+        ),
         f"s_brev_{b}": (f"{u} <- {u}", bits.reverse),
         f"s_bcnt1_i32_{b}": _tested("u32", u, np.bitwise_count),
         f"s_bcnt0_i32_{b}": _tested("u32", u, lambda a: np.bitwise_count(~a)),

@@ -81,7 +81,9 @@ class Memory:
         with self._lock:
             start = self._next + skew
             self._next += (size // _GAP + 2) * _GAP
-            self._buffers.append(_Buffer(start, start + size, storage, storage.data.flags.writeable))
+            self._buffers.append(
+                _Buffer(start, start + size, storage, storage.data.flags.writeable)
+            )
         return start
 
     def _index(self, address: int) -> int:

@@ -52,7 +52,9 @@ class Lds:
             self._written.store(offsets, waves.view(f"V{size}"))
         elif not (written := self._written.load(offsets, size).view(np.uint8)).all():
             address = addresses[written.argmin() // size]
-            raise EmulationError(f"the {access.value} at {address} is of LDS that was never written")
+            raise EmulationError(
+                f"the {access.value} at {address} is of LDS that was never written"
+            )
         self._record(offsets, waves, size, access)
         for other in Access:
             if other is access and access is not Access.WRITE:
