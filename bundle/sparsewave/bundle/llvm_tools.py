@@ -44,7 +44,7 @@ def _candidates(name: str, folder: str | Path | None) -> Iterator[Path]:
     else:
         rocm = os.environ.get("ROCM_PATH") or "/opt/rocm"
         roots, path = [Path(sys.executable).parent, Path(rocm)], os.get_exec_path()
-    for place in [*(root / inner for root in roots for inner in _SUBFOLDERS), *path]:
+    for place in [*(root / inner for root in roots for inner in _SUBFOLDERS), *map(Path, path)]:
         if program := shutil.which(name, path=place):
             yield Path(program).absolute()
 

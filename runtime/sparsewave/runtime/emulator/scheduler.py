@@ -128,5 +128,5 @@ class Scheduler:
                         self._program.blocks[a].lines[-1] for a in (waits_at[block], address)
                     )
                     raise EmulationError(
-                        f"{one}: not all of a block's waves reach this barrier; some wait at {other}"
+                        f"{one}: not every wave reaches this barrier; some wait at {other}"
                     )

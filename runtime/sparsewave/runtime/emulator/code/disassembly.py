@@ -21,7 +21,8 @@ def disassemble(code: bytes, code_object: CodeObject) -> Listing:
     if chip.generation > 10:
         for address, line in lines.items():
             if address in shown or "16" in line.text:
-                text = _true_text(line.text, _encoding(image, address), shown.get(address))
+                encoding = _encoding(image, address)
+                text = encodings.true_text(line.text, encoding, shown.get(address, encoding))
                 lines[address] = line._replace(text=text)
     return Listing(lines, code_object.symbols, image)
 
@@ -33,7 +34,7 @@ def _encoding(image: bytes, address: int) -> int:
 def _retry_rejected(
     lines: dict[int, Line], code: bytes, image: bytes, chip: Chip
 ) -> tuple[dict[int, Line], dict[int, int]]:
-    """Disassembles again with plainer encodings, which it returns too, until none is left to try."""
+    """Disassembles again with plainer encodings until none is left to try; returns those too."""
     untried: dict[int, list[int]] = {}
     shown: dict[int, int] = {}
     while True:
@@ -52,14 +53,6 @@ def _retry_rejected(
         for at, plain in sorted(shown.items()):
             patched[at + shift : at + shift + 8] = plain.to_bytes(8, "little")
         lines = _objdump(bytes(patched), chip.name)
-
-
-def _true_text(text: str, encoding: int, shown: int | None) -> str:
-    if with_halves := encodings.with_halves(text, encoding):
-        return with_halves
-    if shown is None or encodings.same_halves(encoding, shown):
-        return text
-    return f".long {encoding % 2**32:#x}"
 
 
 def _objdump(code: bytes, chip: str) -> dict[int, Line]:

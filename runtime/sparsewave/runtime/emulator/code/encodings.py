@@ -18,6 +18,11 @@ _CONSTANT_ZERO = 0x80
 _DPP_SOURCES = (233, 234, 250)
 _REGISTER = re.compile(r"\bv(\d+|\[\d+:\d+\])(\.[lh])?")
 _HIGH = 128
+# `v_mov_b16` and `v_swap_b16`, which it may not know at all: the opcode's bits, their value, and
+# their value in the 32-bit instruction of the same name.
+_TWINS = ((0xFFFF_0000, 0xD59C_0000, 0xD581_0000), (0xFE01_FE00, 0x7E00_CC00, 0x7E00_CA00))
+_SIGNATURES = {name: signature for name, (signature, _) in DEFINITIONS.items()}
+_SIGNATURES["v_swap_b16"] = "u16 <- u16"
 
 
 def _register_fields(encoding: int) -> list[int]:
@@ -33,11 +38,20 @@ def is_short(encoding: int) -> bool:
     return not encoding >> 31 & 1
 
 
+def _wider_twin(encoding: int) -> int | None:
+    for mask, narrow, wide in _TWINS:
+        if encoding & mask == narrow:
+            return encoding ^ narrow ^ wide
+    return None
+
+
 def plainer_forms(encoding: int, generation: int) -> list[int]:
     """The encodings to try in a rejected one's place, the least changed first."""
     form, forms = encoding >> 26 & 0x3F, [encoding]
+    if generation >= 11 and (twin := _wider_twin(encoding)):
+        forms.append(twin)
     if is_short(encoding) and generation >= 11:
-        forms.append(encoding & ~sum(_HIGH << field for field in _register_fields(encoding)))
+        forms.append(forms[-1] & ~sum(_HIGH << field for field in _register_fields(encoding)))
     if form in (_VOP3, _VOP3P):
         for source in (_SOURCE_2, _SOURCE_1):
             if encoding >> source & 0x1FF != _CONSTANT_ZERO:
@@ -48,16 +62,22 @@ def plainer_forms(encoding: int, generation: int) -> list[int]:
     return forms[1:]
 
 
-def same_halves(encoding: int, plain: int) -> bool:
-    return not is_short(encoding) and not (encoding ^ plain) >> _OP_SEL & 0xF
+def true_text(text: str, encoding: int, shown: int) -> str:
+    """Corrects the text that was printed for `shown`, so that it says what `encoding` does."""
+    if _wider_twin(encoding):
+        text = text.replace("_b32", "_b16")
+    if corrected := _with_halves(text, encoding):
+        return corrected
+    hidden = (encoding ^ shown) & (-1 if is_short(encoding) else 0xF << _OP_SEL)
+    return f".long {encoding % 2**32:#x}" if hidden else text
 
 
-def with_halves(text: str, encoding: int) -> str | None:
-    """Corrects an instruction's text by its true encoding; None if it has no 16-bit operand."""
+def _with_halves(text: str, encoding: int) -> str | None:
+    """None for an instruction without a 16-bit vector operand."""
     instruction = parse(text)
-    if not text.startswith("v_") or instruction.opcode not in DEFINITIONS:
+    if not text.startswith("v_") or instruction.opcode not in _SIGNATURES:
         return None
-    types = [name for name in DEFINITIONS[instruction.opcode][0].split() if name.isalnum()]
+    types = [name for name in _SIGNATURES[instruction.opcode].split() if name.isalnum()]
     narrow = [
         name.endswith("16")
         for name, operand in zip(types, instruction.operands, strict=False)

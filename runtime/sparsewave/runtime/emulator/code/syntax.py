@@ -79,6 +79,7 @@ _WRAPPERS = (
     (re.compile(r"sext\((.+)\)"), {"sign_extend": True}),
 )
 
+_SIGNS = {"u": "u", "s": "i", "": "b"}
 # Each generation renamed instructions without changing them. Applied in order.
 _RENAMINGS = (
     (r"_(e32|e64|e64_dpp|dpp|sdwa)$", ""),
@@ -116,7 +117,6 @@ _RENAMINGS = (
     (r"^v_accvgpr_(read|write|mov)_b32$", "v_mov_b32"),
     (r"_num_", "_"),
 )
-_SIGNS = {"u": "u", "s": "i", "": "b"}
 
 
 def _bits(doubled: str | None) -> int:

@@ -1,7 +1,7 @@
 """Finds a register that is used while a load into it may still be under way.
 
 The hardware does not stall for loads: code waits until a counter of outstanding ones has dropped.
-Emulated loads complete at once, so a missing wait would never show. This follows every path instead.
+Emulated loads complete at once, so a missing wait would never show. This follows every path.
 """
 
 import functools

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ def _in_row(lane: Array, place: Array | int) -> Array:
     return np.where((place >= 0) & (place < _ROW), lane - lane % _ROW + place, _NO_LANE)
 
 
-def _broadcast(lane: Array, last: int) -> Array:
+def _broadcast(lane: Array, last: int) -> Any:
     """Lane 15 of each row to the next row, or lane 31 to the upper half."""
     return lane - lane % (last + 1) - 1
 

@@ -56,7 +56,7 @@ def _greater(choose: Function) -> Function:
     return lambda a, b: np.where((a == b) & np.signbit(b), a, np.where(a == b, b, choose(a, b)))
 
 
-def _quieted(value: Array) -> Array:
+def _quieted(value: Array) -> Any:
     """NumPy's `fmin` and `fmax` treat a signalling NaN now one way, now another."""
     return value * value.dtype.type(1)
 
@@ -66,7 +66,7 @@ maximum = _greater(lambda a, b: np.fmax(_quieted(a), _quieted(b)))
 _minimum_or_nan, _maximum_or_nan = _lesser(np.minimum), _greater(np.maximum)
 
 
-def _median(a: Array, b: Array, c: Array) -> Array:
+def _median(a: Array, b: Array, c: Array) -> Any:
     low = minimum(a, b)
     ordinary = maximum(low, minimum(maximum(a, b), c))
     return np.where(np.isnan(a) | np.isnan(b) | np.isnan(c), minimum(low, c), ordinary)

@@ -1,13 +1,14 @@
 """Instructions that move values between lanes, or between registers chosen at run time."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from sparsewave.runtime.emulator.code.syntax import Operand
 from sparsewave.runtime.emulator.errors import EmulationError
+from sparsewave.runtime.emulator.isa.alu import Function
 from sparsewave.runtime.emulator.isa.decoder import Builder, Decoder
 from sparsewave.runtime.emulator.isa.dpp import within_groups
 from sparsewave.runtime.emulator.isa.operands import TYPES, U32, U64, Reader, reader, writer
@@ -18,7 +19,7 @@ from sparsewave.runtime.emulator.waves import M0, Operation, Waves
 def _pick(values: Array, lanes: Array) -> Array:
     """From each wave of `values`, the lanes that its row of `lanes` names."""
     if len(lanes) == 1:
-        return values.take(lanes[0], axis=1)
+        return np.take(values, lanes.ravel(), axis=1)
     return np.take_along_axis(values, lanes.astype(np.intp), axis=1)
 
 
@@ -70,7 +71,7 @@ def _permute_rows(cross: int, decoder: Decoder) -> Operation:
     lane = np.arange(decoder.mode.wave_size, dtype=U64)
     row, shift = (lane - lane % 16) ^ cross, 4 * (lane % 16)
 
-    def lanes(waves: Waves) -> Array:
+    def lanes(waves: Waves) -> Any:
         if len(words) == 1:  # The `_var` forms hold a selector a lane.
             return (row + (words[0](waves) & 15)).astype(np.intp)
         both = words[0](waves) | (words[1](waves).astype(U64) << 32)
@@ -135,6 +136,10 @@ def _forward_permute(decoder: Decoder) -> Operation:
     return run
 
 
+def _quad(lane: Array, *places: str) -> Array:
+    return within_groups(lane, list(map(int, places)))
+
+
 def _bitmask(lane: Array, pattern: str) -> Array:
     """For each bit of a lane's number: 0, 1, preserve or invert."""
     keep, force, flip = (
@@ -144,8 +149,8 @@ def _bitmask(lane: Array, pattern: str) -> Array:
     return ((lane & (keep | 32)) | force) ^ flip
 
 
-_SWIZZLES: dict[str, Callable[..., Array]] = {
-    "QUAD_PERM": lambda lane, *places: within_groups(lane, list(map(int, places))),
+_SWIZZLES: dict[str, Function] = {
+    "QUAD_PERM": _quad,
     "BITMASK_PERM": _bitmask,
     "SWAP": lambda lane, size: lane ^ int(size),
     "REVERSE": lambda lane, size: lane ^ (int(size) - 1),

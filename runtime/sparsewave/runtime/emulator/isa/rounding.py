@@ -40,8 +40,6 @@ def _sum_to_odd(a: Array, b: Array) -> Array:
     """Rounds an inexact sum to its odd neighbour, after which a coarser rounding is still right."""
     total, error = _two_sum(a, b)
     inexact = np.abs(error) > 0
-    if not inexact.any():
-        return total  # type: ignore[no-any-return]
     too_far = inexact & ((error < 0) != (total < 0))
     odd: Array = (total.view(np.int64) - too_far) | inexact
     return odd.view(np.float64)
@@ -108,7 +106,7 @@ def div_scale(value: Array, denominator: Array, numerator: Array) -> tuple[Array
         (tiny, step * (value == numerator)),
         (_biased_exponent(numerator) <= info.nmant + 1, step),
     ]
-    scaled = np.ldexp(value, np.select(*zip(*cases, strict=True), 0))
+    scaled = np.ldexp(value, np.select([case for case, _ in cases], [power for _, power in cases]))
     undefined = (numerator == 0) | (denominator == 0)
     return np.where(undefined, np.nan, scaled), (huge | tiny) & ~undefined
 

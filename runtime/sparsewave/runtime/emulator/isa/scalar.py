@@ -56,7 +56,7 @@ def _bitwise(size: int) -> _Entries:
         signature = f"{u} {exec_} scc:u32 <- {u} {exec_}"
         yield f"s_{name}_saveexec_{b}", (signature, _saving_exec(function))
         yield f"s_{name}_wrexec_{b}", (signature, _writing_exec(function))
-    yield from {
+    definitions: Definitions = {
         f"s_mov_{b}": (f"{u} <- {u}", same),
         f"s_cmov_{b}": (f"{u} <- scc:u32 {u} dst:{u}", np.where),
         f"s_cselect_{b}": (f"{u} <- scc:u32 {u} {u}", np.where),
@@ -80,7 +80,8 @@ def _bitwise(size: int) -> _Entries:
         f"s_bitset1_{b}": (f"{u} <- u32 dst:{u}", lambda n, old: old | _bit(old, n)),
         f"s_bitcmp0_{b}": (f"scc:u32 <- {u} u32", lambda a, n: a & _bit(a, n) == 0),
         f"s_bitcmp1_{b}": (f"scc:u32 <- {u} u32", lambda a, n: a & _bit(a, n) != 0),
-    }.items()
+    }
+    yield from definitions.items()
 
 
 def _comparisons() -> _Entries:

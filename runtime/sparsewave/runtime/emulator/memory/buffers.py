@@ -25,7 +25,7 @@ class _Buffer:
 
 
 class Memory:
-    """One device's address space. No address is used twice, so a freed buffer stays out of reach."""
+    """One device's address space. No address is used twice, so what is freed stays out of reach."""
 
     def __init__(self) -> None:
         self._buffers: list[_Buffer] = []
@@ -33,7 +33,7 @@ class Memory:
         self._lock = threading.RLock()
 
     def allocate(self, nbytes: int) -> int:
-        """Returns the address of a buffer full of poison. A large one costs only what is touched."""
+        """Returns the address of a poisoned buffer. A large one costs only what is touched."""
         if nbytes < 0:
             raise InputError(f"cannot allocate {nbytes} bytes")
         try:
