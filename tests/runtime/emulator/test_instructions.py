@@ -130,6 +130,13 @@ COMPUTATIONS = [
     ("gfx942", "v_accvgpr_write_b32 a1, v3\nv_accvgpr_read_b32 v2, a1", [1, 2], [2]),
     ("gfx942", "v_exp_f32 v2, v2", [0xC300_0000], [0]),  # 2**-128 is flushed.
     ("gfx1101", "s_mov_b32 m0, 2\nv_movrels_b32 v2, v3", [1, 2, 3, 4], [4]),
+    (
+        "gfx942",
+        "s_set_gpr_idx_on 2, gpr_idx(DST)\nv_mov_b32 v2, v3\ns_set_gpr_idx_off\nv_mov_b32 v3, 9",
+        [1, 2, 3],
+        [1, 9, 2],
+    ),
+    ("gfx942", "v_dot2c_f32_f16 v2, v3, v4", [0x3F80_0000, ONE_TWO, THREE_FOUR], [0x4140_0000]),
     ("gfx1101", "v_cmpx_eq_u32 0, v2\nv_mov_b32 v2, 5", [1], [1]),
     # What LLVM 19's disassembler rejects or misreads in a newer compiler's code:
     # v_cvt_f16_f32 v2.h, v3

@@ -1,6 +1,7 @@
 """Cuts a listing into basic blocks of executable operations."""
 
 import enum
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -45,6 +46,7 @@ _EXITS = {
     "s_endpgm": Exit.END,
     "s_trap": Exit.END,
 }
+_INDEX_MODE = re.compile(r"s_set_gpr_idx_on (\w+), gpr_idx\((SRC0|DST)\)")
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,9 @@ class Program:
                 raise EmulationError(f"the code runs on to {address:#x}, where no instruction is")
             lines.append(line := self._lines[address])
             exit_, address = _EXITS.get(parse(line.text).opcode, Exit.FALL), line.following
-        steps = tuple((step, line) for line in lines if (step := self._operation(line)))
+        steps = tuple(
+            (step, line) for line in _without_index_mode(lines) if (step := self._operation(line))
+        )
         successors = [] if exit_ in (Exit.JUMP, Exit.RETURN, Exit.END) else [address]
         successors += [] if line.target is None else [line.target]
         is_taken = self._condition(parse(line.text).opcode) if exit_ is Exit.BRANCH else None
@@ -121,6 +125,8 @@ class Program:
             return operation_of(line.text, self.mode)
         except EmulationError as error:
             raise EmulationError(f"{line}: {error}") from None
+        except (ValueError, LookupError) as error:
+            raise EmulationError(f"{line}: unknown form of operands") from error
 
     def _condition(self, opcode: str) -> Callable[[Waves], Array]:
         register, if_set = _CONDITIONS[opcode]
@@ -128,6 +134,23 @@ class Program:
         if register != SCC and self.mode.wave_size == 64:
             return lambda waves: compare(waves.scalar_pairs[:, register // 2], 0)
         return lambda waves: compare(waves.scalar[:, register], 0)
+
+
+def _without_index_mode(lines: list[Line]) -> Iterator[Line]:
+    """Spells CDNA's moves under `s_set_gpr_idx_on` as RDNA's, which are relative to M0."""
+    relative_move = None
+    for line in lines:
+        if match := _INDEX_MODE.fullmatch(line.text):
+            relative_move = "v_movrels_b32" if match[2] == "SRC0" else "v_movreld_b32"
+            yield line._replace(text=f"s_mov_b32 m0, {match[1]}")
+        elif line.text == "s_set_gpr_idx_off":
+            relative_move = None
+        elif relative_move and line.text.startswith("v_"):
+            if parse(line.text).opcode != "v_mov_b32":
+                raise EmulationError(f"{line}: the emulator indexes registers only in moves")
+            yield line._replace(text=f"{relative_move} {line.text.partition(' ')[2]}")
+        else:
+            yield line
 
 
 def save_program_counter(line: Line) -> Operation:

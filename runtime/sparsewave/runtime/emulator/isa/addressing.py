@@ -43,11 +43,12 @@ def _sum(parts: list[Operand], offset: int) -> Reader:
     readers = [lane_reader(part) for part in parts if part.kind is not Kind.NOTHING]
 
     def read(waves: Waves) -> Array:
-        total = np.full(waves.active.count, offset, np.int64)
-        for part in readers:
-            value = part(waves)
-            total += value.view(np.int64) if value.itemsize == 8 else value
-        return total
+        if not readers:
+            return np.full(waves.active.count, offset, np.int64)
+        total = readers[0](waves).astype(np.int64)
+        for part in readers[1:]:
+            total += part(waves).astype(np.int64)
+        return total + offset if offset else total
 
     return read
 

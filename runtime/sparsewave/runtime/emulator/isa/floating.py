@@ -99,6 +99,11 @@ def _unfused(a: Array, b: Array, c: Array) -> Array:
     return flushed(flushed(flushed(a) * flushed(b)) + flushed(c))
 
 
+def _dot(a: Array, b: Array, addend: Array) -> Any:
+    a_pairs, b_pairs = (word[..., None].view(np.float16).astype(np.float64) for word in (a, b))
+    return (a_pairs * b_pairs).sum(axis=-1) + addend
+
+
 def _to_bf16(value: Array) -> Array:
     return value.astype(ml_dtypes.bfloat16)
 
@@ -188,6 +193,8 @@ _VECTOR: Definitions = {
         f"v_cvt_pk_{name}_f32": ("u32 <- f32 f32", _to_integer_pair(name))
         for name in ("i16", "u16")
     },
+    "v_dot2_f32_f16": ("f32 <- u32 u32 f32", _dot),
+    **{f"v_dot2{form}_f32_f16": ("f32 <- u32 u32 dst:f32", _dot) for form in ("c", "acc")},
     "v_pack_b32_f16": ("u32 <- f16 f16", pack_halves),
 }
 

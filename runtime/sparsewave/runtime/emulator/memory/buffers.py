@@ -1,6 +1,5 @@
 """Global memory: buffers that lie far apart, so that a stray access hits none."""
 
-import bisect
 import threading
 from dataclasses import dataclass
 from typing import Any
@@ -23,14 +22,19 @@ class _Buffer:
     storage: Storage
     writable: bool
 
+    @property
+    def regions(self) -> range:
+        return range(self.start // _GAP, self.end // _GAP + 1)
+
 
 class Memory:
     """One device's address space. No address is used twice, so what is freed stays out of reach."""
 
     def __init__(self) -> None:
-        self._buffers: list[_Buffer] = []
+        self._buffers: dict[int, _Buffer] = {}
+        """By each `_GAP`-sized region that it reaches into."""
         self._next = _GAP
-        self._lock = threading.RLock()
+        self._lock = threading.Lock()
 
     def allocate(self, nbytes: int) -> int:
         """Returns the address of a poisoned buffer. A large one costs only what is touched."""
@@ -47,11 +51,11 @@ class Memory:
         return self._add(Storage(data), skew=data.ctypes.data % _ALIGNMENT)
 
     def free(self, address: int) -> None:
-        with self._lock:
-            index = self._index(address)
-            if index < 0 or self._buffers[index].start != address:
-                raise EmulationError(f"cannot free {address:#x}: no buffer starts there")
-            del self._buffers[index]
+        buffer = self._buffers.get(address // _GAP)
+        if buffer is None or buffer.start != address:
+            raise EmulationError(f"cannot free {address:#x}: no buffer starts there")
+        for region in buffer.regions:
+            del self._buffers[region]
 
     def read(self, address: int, nbytes: int) -> bytes:
         buffer = self._find(address, nbytes, Access.READ)
@@ -80,29 +84,23 @@ class Memory:
         size = len(storage.data)
         with self._lock:
             start = self._next + skew
-            self._next += (size // _GAP + 2) * _GAP
-            self._buffers.append(
-                _Buffer(start, start + size, storage, storage.data.flags.writeable)
-            )
+            self._next += ((skew + size) // _GAP + 2) * _GAP
+        buffer = _Buffer(start, start + size, storage, storage.data.flags.writeable)
+        self._buffers.update(dict.fromkeys(buffer.regions, buffer))
         return start
 
-    def _index(self, address: int) -> int:
-        return bisect.bisect_right(self._buffers, address, key=lambda buffer: buffer.start) - 1
-
     def _find(self, address: int, size: int, access: Access) -> _Buffer:
-        with self._lock:
-            index = self._index(address)
-            if index < 0 or not 0 <= size <= self._buffers[index].end - address:
-                raise _fault(access, size, address, f"outside every buffer{self._near(address)}")
-            buffer = self._buffers[index]
+        buffer = self._buffers.get(address // _GAP)
+        if buffer is None or not buffer.start <= address <= address + size <= buffer.end:
+            raise _fault(access, size, address, f"outside every buffer{self._near(address)}")
         if access is not Access.READ and not buffer.writable:
             raise _fault(access, size, address, f"in the read-only buffer at {buffer.start:#x}")
         return buffer
 
     def _near(self, address: int) -> str:
-        if not self._buffers:
+        if not (buffers := list(self._buffers.values())):
             return ""
-        nearest = min(self._buffers, key=lambda b: max(b.start - address, address - b.end))
+        nearest = min(buffers, key=lambda b: max(b.start - address, address - b.end))
         return (
             f": at offset {address - nearest.start} of the nearest, "
             f"which has {nearest.end - nearest.start} bytes at {nearest.start:#x}"
