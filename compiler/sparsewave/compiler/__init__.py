@@ -1,0 +1,1 @@
+"""SparseWave's compiler."""

@@ -1,0 +1,1 @@
+"""Builds IR from code that reads like the algorithm."""

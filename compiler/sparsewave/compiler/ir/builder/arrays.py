@@ -1,0 +1,65 @@
+"""Memrefs, indexed like arrays."""
+
+from sparsewave.compiler.ir.bindings import ir
+from sparsewave.compiler.ir.builder import types
+from sparsewave.compiler.ir.builder.values import Operand, Value, as_index, constant, emit
+from sparsewave.compiler.ir.operations import create, integer_attribute
+
+Place = Operand | tuple[Operand, ...]
+
+# MLIR's numbering of memref.atomic_rmw's kinds.
+_ATOMIC_ADD_FLOAT, _ATOMIC_ADD_INTEGER = 0, 1
+
+
+class Array:
+    """A memref. `array[i, j]` loads, and `array[i, j] = value` stores."""
+
+    def __init__(self, handle: ir.Value) -> None:
+        self.handle = handle
+
+    @property
+    def element(self) -> ir.Type:
+        return self.handle.type.element_type
+
+    def size(self, axis: int = 0) -> Value:
+        if not self.handle.type.is_dynamic_dim(axis):
+            return constant(self.handle.type.shape[axis])
+        return emit("memref.dim", [Value(self.handle), constant(axis)], types.index())
+
+    def __getitem__(self, place: Place) -> Value:
+        return self.load(place)
+
+    def __setitem__(self, place: Place, value: Operand) -> None:
+        self.store(place, value if isinstance(value, Value) else constant(value, self.element))
+
+    def load(self, place: Place, *, width: int = 1, streaming: bool = False) -> Value:
+        """`width` adjacent elements in one access, which must be aligned to its own size.
+
+        A streaming load is of data that the kernel reads once and never writes.
+        """
+        name = "memref.load" if width == 1 else "vector.load"
+        type = self.element if width == 1 else ir.VectorType.get([width], self.element)
+        return emit(name, self._address(place), type, **_access(type, streaming))
+
+    def store(self, place: Place, value: Value, *, streaming: bool = False) -> None:
+        """Stores a scalar, or a vector in one aligned access."""
+        name = "vector.store" if types.is_vector(value.type) else "memref.store"
+        operands = [operand.handle for operand in (value, *self._address(place))]
+        create(name, operands, **_access(value.type, streaming))
+
+    def atomic_add(self, place: Place, value: Value) -> Value:
+        """Returns the old element. An integer add also orders memory, as a lock would."""
+        kind = _ATOMIC_ADD_FLOAT if types.is_float(value.type) else _ATOMIC_ADD_INTEGER
+        operands = [value, *self._address(place)]
+        return emit("memref.atomic_rmw", operands, value.type, kind=integer_attribute(kind))
+
+    def _address(self, place: Place) -> list[Value]:
+        indices = place if isinstance(place, tuple) else (place,)
+        return [Value(self.handle), *map(as_index, indices)]
+
+
+def _access(type: ir.Type, streaming: bool) -> dict[str, ir.Attribute]:
+    attributes = {"nontemporal": ir.BoolAttr.get(True)} if streaming else {}
+    if types.is_vector(type):
+        attributes["alignment"] = integer_attribute(type.shape[0] * types.bits(type) // 8)
+    return attributes

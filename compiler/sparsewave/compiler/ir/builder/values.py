@@ -1,0 +1,211 @@
+"""Scalars and short vectors, with Python's operators."""
+
+from collections.abc import Sequence
+
+from sparsewave.compiler.ir.bindings import ir
+from sparsewave.compiler.ir.builder import types
+from sparsewave.compiler.ir.operations import create, integer_attribute
+
+# MLIR's numbering of arith.cmpi's signed and arith.cmpf's ordered predicates; float `ne` is unordered.
+_INTEGER_PREDICATES = {"eq": 0, "ne": 1, "lt": 2, "le": 3, "gt": 4, "ge": 5}
+_FLOAT_PREDICATES = {"eq": 1, "gt": 2, "ge": 3, "lt": 4, "le": 5, "ne": 13}
+
+
+class Value:
+    """An SSA value. A Python number beside it becomes a constant of its type.
+
+    Integers compare as signed, and divide and shift as unsigned: kernels divide only counts and
+    positions, and an unsigned division by a power of two is one shift.
+    """
+
+    def __init__(self, handle: ir.Value) -> None:
+        self.handle = handle
+
+    @property
+    def type(self) -> ir.Type:
+        return self.handle.type
+
+    def like(self, other: "Operand") -> "Value":
+        """`other` in this value's type: a number as a constant, a scalar in every element."""
+        if not isinstance(other, Value):
+            return constant(other, self.type)
+        if types.is_vector(self.type) and not types.is_vector(other.type):
+            return emit("vector.broadcast", [other], self.type)
+        return other
+
+    def _binary(self, other: "Operand", on_integers: str, on_floats: str = "") -> "Value":
+        name = on_floats if types.is_float(self.type) else on_integers
+        return emit(f"arith.{name}", [self, self.like(other)], self.type)
+
+    def _compare(self, other: "Operand", predicate: str) -> "Value":
+        floats = types.is_float(self.type)
+        number = (_FLOAT_PREDICATES if floats else _INTEGER_PREDICATES)[predicate]
+        return emit(
+            "arith.cmpf" if floats else "arith.cmpi",
+            [self, self.like(other)],
+            types.shaped_like(self.type, types.integer(1)),
+            predicate=integer_attribute(number),
+        )
+
+    def __add__(self, other: "Operand") -> "Value":
+        return self._binary(other, "addi", "addf")
+
+    def __sub__(self, other: "Operand") -> "Value":
+        return self._binary(other, "subi", "subf")
+
+    def __rsub__(self, other: "Operand") -> "Value":
+        return self.like(other) - self
+
+    def __mul__(self, other: "Operand") -> "Value":
+        return self._binary(other, "muli", "mulf")
+
+    def __truediv__(self, other: "Operand") -> "Value":
+        return emit("arith.divf", [self, self.like(other)], self.type)
+
+    def __rtruediv__(self, other: "Operand") -> "Value":
+        return self.like(other) / self
+
+    def __floordiv__(self, other: "Operand") -> "Value":
+        return self._binary(other, "divui")
+
+    def __mod__(self, other: "Operand") -> "Value":
+        return self._binary(other, "remui")
+
+    def __and__(self, other: "Operand") -> "Value":
+        return self._binary(other, "andi")
+
+    def __or__(self, other: "Operand") -> "Value":
+        return self._binary(other, "ori")
+
+    def __xor__(self, other: "Operand") -> "Value":
+        return self._binary(other, "xori")
+
+    def __lshift__(self, other: "Operand") -> "Value":
+        return self._binary(other, "shli")
+
+    def __rshift__(self, other: "Operand") -> "Value":
+        return self._binary(other, "shrui")
+
+    def __invert__(self) -> "Value":
+        return self ^ -1
+
+    def __neg__(self) -> "Value":
+        return emit("arith.negf", [self], self.type) if types.is_float(self.type) else 0 - self
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __lt__(self, other: "Operand") -> "Value":
+        return self._compare(other, "lt")
+
+    def __le__(self, other: "Operand") -> "Value":
+        return self._compare(other, "le")
+
+    def __gt__(self, other: "Operand") -> "Value":
+        return self._compare(other, "gt")
+
+    def __ge__(self, other: "Operand") -> "Value":
+        return self._compare(other, "ge")
+
+    def equals(self, other: "Operand") -> "Value":
+        return self._compare(other, "eq")
+
+    def differs(self, other: "Operand") -> "Value":
+        return self._compare(other, "ne")
+
+    def __bool__(self) -> bool:
+        raise TypeError("a value is not known while building; use `when` or `select`")
+
+    def to(self, scalar: ir.Type, *, signed: bool = True) -> "Value":
+        """Converts each element between integer types, or between float types."""
+        target = types.shaped_like(self.type, scalar)
+        if target == self.type:
+            return self
+        widens = types.bits(target) > types.bits(self.type)
+        if types.is_float(target):
+            name = "extf" if widens else "truncf"
+        elif types.is_index(target) or types.is_index(self.type):
+            name = "index_cast" if signed else "index_castui"
+        else:
+            name = ("extsi" if signed else "extui") if widens else "trunci"
+        return emit(f"arith.{name}", [self], target)
+
+    def to_index(self) -> "Value":
+        """A stored offset or coordinate, which is never negative, as an `index`."""
+        return self.to(types.index(), signed=False)
+
+    def bitcast(self, type: ir.Type) -> "Value":
+        return self if type == self.type else emit("arith.bitcast", [self], type)
+
+    def elements(self) -> list["Value"]:
+        """The scalars of a vector; a scalar is its own only element."""
+        if not types.is_vector(self.type):
+            return [self]
+        scalar = types.element(self.type)
+        return [
+            emit("vector.extract", [self], scalar, static_position=ir.DenseI64ArrayAttr.get([at]))
+            for at in range(self.type.shape[0])
+        ]
+
+
+Operand = Value | int | float
+
+
+def emit(name: str, operands: Sequence[Value], type: ir.Type, **attributes: ir.Attribute) -> Value:
+    """The result of a new operation."""
+    return Value(create(name, [value.handle for value in operands], [type], **attributes).result)
+
+
+def constant(number: float, type: ir.Type | None = None) -> Value:
+    """`number` as an `index`, or in every element of `type`."""
+    type = types.index() if type is None else type
+    scalar = types.element(type)
+    if types.is_float(scalar):
+        attribute = ir.FloatAttr.get(scalar, float(number))
+    else:
+        attribute = ir.IntegerAttr.get(scalar, int(number))
+    if types.is_vector(type):
+        attribute = ir.DenseElementsAttr.get_splat(type, attribute)
+    return emit("arith.constant", [], type, value=attribute)
+
+
+def as_index(operand: Operand) -> Value:
+    return operand.to_index() if isinstance(operand, Value) else constant(operand)
+
+
+def vector_of(scalars: Sequence[Value]) -> Value:
+    """The inverse of `Value.elements`."""
+    if len(scalars) == 1:
+        return scalars[0]
+    vector = constant(0, ir.VectorType.get([len(scalars)], scalars[0].type))
+    for at, scalar in enumerate(scalars):
+        position = ir.DenseI64ArrayAttr.get([at])
+        vector = emit("vector.insert", [scalar, vector], vector.type, static_position=position)
+    return vector
+
+
+def select(condition: Value, if_true: Value, if_false: Operand) -> Value:
+    return emit("arith.select", [condition, if_true, if_true.like(if_false)], if_true.type)
+
+
+def minimum(left: Value, right: Operand) -> Value:
+    """For floats, NaN propagates."""
+    return left._binary(right, "minsi", "minimumf")
+
+
+def maximum(left: Value, right: Operand) -> Value:
+    """For floats, NaN propagates."""
+    return left._binary(right, "maxsi", "maximumf")
+
+
+def ceil_div(count: Value, divisor: Operand) -> Value:
+    return (count + (divisor - 1)) // divisor
+
+
+def fma(left: Value, right: Operand, addend: Value) -> Value:
+    """`left * right + addend`, rounded once."""
+    return emit("math.fma", [addend.like(left), addend.like(right), addend], addend.type)
+
+
+def exp(value: Value) -> Value:
+    return emit("math.exp", [value], value.type)
