@@ -62,7 +62,9 @@ def _cdna(name: str, lds_bytes: int = 64 * KIB) -> Chip:
 
 def _rdna(name: str, generation: int, registers: int, atomic_add: frozenset[str] = _F32) -> Chip:
     granule = registers // 64
-    return Chip(name, Vendor.AMD, generation, (32, 64), registers, granule, 16, 64 * KIB, atomic_add)
+    return Chip(
+        name, Vendor.AMD, generation, (32, 64), registers, granule, 16, 64 * KIB, atomic_add
+    )
 
 
 def _nvidia(name: str, generation: int, waves: int) -> Chip:

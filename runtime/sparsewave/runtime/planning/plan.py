@@ -6,10 +6,24 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from sparsewave.bundle.elements import element_of
 from sparsewave.bundle.request import Request
+from sparsewave.runtime.matrices.csr import Csr
 
 PADDING = -1
 """In a value order, a slot that holds zero rather than a stored value."""
+
+
+@dataclass(frozen=True)
+class Types:
+    """A matrix's element types."""
+
+    value: str
+    index: str
+
+    @staticmethod
+    def of(csr: Csr) -> "Types":
+        return Types(element_of(csr.values.dtype), element_of(csr.columns.dtype))
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,65 @@
+"""Plans for the dialect's classic mappings, which read CSR as it is and are chosen by name."""
+
+from sparsewave.bundle.chips import MAX_BLOCK_SIZE, Target
+from sparsewave.bundle.elements import accumulator_of
+from sparsewave.bundle.errors import InputError
+from sparsewave.bundle.request import Operand, Request, scalar
+from sparsewave.runtime.planning.plan import Plan, Scratch, Types
+
+DEFAULT_BLOCK_SIZE = 256
+SPMV_MAPPINGS = (
+    "thread-per-row",
+    "wave-per-row",
+    "block-per-row",
+    "thread-per-position",
+    "wave-per-position",
+)
+
+
+def checked_block_size(block_size: object, target: Target, mapping: str) -> int:
+    """The block size that the caller asked for, if `mapping` can use it."""
+    if block_size is None:
+        return DEFAULT_BLOCK_SIZE
+    if type(block_size) is not int or not 1 <= block_size <= MAX_BLOCK_SIZE:
+        raise InputError(f"the block size must be from 1 to {MAX_BLOCK_SIZE}, not {block_size!r}")
+    if not mapping.startswith("thread-") and block_size % target.wave_size:
+        raise InputError(
+            f"the mapping {mapping} uses whole waves, so on {target.chip.name} the block size "
+            f"must be a multiple of {target.wave_size}, not {block_size}"
+        )
+    return block_size
+
+
+def named_spmv(rows: int, types: Types, target: Target, mapping: str, block_size: int) -> Plan:
+    """`sparsewave.spmv` into the workspace, and from there into y with alpha and beta."""
+    if mapping.endswith("-position") and types.value != accumulator_of(types.value):
+        raise InputError(
+            f"the mapping {mapping} adds up in its output, which would round every partial sum "
+            f"to {types.value}; use f32 or f64, or another mapping"
+        )
+    product = Operand("product", types.value)
+    operands = (*csr_operands(types), Operand("x", types.value), product)
+    options: dict[str, int | str] = {"spmv-mapping": mapping, "spmv-block-size": block_size}
+    return Plan(
+        schedule=mapping,
+        reasons=(f"it was asked for by name; blocks have {block_size} threads",),
+        steps=(
+            Request("spmv", operands, target, options=options),
+            scaling(product, Operand("y", types.value), target),
+        ),
+        workspace={product.name: Scratch(types.value, (rows,))},
+    )
+
+
+def csr_operands(types: Types) -> tuple[Operand, ...]:
+    return (
+        Operand("offsets", types.index),
+        Operand("columns", types.index),
+        Operand("values", types.value),
+    )
+
+
+def scaling(source: Operand, destination: Operand, target: Target) -> Request:
+    """`destination = alpha * source + beta * destination`."""
+    alpha, beta = (scalar(name, accumulator_of(source.element)) for name in ("alpha", "beta"))
+    return Request("axpby", (alpha, source, beta, destination), target)
