@@ -7,6 +7,7 @@ import pytest
 
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.pack import Pack
+from sparsewave.bundle.request import Operand
 from sparsewave.runtime import dense, planning
 from sparsewave.tools import pack
 
@@ -20,7 +21,13 @@ try:
 except sparse.SparseWaveError as error:
     print(error)
 """
-HELPER = next(r for r in dense.catalog(Target.of("gfx1101")) if r.operation == "gather")
+TARGET = Target.of("gfx1101")
+HELPER = next(request for request in dense.catalog(TARGET) if request.operation == "gather")
+SCALING = next(
+    request
+    for request in planning.catalog(TARGET)
+    if request.operation == "axpby" and request.operands[1] == Operand("product", "f32")
+)
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +35,7 @@ def small_catalogs(monkeypatch, tmp_path):
     """The real ones take a while to compile."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(dense, "catalog", lambda target: [HELPER])
-    monkeypatch.setattr(planning, "catalog", lambda target: [HELPER])
+    monkeypatch.setattr(planning, "catalog", lambda target: [SCALING])
 
 
 def test_a_machine_without_mlir_gets_what_it_asks_for(tmp_path):

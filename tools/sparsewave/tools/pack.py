@@ -60,7 +60,9 @@ def _read_requests(path: Path) -> Iterator[Request]:
         if not line.strip():
             continue
         try:
-            yield Request.from_json(json.loads(line))
+            request = Request.from_json(json.loads(line))
+            hash(request)  # Which visits every field, so that a bad one is reported with its line.
+            yield request
         except KeyError as error:
             raise InputError(f"{path}:{number}: the request lacks {error}") from None
         except (ValueError, TypeError, AttributeError, RecursionError) as error:
