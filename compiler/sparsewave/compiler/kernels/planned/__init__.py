@@ -1,0 +1,1 @@
+"""The tuned kernels, which read the arrays of a plan rather than CSR."""
