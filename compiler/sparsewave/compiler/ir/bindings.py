@@ -12,11 +12,25 @@ class Toolchain:
 
     package: str
     llvm_version: int
+    missing_chips: tuple[str, ...]
+    abi_versions: tuple[int, ...]
+    """The AMD code object versions that it can write."""
+    hardware_atomic_attributes: tuple[str, ...]
+    """What lets AMD's float atomics be single instructions; without any, the kernel says so."""
+    in_bounds_attribute: tuple[str, str]
+    """The name and value of `inbounds` on `llvm.getelementptr`."""
+    has_operand_bundles: bool
+    to_buffer: str
+    """The operation that gives a tensor's memref."""
+    has_dpp: bool
+    """Whether `amdgpu.dpp` exists."""
 
 
 _TOOLCHAINS = (
-    Toolchain(package="mlir", llvm_version=19),
-    Toolchain(package="flydsl._mlir", llvm_version=24),
+    Toolchain(package="mlir", llvm_version=19, missing_chips=("gfx950",), abi_versions=(500,), hardware_atomic_attributes=(), in_bounds_attribute=("inbounds","unit"), has_operand_bundles=False, to_buffer="bufferization.to_memref", has_dpp=False),
+    Toolchain(
+        package="flydsl._mlir", llvm_version=24, missing_chips=(), abi_versions=(500,600), hardware_atomic_attributes=("rocdl.no_fine_grained_memory","rocdl.no_remote_memory","rocdl.ignore_denormal_mode"), in_bounds_attribute=("noWrapFlags","3 : i32"), has_operand_bundles=True, to_buffer="bufferization.to_buffer", has_dpp=True
+    ),
 )
 
 
@@ -30,3 +44,4 @@ def _installed_toolchain() -> Toolchain:
 TOOLCHAIN = _installed_toolchain()
 ir: Any = importlib.import_module(f"{TOOLCHAIN.package}.ir")
 passmanager: Any = importlib.import_module(f"{TOOLCHAIN.package}.passmanager")
+gpu: Any = importlib.import_module(f"{TOOLCHAIN.package}.dialects.gpu")

@@ -1,6 +1,6 @@
 """Creating, finding and replacing operations, in the way that both toolchains support."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from sparsewave.compiler.ir.bindings import ir
@@ -23,17 +23,43 @@ def integer_attribute(value: int, bits: int = 64) -> ir.Attribute:
     return ir.IntegerAttr.get(ir.IntegerType.get_signless(bits), value)
 
 
-def find(root: ir.Operation, *names: str) -> list[ir.Operation]:
-    """The operations of those names in and under `root`, innermost first."""
+def walk(root: ir.Operation, keep: Callable[[str], bool] = bool) -> list[ir.Operation]:
+    """The operations in and under `root` whose names `keep` accepts, innermost first."""
     found = []
 
     def visit(op: ir.Operation) -> ir.WalkResult:
-        if op.name in names:
+        if keep(op.name):
             found.append(op)
         return ir.WalkResult.ADVANCE
 
     root.operation.walk(visit)
     return found
+
+
+def find(root: ir.Operation, *names: str) -> list[ir.Operation]:
+    """The operations of those names in and under `root`, innermost first."""
+    return walk(root, names.__contains__)
+
+
+def children(op: ir.Operation) -> list[ir.Operation]:
+    """The operations directly in the regions of `op`."""
+    blocks = (block for region in op.regions for block in region.blocks)
+    return [child.operation for block in blocks for child in block.operations]
+
+
+def producer(value: ir.Value) -> ir.Operation | None:
+    """The operation whose result `value` is; None for a block's argument."""
+    owner = value.owner
+    return None if isinstance(owner, ir.Block) else owner.operation
+
+
+def known_integer(value: ir.Value) -> int | None:
+    """The number in `value`, if it is an integer constant."""
+    op = producer(value)
+    if op is None or op.name not in ("arith.constant", "index.constant"):
+        return None
+    attribute = op.attributes["value"]
+    return int(attribute.value) if isinstance(attribute, ir.IntegerAttr) else None
 
 
 @contextmanager
@@ -48,3 +74,20 @@ def replace(op: ir.Operation, values: Sequence[ir.Value] = ()) -> None:
     for result, value in zip(op.results, values, strict=True):
         result.replace_all_uses_with(value)
     op.erase()
+
+
+def inline_block(block: ir.Block, arguments: Sequence[ir.Value]) -> list[ir.Value]:
+    """Copies `block` to the insertion point, with `arguments` for its own.
+
+    The terminator is left out, and the copies of its operands are returned.
+    """
+    copies = dict(zip(block.arguments, arguments, strict=True))
+    *body, terminator = block.operations
+    for op in body:
+        copy = op.operation.clone().operation
+        for user in walk(copy):
+            for at, operand in enumerate(user.operands):
+                if operand in copies:
+                    user.operands[at] = copies[operand]
+        copies.update(zip(op.results, copy.results, strict=True))
+    return [copies.get(operand, operand) for operand in terminator.operands]

@@ -13,10 +13,12 @@ class Pass(abc.ABC):
     """Rewrites a module in place.
 
     The field `block_size` is the option `block-size`. `__post_init__` checks the options, and the
-    docstring's first line is the pass's entry in `--help`.
+    docstring's first line is the pass's entry in `--help`. A string below a field is that option's.
     """
 
     name: ClassVar[str]
+    nests: ClassVar[bool] = False
+    """Whether `run` can also be given one function, as in `func.func(name)`."""
 
     @abc.abstractmethod
     def run(self, module: ir.Operation) -> None: ...
@@ -33,4 +35,4 @@ class Pipeline(abc.ABC):
 
 
 Step = Pass | Pipeline | str
-"""A string is upstream pipeline text, such as `gpu.module(canonicalize, cse)`."""
+"""A string is pipeline text, such as `gpu.module(canonicalize, cse)`."""

@@ -1,0 +1,1 @@
+"""The `sparsewave` dialect: one class an operation, its syntax, and its verifier."""

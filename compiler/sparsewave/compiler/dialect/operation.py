@@ -1,0 +1,177 @@
+"""The base of every operation's declaration."""
+
+import abc
+import functools
+from collections.abc import Sequence
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+from sparsewave.compiler.ir.bindings import ir
+from sparsewave.compiler.ir.diagnostics import CompileError, op_error
+from sparsewave.compiler.ir.discovery import named_subclasses
+from sparsewave.compiler.ir.operations import create, find
+
+PREFIX = "sparsewave."
+KERNEL_NAME = "sparsewave.kernel_name"
+SEGMENT_SIZES = "operandSegmentSizes"
+
+View = TypeVar("View", covariant=True)
+
+
+class Field(abc.ABC, Generic[View]):
+    """A part of an operation. On the class it is a declaration, and on an instance a `View`."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, operation: "Operation", owner: type) -> View:
+        return self.read(operation)
+
+    @abc.abstractmethod
+    def read(self, operation: "Operation") -> View: ...
+
+    @abc.abstractmethod
+    def verify(self, operation: "Operation") -> None: ...
+
+
+class OperandField(Field[View]):
+    variadic: ClassVar[bool] = False
+    implied_type: ClassVar[str | None] = None
+    """The only type that it may have, which the custom syntax leaves out."""
+
+
+class AttributeField(Field[View]):
+    stored_as: str | None = None
+
+    @property
+    def key(self) -> str:
+        """Its name in the generic syntax."""
+        return self.stored_as or self.name
+
+    @abc.abstractmethod
+    def attribute(self, value: Any) -> ir.Attribute: ...
+
+
+class ResultField(Field[View]):
+    implied_type: ClassVar[str | None] = None
+
+
+class RegionField(Field[View]):
+    pass
+
+
+class Operation:
+    """Declares an operation, and is the typed view of one.
+
+        class PositionSplit(Operation):
+            name = "sparsewave.position_split"
+            syntax = "$position by $factor attr-dict : index"
+
+            position = Index()
+            factor = Integer(minimum=1)
+            outer = IndexResult()
+            inner = IndexResult()
+
+    Operands and results stand in the order of the generic syntax. In `syntax`, `$field` is an
+    operand, an attribute or the region; `operands` is all operands; `types` is the types of those
+    whose type is not implied; `[...]` is optional; and all else is literal.
+    """
+
+    name: ClassVar[str]
+    syntax: ClassVar[str] = "operands attr-dict : types"
+    pure: ClassVar[bool] = False
+    """It writes no memory, so it can be erased when its results are unused."""
+    stable: ClassVar[bool] = True
+
+    fields: ClassVar[dict[str, Field[Any]]] = {}
+    operand_fields: ClassVar[list[OperandField[Any]]]
+    attribute_fields: ClassVar[list[AttributeField[Any]]]
+    result_fields: ClassVar[list[ResultField[Any]]]
+    has_region: ClassVar[bool]
+    has_segments: ClassVar[bool]
+    """With two lists of operands, an attribute says where each field's operands end."""
+
+    def __init_subclass__(cls) -> None:
+        own = {name: field for name, field in vars(cls).items() if isinstance(field, Field)}
+        cls.fields = cls.fields | own
+        fields = cls.fields.values()
+        cls.operand_fields = [field for field in fields if isinstance(field, OperandField)]
+        cls.attribute_fields = [field for field in fields if isinstance(field, AttributeField)]
+        cls.result_fields = [field for field in fields if isinstance(field, ResultField)]
+        cls.has_region = any(isinstance(field, RegionField) for field in fields)
+        cls.has_segments = sum(field.variadic for field in cls.operand_fields) > 1
+
+    def __init__(self, handle: ir.Operation) -> None:
+        self.handle = handle.operation
+
+    @classmethod
+    def find_in(cls, root: ir.Operation) -> list[Self]:
+        """Every such operation under `root`, innermost first."""
+        return [cls(op) for op in find(root, cls.name)]
+
+    @classmethod
+    def build(cls, *, kernel_name: str | None = None, **parts: Any) -> Self:
+        """A new operation at the insertion point, from its operands and attributes by name."""
+        groups = [
+            parts.pop(field.name) if field.variadic else [parts.pop(field.name)]
+            for field in cls.operand_fields
+        ]
+        attributes = {
+            field.key: field.attribute(value)
+            for field in cls.attribute_fields
+            if (value := parts.pop(field.name, None)) is not None
+        }
+        if parts:
+            raise TypeError(f"{cls.name} has no {', '.join(parts)}")
+        if cls.has_segments:
+            attributes[SEGMENT_SIZES] = ir.DenseI32ArrayAttr.get([len(group) for group in groups])
+        if kernel_name is not None:
+            attributes[KERNEL_NAME] = ir.StringAttr.get(kernel_name)
+        operands = [operand.handle for group in groups for operand in group]
+        results = [ir.Type.parse(field.implied_type) for field in cls.result_fields]
+        # MLIR takes an unregistered operation with exactly one region for a symbol table, which
+        # breaks `inline` and `symbol-dce`. So an empty second region follows, and is never printed.
+        return cls(create(cls.name, operands, results, 2 * cls.has_region, **attributes))
+
+    @classmethod
+    def group(cls, operands: Sequence[Any], sizes: Sequence[int] = ()) -> dict[str, Sequence[Any]]:
+        """Deals a flat list of operands, or of their types, to the operand fields."""
+        spare = len(operands) - len(cls.operand_fields)
+        sizes = sizes or [1 + spare * field.variadic for field in cls.operand_fields]
+        groups, start = {}, 0
+        for field, size in zip(cls.operand_fields, sizes, strict=True):
+            groups[field.name] = operands[start : start + size]
+            start += size
+        return groups
+
+    def operands_of(self, field: OperandField[Any]) -> Sequence[ir.Value]:
+        operands = self.handle.operands
+        if not any(field.variadic for field in self.operand_fields):
+            return [operands[self.operand_fields.index(field)]]
+        sizes = list(self.handle.attributes[SEGMENT_SIZES]) if self.has_segments else []
+        return self.group(list(operands), sizes)[field.name]
+
+    def attribute(self, key: str) -> ir.Attribute | None:
+        attributes = self.handle.attributes
+        return attributes[key] if key in attributes else None  # noqa: SIM401 (MLIR 19 has no `get`)
+
+    @property
+    def kernel_name(self) -> str | None:
+        name = self.attribute(KERNEL_NAME)
+        return None if name is None else str(name.value)
+
+    def error(self, message: str) -> CompileError:
+        return op_error(self.handle, message)
+
+    def verify(self) -> None:
+        """Checks how the fields fit together. Each has been checked alone before."""
+
+
+@functools.cache
+def declarations() -> dict[str, type[Operation]]:
+    """Every operation of the dialect, by its full name."""
+    return named_subclasses(Operation, __name__.rpartition(".")[0])
+
+
+def view(op: ir.Operation) -> Operation:
+    """The typed view of an operation of the dialect."""
+    return declarations()[op.operation.name](op)

@@ -1,0 +1,114 @@
+"""The one-block region of an operation, and the `yield` that ends it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from sparsewave.compiler.dialect.fields import Scalars
+from sparsewave.compiler.dialect.operation import Operation, RegionField, declarations
+from sparsewave.compiler.ir.bindings import ir
+from sparsewave.compiler.ir.builder.values import Value
+from sparsewave.compiler.ir.diagnostics import note, op_error
+from sparsewave.compiler.ir.operations import inline_block, walk
+
+Signature = Callable[[Any], Sequence[ir.Type]]
+"""Gives types that depend on the operation."""
+
+
+class Yield(Operation):
+    """Ends a region, and hands its values to the operation that holds the region."""
+
+    name = "sparsewave.yield"
+    syntax = "attr-dict [$values : types]"
+
+    values = Scalars()
+
+    def verify(self) -> None:
+        parent = self.handle.parent
+        declaration = declarations().get(parent.name)
+        if declaration is None or not declaration.has_region:
+            raise self.error(
+                f"must end the region of a sparsewave operation, but is in '{parent.name}'"
+            )
+
+
+@dataclass(frozen=True)
+class Body:
+    """The view of a region."""
+
+    owner: Operation
+    declaration: "Region"
+
+    @property
+    def block(self) -> ir.Block:
+        return self.owner.handle.regions[0].blocks[0]
+
+    @contextmanager
+    def define(self) -> Iterator[list[Value]]:
+        """Builds the region of a new operation, given its arguments. An empty yield is implied."""
+        region = self.owner.handle.regions[0]
+        block = region.blocks.append(*self.declaration.arguments(self.owner))
+        with ir.InsertionPoint(block):
+            yield [Value(argument) for argument in block.arguments]
+        add_implied_yield(self.owner.handle)
+
+    def inline(self, *arguments: Value) -> list[Value]:
+        """Copies the region to the insertion point, and returns what it yields for `arguments`."""
+        handles = inline_block(self.block, [argument.handle for argument in arguments])
+        return [Value(handle) for handle in handles]
+
+
+class Region(RegionField[Body]):
+    def __init__(self, arguments: Signature, yields: Signature = lambda _: []) -> None:
+        self.arguments, self.yields = arguments, yields
+
+    def read(self, operation: Operation) -> Body:
+        return Body(operation, self)
+
+    def verify(self, operation: Operation) -> None:
+        blocks = list(operation.handle.regions[0].blocks)
+        if len(blocks) != 1:
+            raise operation.error(f"region must have one block, but has {len(blocks)}")
+        ops = [op.operation for op in blocks[0].operations]
+        for op in ops[:-1]:
+            if op.name == Yield.name:
+                raise op_error(op, "must be the last operation in its region")
+        if not ops or ops[-1].name != Yield.name:
+            raise operation.error(f"region must end in '{Yield.name}'")
+        _verify_types(operation, "take", self.arguments(operation), blocks[0].arguments)
+        _verify_types(operation, "yield", self.yields(operation), ops[-1].operands)
+        _verify_dominance(ops)
+
+
+def add_implied_yield(op: ir.Operation) -> None:
+    """Ends the region of `op` with an empty yield, unless it ends in a yield already."""
+    blocks = op.regions[0].blocks
+    block = blocks[0] if len(blocks) else blocks.append()
+    if [inner.operation.name for inner in block.operations][-1:] != [Yield.name]:
+        with ir.InsertionPoint(block), op.location:
+            Yield.build(values=[])
+
+
+def _verify_types(
+    operation: Operation, verb: str, expected: Sequence[ir.Type], values: Sequence[ir.Value]
+) -> None:
+    found = [value.type for value in values]
+    if found != list(expected):
+        wanted, got = (", ".join(map(str, types)) for types in (expected, found))
+        raise operation.error(f"region must {verb} ({wanted}), but {verb}s ({got})")
+
+
+def _verify_dominance(ops: Sequence[ir.Operation]) -> None:
+    """MLIR lets the region of an unregistered operation use a value before defining it."""
+    undefined = {result: op for op in ops for result in op.results}
+    for op in ops:
+        if not undefined:
+            return
+        for user in walk(op):
+            for at, operand in enumerate(user.operands):
+                if operand in undefined:
+                    defined = note("operand defined here", undefined[operand].location)
+                    raise op_error(user, f"operand #{at} does not dominate this use", defined)
+        for result in op.results:
+            del undefined[result]

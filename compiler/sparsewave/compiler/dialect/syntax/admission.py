@@ -1,0 +1,65 @@
+"""What must be refused before MLIR parses a text, because MLIR would accept it or crash on it."""
+
+import re
+
+from sparsewave.compiler.dialect.syntax.tokens import Tokens
+from sparsewave.compiler.ir.bindings import ir
+
+MAX_DEPTH = 256
+"""MLIR parses and prints by recursion, and overflows the stack on input nested deeply enough."""
+
+_IMPORTED_DIALECTS = {"torch", "sparsewave_runtime"}
+"""Unregistered, but the input of passes."""
+_NOT_TEXT = re.compile("[\x00\ud800-\udfff]")
+_BYTECODE = "ML\udcefR"
+
+
+def check_text(tokens: Tokens) -> None:
+    if tokens.source.text.startswith(_BYTECODE):
+        raise tokens.error(0, "the input is MLIR bytecode; only the textual form is read")
+    if _NOT_TEXT.search(tokens.source.text):  # A comment may hold anything.
+        for index, text in enumerate(tokens.texts):
+            if found := _NOT_TEXT.search(text):
+                byte = ord(found[0]) & 0xFF
+                raise tokens.error(index, f"the input is not UTF-8 text: found byte 0x{byte:02x}")
+
+
+def check_depth(tokens: Tokens) -> None:
+    ends: list[int] = []
+    for index, text in enumerate(tokens.texts):
+        if text in ("(", "[", "{", "<"):
+            while ends and ends[-1] < index:
+                ends.pop()
+            ends.append(tokens.closers.get(index, len(tokens.texts)))
+            if len(ends) > MAX_DEPTH:
+                raise tokens.error(index, f"nesting is deeper than the limit of {MAX_DEPTH} levels")
+
+
+def check_dialects(tokens: Tokens) -> None:
+    """To hold our operations the context allows unregistered dialects, so it allows them all."""
+    known = {"sparsewave", *_IMPORTED_DIALECTS}
+    for index, text in enumerate(tokens.texts):
+        if text.startswith('"') and tokens.names_operation(index):
+            kind, name = "operation", text.strip('"')
+        elif text.startswith(("!", "#")) and ("." in text or tokens.texts[index + 1] == "<"):
+            kind, name = "type" if text[0] == "!" else "attribute", text[1:]
+        else:
+            continue
+        dialect = name.partition(".")[0]
+        if dialect == "sparsewave" and kind != "operation":
+            raise tokens.error(index, f"the sparsewave dialect has no {kind} '{text}'")
+        if dialect not in known and not _is_registered(dialect):
+            raise tokens.error(
+                index,
+                f"{kind} '{name}' is from the unregistered dialect '{dialect}'; "
+                "if this is intended, use --allow-unregistered-dialect",
+            )
+        known.add(dialect)
+
+
+def _is_registered(dialect: str) -> bool:
+    try:
+        ir.Context.current.get_dialect_descriptor(dialect)
+    except ValueError:
+        return False
+    return True

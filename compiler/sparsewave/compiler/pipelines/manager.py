@@ -1,0 +1,126 @@
+"""Runs our passes and upstream ones, in any mix."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from sparsewave.bundle.errors import InputError
+from sparsewave.compiler.dialect.effects import erase_dead_operations
+from sparsewave.compiler.dialect.verifier import verify, verify_dialect
+from sparsewave.compiler.ir.bindings import ir, passmanager
+from sparsewave.compiler.ir.context import located_errors
+from sparsewave.compiler.ir.operations import children
+from sparsewave.compiler.ir.passes import Pass, Pipeline, Step
+from sparsewave.compiler.pipelines.text import ROOT, Entry, parse_pipeline, spell_pipeline
+
+# Upstream, these erase every unused operation that they know to be pure.
+_ERASE_DEAD_CODE = ("canonicalize", "cse")
+
+
+def run(
+    steps: Iterable[Step | Entry],
+    module: ir.Operation,
+    after_each: Callable[[str], None] | None = None,
+) -> None:
+    """Rewrites `module` in place, and verifies it. `after_each` hears the name of every pass."""
+    with module.context, ir.Location.unknown():
+        for is_upstream, group in itertools.groupby(expand(steps), key=_is_upstream):
+            for batch in _batches(group, together=is_upstream and after_each is None):
+                (_run_upstream if is_upstream else _run_ours)(batch, module)
+                if after_each:
+                    after_each(batch[0].name)
+            if is_upstream:
+                verify_dialect(module)
+
+
+def check(steps: Iterable[Step | Entry]) -> None:
+    """Raises what `run` would about the steps themselves, before there is a module."""
+    for entry in filter(_is_upstream, expand(steps)):
+        _pass_manager([entry])
+
+
+def expand(steps: Iterable[Step | Entry], anchors: tuple[str, ...] = ()) -> Iterator[Entry]:
+    """The single passes that `steps` stand for."""
+    for step in steps:
+        if isinstance(step, str):
+            yield from expand(parse_pipeline(step), anchors)
+            continue
+        entry = step if isinstance(step, Entry) else Entry(step)
+        entry = Entry(entry.step, anchors + entry.anchors)
+        nests = isinstance(entry.step, str) or getattr(entry.step, "nests", False)
+        if not nests and entry.anchors[-1:] not in ((), (ROOT,)):
+            raise InputError(f"'{entry.name}' runs on a '{ROOT}', not in '{entry.anchors[-1]}'")
+        if isinstance(entry.step, Pipeline):
+            yield from expand(entry.step.steps(), entry.anchors)
+        else:
+            yield entry
+
+
+def nested_as_needed(step: Step) -> Entry:
+    """Nests an upstream pass in the operation that it is restricted to, as mlir-opt does."""
+    if isinstance(step, str):
+        try:
+            _pass_manager([Entry(step)])
+        except InputError as error:
+            # Only this message tells where a pass runs.
+            if restricted := re.search(r"restricted to '([\w.]+)'", str(error)):
+                return Entry(step, (restricted[1],))
+            raise
+    return Entry(step)
+
+
+def _is_upstream(entry: Entry) -> bool:
+    return isinstance(entry.step, str)
+
+
+def _batches(entries: Iterable[Entry], together: bool) -> Iterator[list[Entry]]:
+    batch = []
+    for entry in entries:
+        batch.append(entry)
+        if not together or _erases_dead_code(entry):
+            yield batch
+            batch = []
+    if batch:
+        yield batch
+
+
+def _erases_dead_code(entry: Entry) -> bool:
+    return entry.name in _ERASE_DEAD_CODE
+
+
+def _run_ours(batch: Sequence[Entry], module: ir.Operation) -> None:
+    for entry in batch:
+        if isinstance(entry.step, Pass):
+            for target in _anchored(module, entry.anchors):
+                entry.step.run(target)
+        verify(module)
+
+
+def _run_upstream(batch: Sequence[Entry], module: ir.Operation) -> None:
+    manager, last = _pass_manager(batch), batch[-1]
+    with located_errors(module.context):
+        manager.run(module.operation)
+    # Erasing a dead operation of ours may leave upstream ones dead, and the other way round.
+    if _erases_dead_code(last):
+        erased = [erase_dead_operations(target) for target in _anchored(module, last.anchors)]
+        if any(erased):
+            _run_upstream([last], module)
+
+
+def _pass_manager(entries: Sequence[Entry]) -> passmanager.PassManager:
+    try:
+        return passmanager.PassManager.parse(spell_pipeline(entries))
+    except ValueError as error:
+        reason = str(error).strip().splitlines()[0].rpartition("error: ")[2]
+        reason = reason.removeprefix("<Pass-Options-Parser>: ")
+        name = entries[0].name
+        named = len(entries) > 1 or f"'{name}'" in reason
+        raise InputError(reason if named else f"{name}: {reason}") from None
+
+
+def _anchored(module: ir.Operation, anchors: Sequence[str]) -> list[ir.Operation]:
+    targets = [module.operation]
+    for anchor in anchors:
+        inner = (op for target in targets for op in children(target))
+        targets = [op for op in inner if anchor in (op.name, "any") and len(op.regions)]
+    return targets

@@ -1,0 +1,145 @@
+"""sparsewave-opt: runs passes over MLIR, as mlir-opt does."""
+
+import argparse
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from sparsewave.bundle.errors import InputError
+from sparsewave.compiler.dialect.syntax import decode, parse, print_module
+from sparsewave.compiler.ir.context import new_context
+from sparsewave.compiler.ir.diagnostics import CompileError, Diagnostic
+from sparsewave.compiler.ir.expectations import mismatches
+from sparsewave.compiler.ir.source import Source
+from sparsewave.compiler.pipelines import manager, reference, text
+from sparsewave.tools import cli
+
+_SPLIT_MARKER = "// -----"
+_SWITCHES = {
+    "--split-input-file": f"treat each part between '{_SPLIT_MARKER}' lines as a file of its own",
+    "--verify-diagnostics": "check the diagnostics against the input's expected-* comments",
+    "--allow-unregistered-dialect": "accept operations, types and attributes of unknown dialects",
+    "--mlir-print-op-generic": "print operations in generic form",
+    "--mlir-print-ir-after-all": "print the module to standard error after each pass",
+    "--dump-pass-pipeline": "print the pipeline to standard error",
+    "--mlir-disable-threading": "has no effect: passes always run on one thread",
+}
+
+
+class _Parser(cli.Parser):
+    """Takes every flag that it does not know for a pass."""
+
+    def parse_args(self, argv: Sequence[str]) -> cli.Flags:
+        ends = [*argv, "--"].index("--")
+        is_pass = [at < ends and self._is_pass(argument) for at, argument in enumerate(argv)]
+        flags: cli.Flags = super().parse_args([a for at, a in enumerate(argv) if not is_pass[at]])
+        flags.passes = [argument.lstrip("-") for at, argument in enumerate(argv) if is_pass[at]]
+        return flags
+
+    def _is_pass(self, argument: str) -> bool:
+        name = argument.partition("=")[0]
+        return bool(re.fullmatch(r"--?\w[\w-]*", name)) and name not in self._option_string_actions
+
+    def format_help(self) -> str:
+        upstream = "Every upstream pass that `mlir-opt --help` lists is a flag too."
+        return f"{super().format_help()}\n{reference.help_text()}\n\n{upstream}\n"
+
+
+def main(argv: Sequence[str]) -> int:
+    parser = _Parser(
+        "sparsewave-opt",
+        "Runs passes over MLIR, in the order of their flags, and prints the result.",
+        usage="%(prog)s [options] [--PASS[='OPTION=VALUE ...']]... [FILE]",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("file", nargs="?", default="-", help="the input (default: standard input)")
+    parser.add_argument("-o", "--o", dest="output", default="-", metavar="FILE", help="the output")
+    parser.add_argument(
+        "-p", "--pass-pipeline", metavar="TEXT", help="the passes, as 'builtin.module(a,b{x=1})'"
+    )
+    for switch, meaning in _SWITCHES.items():
+        parser.add_argument(switch, action="store_true", help=meaning)
+    return parser.execute(_optimize, argv)
+
+
+def run() -> NoReturn:
+    cli.exit_with(main)
+
+
+def _optimize(flags: cli.Flags) -> int:
+    with new_context():
+        pipeline = _pipeline(flags)
+        manager.check(pipeline)
+    if flags.dump_pass_pipeline:
+        _report(f"Pass Manager with {len(pipeline)} passes:\n{text.spell_pipeline(pipeline)}")
+
+    outputs, failed = [], False
+    for source in _sources(flags):
+        output, diagnostics = _compile(source, pipeline, flags)
+        if flags.verify_diagnostics:
+            diagnostics = mismatches(source, diagnostics)
+        _report(*diagnostics)
+        failed |= any(diagnostic.severity == "error" for diagnostic in diagnostics)
+        outputs.append(output)
+    # The parts that compiled are still shown, as by mlir-opt, but no file is left incomplete.
+    if not failed or flags.output == "-":
+        with cli.output_file(flags.output) as stream:
+            stream.write(f"{_SPLIT_MARKER}\n".join(outputs).encode())
+    return cli.FAILURE if failed else 0
+
+
+def _pipeline(flags: cli.Flags) -> list[text.Entry]:
+    if flags.pass_pipeline is None:
+        parts = (flag.partition("=") for flag in flags.passes)
+        return [manager.nested_as_needed(text.named_step(name, rest)) for name, _, rest in parts]
+    if flags.passes:
+        raise InputError(f"--pass-pipeline cannot be used with a pass flag: --{flags.passes[0]}")
+    return text.parse_anchored_pipeline(flags.pass_pipeline)
+
+
+def _sources(flags: cli.Flags) -> Iterator[Source]:
+    name = "<stdin>" if flags.file == "-" else flags.file
+    whole = decode(sys.stdin.buffer.read() if flags.file == "-" else Path(name).read_bytes())
+    marker = rf"{_SPLIT_MARKER}(?!-)(?=(?:[ \t].*)?\r?$).*"
+    line = 1
+    for part in re.split(marker, whole, flags=re.MULTILINE) if flags.split_input_file else [whole]:
+        yield Source(part, name, line)
+        line += part.count("\n")
+
+
+def _compile(
+    source: Source, pipeline: Sequence[text.Entry], flags: cli.Flags
+) -> tuple[str, list[Diagnostic]]:
+    """The output, which is empty after an error, and all diagnostics."""
+    diagnostics: list[Diagnostic] = []
+
+    def printed() -> str:
+        generic = flags.mlir_print_op_generic
+        return print_module(module, generic=generic, verified=True).rstrip("\n") + "\n\n"
+
+    def dump(name: str) -> None:
+        _report(f"// -----// IR Dump After {name} //----- //\n{printed()}")
+
+    with new_context(on_warning=diagnostics.append):
+        try:
+            module = parse(
+                source.text,
+                source.name,
+                first_line=source.first_line,
+                allow_unregistered=flags.allow_unregistered_dialect,
+            )
+            manager.run(pipeline, module, dump if flags.mlir_print_ir_after_all else None)
+            return printed(), diagnostics
+        except CompileError as error:
+            return "", [*diagnostics, *error.diagnostics]
+
+
+def _report(*messages: object) -> None:
+    for message in messages:
+        print(message, file=sys.stderr)
+
+
+if __name__ == "__main__":
+    run()
