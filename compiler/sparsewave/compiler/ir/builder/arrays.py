@@ -1,5 +1,8 @@
 """Memrefs, indexed like arrays."""
 
+import operator
+from functools import reduce
+
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.values import Operand, Value, as_index, constant, emit
@@ -12,7 +15,7 @@ _ATOMIC_ADD_FLOAT, _ATOMIC_ADD_INTEGER = 0, 1
 
 
 class Array:
-    """A memref. `array[i, j]` loads, and `array[i, j] = value` stores."""
+    """A memref. `array[i, j]` loads, and `array[i, j] = value` converts and stores."""
 
     def __init__(self, handle: ir.Value) -> None:
         self.handle = handle
@@ -26,11 +29,41 @@ class Array:
             return constant(self.handle.type.shape[axis])
         return emit("memref.dim", [Value(self.handle), constant(axis)], types.index())
 
+    def shape(self) -> list[Value]:
+        return [self.size(axis) for axis in range(self.handle.type.rank)]
+
+    def element_count(self) -> Value:
+        return reduce(operator.mul, self.shape())
+
+    def has_identity_layout(self) -> bool:
+        type = self.handle.type
+        return bool(type.layout == ir.AffineMapAttr.get(ir.AffineMap.get_identity(type.rank)))
+
+    def flattened(self) -> "Array":
+        """The elements of an array with the identity layout, as one row."""
+        dynamic = ir.ShapedType.get_dynamic_size()
+        type = ir.MemRefType.get([dynamic], self.element, None, self.handle.type.memory_space)
+        view = emit(
+            "memref.reinterpret_cast",
+            [Value(self.handle), self.element_count()],
+            type,
+            operandSegmentSizes=ir.DenseI32ArrayAttr.get([1, 0, 1, 0]),
+            static_offsets=ir.DenseI64ArrayAttr.get([0]),
+            static_sizes=ir.DenseI64ArrayAttr.get([dynamic]),
+            static_strides=ir.DenseI64ArrayAttr.get([1]),
+        )
+        return Array(view.handle)
+
     def __getitem__(self, place: Place) -> Value:
         return self.load(place)
 
     def __setitem__(self, place: Place, value: Operand) -> None:
-        self.store(place, value if isinstance(value, Value) else constant(value, self.element))
+        value = value if isinstance(value, Value) else constant(value, self.element)
+        self.store(place, value.to(self.element))
+
+    def widened(self, place: Place) -> Value:
+        """A float element, in the type in which it is summed."""
+        return self[place].to(types.accumulator(self.element))
 
     def load(self, place: Place, *, width: int = 1, streaming: bool = False) -> Value:
         """`width` adjacent elements in one access, which must be aligned to its own size.

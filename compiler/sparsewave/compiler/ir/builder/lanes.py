@@ -10,6 +10,9 @@ from sparsewave.compiler.ir.operations import create
 
 Combiner = Callable[[Value, Value], Value]
 
+UNIFORM = "sparsewave.uniform"
+"""On a shuffle by xor k: each aligned group of k lanes holds one value, so any lane of it does."""
+
 
 @dataclass(frozen=True)
 class Wave:
@@ -33,10 +36,14 @@ class Wave:
         """The value of `lane`, which each lane may choose for itself."""
         return self._shuffle("idx", value, lane)
 
+    def exchange(self, value: Value, group: int) -> Value:
+        """The value of the neighbouring `group` of lanes. A group's lanes must all hold one."""
+        return self._shuffle("xor", value, group, uniform=True)
+
     def reduce(self, value: Value, combine: Combiner, group: int | None = None) -> Value:
         """Combines each aligned `group` of lanes, or the wave. All of its lanes get the result."""
         for mask in _doublings(group or self.size):
-            value = combine(value, self.shuffle_xor(value, mask))
+            value = combine(value, self.exchange(value, mask))
         return value
 
     def scan(self, value: Value, combine: Combiner, start: Value | None = None) -> Value:
@@ -47,12 +54,15 @@ class Wave:
             value = select(behind >= distance, combined, value)
         return value
 
-    def _shuffle(self, mode: str, value: Value, selector: Operand) -> Value:
+    def _shuffle(self, mode: str, value: Value, selector: Operand, uniform: bool = False) -> Value:
+        def move(part: Value) -> Value:
+            return self._shuffle(mode, part, selector, uniform)
+
         word = types.integer(32)
         if types.is_vector(value.type):
-            return vector_of([self._shuffle(mode, part, selector) for part in value.elements()])
+            return vector_of([move(part) for part in value.elements()])
         if value.type not in (word, types.named("f32")):
-            return _by_words(value, lambda part: self._shuffle(mode, part, selector))
+            return _by_words(value, move)
         width = constant(self.size, word)
         shuffle = create(
             "gpu.shuffle",
@@ -60,6 +70,8 @@ class Wave:
             [value.type, types.integer(1)],
             mode=ir.Attribute.parse(f"#gpu<shuffle_mode {mode}>"),
         )
+        if uniform:
+            shuffle.attributes[UNIFORM] = ir.UnitAttr.get()
         return Value(shuffle.results[0])
 
 

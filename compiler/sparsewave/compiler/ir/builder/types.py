@@ -16,6 +16,10 @@ def integer(bits: int) -> ir.Type:
     return ir.IntegerType.get_signless(bits)
 
 
+def signless(type: ir.Type) -> ir.Type:
+    return integer(type.width) if isinstance(type, ir.IntegerType) else type
+
+
 def is_vector(type: ir.Type) -> bool:
     return isinstance(type, ir.VectorType)
 

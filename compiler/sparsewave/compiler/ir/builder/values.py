@@ -6,7 +6,7 @@ from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.operations import create, integer_attribute
 
-# MLIR's numbering of arith.cmpi's signed and arith.cmpf's ordered predicates; float `ne` is unordered.
+# MLIR's numbering of the signed and the ordered predicates. Float `ne` alone is unordered.
 _INTEGER_PREDICATES = {"eq": 0, "ne": 1, "lt": 2, "le": 3, "gt": 4, "ge": 5}
 _FLOAT_PREDICATES = {"eq": 1, "gt": 2, "ge": 3, "lt": 4, "le": 5, "ne": 13}
 
@@ -121,6 +121,8 @@ class Value:
         target = types.shaped_like(self.type, scalar)
         if target == self.type:
             return self
+        if target != types.signless(target):
+            return self.to(types.signless(target), signed=signed).reinterpret(target)
         widens = types.bits(target) > types.bits(self.type)
         if types.is_float(target):
             name = "extf" if widens else "truncf"
@@ -132,7 +134,17 @@ class Value:
 
     def to_index(self) -> "Value":
         """A stored offset or coordinate, which is never negative, as an `index`."""
-        return self.to(types.index(), signed=False)
+        return self.signless().to(types.index(), signed=False)
+
+    def signless(self) -> "Value":
+        """An `si32` or `ui32`, say, as the `i32` that arithmetic takes."""
+        return self.reinterpret(types.signless(self.type))
+
+    def reinterpret(self, type: ir.Type) -> "Value":
+        """Changes an integer's signedness alone, which the back ends do not represent."""
+        if type == self.type:
+            return self
+        return emit("builtin.unrealized_conversion_cast", [self], type)
 
     def bitcast(self, type: ir.Type) -> "Value":
         return self if type == self.type else emit("arith.bitcast", [self], type)

@@ -1,0 +1,87 @@
+"""The sum or product of two CSR matrices: count each row, add the counts up, then fill."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from sparsewave.compiler.dialect.rows import CsrElementwise
+from sparsewave.compiler.ir.builder import types
+from sparsewave.compiler.ir.builder.control import choose, repeat_while, when
+from sparsewave.compiler.ir.builder.values import Value, constant, select
+from sparsewave.compiler.kernels.lowering import lower
+from sparsewave.compiler.kernels.pieces.prefix_sum import prefix_sum
+from sparsewave.compiler.kernels.pieces.storage import Csr, Offsets
+from sparsewave.compiler.kernels.schedule import Schedule
+
+
+class _Cursor(NamedTuple):
+    """A position in each of the three matrices."""
+
+    left: Value
+    right: Value
+    out: Value
+
+
+class _Step(NamedTuple):
+    """A column of the result, and which inputs store it."""
+
+    at: _Cursor
+    column: Value
+    in_left: Value
+    in_right: Value
+
+
+@lower.register
+def _elementwise(op: CsrElementwise, schedule: Schedule) -> None:
+    left = Csr(Offsets(op.left_offsets), op.left_columns, op.left_values)
+    right = Csr(Offsets(op.right_offsets), op.right_columns, op.right_values)
+    is_union = op.kind == "add"
+    merge = partial(_merge, left, right, is_union)
+    grid, rows = schedule.grid(op, schedule.elementwise_block_size), left.offsets.rows()
+
+    def store(step: _Step) -> None:
+        # Adding -0 changes no number, not even the sign of a zero.
+        absent = constant(-0.0, types.accumulator(op.out_values.element))
+        a = choose(step.in_left, lambda: left.values.widened(step.at.left), absent)
+        b = choose(step.in_right, lambda: right.values.widened(step.at.right), absent)
+        op.out_columns[step.at.out] = step.column
+        op.out_values[step.at.out] = a + b if is_union else a * b
+
+    with grid.helper("count").threads(rows + 1) as at:
+        zero = constant(0)
+        op.out_offsets[at] = choose(at > 0, lambda: merge(at - 1, zero, lambda _: None), zero)
+
+    prefix_sum(op.out_offsets, grid)
+
+    with grid.threads(rows + 1) as row:
+        start = op.out_offsets[row].to_index()
+        with when(row < rows):
+            merge(row, start, store)
+        with when(row.equals(rows)):
+            op.nnz[0] = start
+
+
+def _merge(
+    left: Csr, right: Csr, is_union: bool, row: Value, start: Value, visit: Callable[[_Step], None]
+) -> Value:
+    """Visits the columns of a row's union or intersection. Returns `start` plus their number."""
+    lefts, rights = left.positions(row), right.positions(row)
+
+    def unfinished(at: _Cursor) -> Value:
+        has_left, has_right = at.left < lefts.end, at.right < rights.end
+        return has_left | has_right if is_union else has_left & has_right
+
+    @repeat_while(unfinished, initial=_Cursor(lefts.begin, rights.begin, start))
+    def end(at: _Cursor) -> _Cursor:
+        has_left, has_right = at.left < lefts.end, at.right < rights.end
+        a = choose(has_left, lambda: left.column(at.left), constant(0))
+        b = choose(has_right, lambda: right.column(at.right), constant(0))
+        in_left = has_left & (~has_right | (a <= b))
+        in_right = has_right & (~has_left | (b <= a))
+        stored = in_left | in_right if is_union else in_left & in_right
+        with when(stored):
+            visit(_Step(at, select(in_left, a, b), in_left, in_right))
+        moves = zip(at, (in_left, in_right, stored), strict=True)
+        return _Cursor._make(select(moved, position + 1, position) for position, moved in moves)
+
+    return end.out

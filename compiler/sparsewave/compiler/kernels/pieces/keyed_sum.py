@@ -1,0 +1,137 @@
+"""Sums by key: each position gives a key and a value, and the value is added to `output[key]`."""
+
+import operator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sparsewave.compiler.dialect.positions import PositionFor, PositionParallel, PositionSpace
+from sparsewave.compiler.ir.bindings import ir
+from sparsewave.compiler.ir.builder import types
+from sparsewave.compiler.ir.builder.arrays import Array
+from sparsewave.compiler.ir.builder.control import choose, fold, when
+from sparsewave.compiler.ir.builder.lanes import Wave
+from sparsewave.compiler.ir.builder.values import Value, constant, maximum, select
+from sparsewave.compiler.ir.operations import integer_attribute
+from sparsewave.compiler.kernels.pieces.ranges import Range
+from sparsewave.compiler.kernels.pieces.teams import BlockTeam, Grid
+from sparsewave.compiler.kernels.schedule import PositionSchedule
+
+WAVE_SIZE = "sparsewave.wave_size"
+"""On a `position_parallel` whose body shuffles: the only wave size for which it is right."""
+
+_KEYS_PER_BLOCK = 4096
+"""16 KiB of f32 sums, which fit the workgroup memory of every chip."""
+
+
+class Term(NamedTuple):
+    key: Value
+    value: Value
+
+    @staticmethod
+    def nothing(element: ir.Type) -> "Term":
+        """Adds nothing, and so is harmless even to an empty output."""
+        return Term(constant(0), constant(0, element))
+
+
+def adds_atomically(output: Array) -> bool:
+    """Whether sums can build up in `output`. In f16 or bf16 each add would round them."""
+    return bool(types.accumulator(output.element) == output.element)
+
+
+@dataclass(frozen=True)
+class KeyedSum:
+    positions: Range
+    term_at: Callable[[Value], Term]
+    output: Array
+
+    def build(self, schedule: PositionSchedule, name: str | None) -> None:
+        grid = Grid(schedule.block_size, schedule.wave_size, name)
+        if not adds_atomically(self.output):
+            self._in_workgroup_memory(grid)
+            return
+        with _workers("thread", self.output.size(), grid.helper("zero")) as (key, _):
+            self.output[key] = 0
+        if schedule.mapping == "wave":
+            self._by_waves(grid)
+            return
+        chunk_size = schedule.thread_chunk_size
+        with _workers("thread", self.positions.chunk_count(chunk_size), grid) as (worker, _):
+            if schedule.thread_reduction == "segmented":
+                self._add_runs(self.positions.chunk(worker, chunk_size))
+            else:
+                self._add_each(worker, chunk_size)
+
+    def _add(self, term: Term) -> None:
+        with when(term.value.differs(0)):
+            self.output.atomic_add(term.key, term.value)
+
+    def _add_each(self, worker: Value, chunk_size: int) -> None:
+        lower, upper = self.positions
+        chunk = PositionFor.build(lower=lower, upper=upper, worker=worker, factor=chunk_size)
+        with chunk.body.define() as (position, _):
+            self._add(self.term_at(position))
+
+    def _add_runs(self, chunk: Range) -> None:
+        """Carries a sum for as long as the key stays the same."""
+
+        @fold(*chunk, initial=Term.nothing(self.output.element))
+        def last_run(position: Value, run: Term) -> Term:
+            term = self.term_at(position)
+            ended = term.key.differs(run.key)
+            with when(ended):
+                self._add(run)
+            return Term(term.key, select(ended, term.value, run.value + term.value))
+
+        self._add(last_run)
+
+    def _by_waves(self, grid: Grid) -> None:
+        """A lane takes a position. The last lane of each run of equal keys adds the run's sum."""
+        lower, upper = self.positions
+        waves = maximum(self.positions.chunk_count(grid.wave_size), 1)
+        with _workers("wave", waves, grid) as (worker, lane):
+            share = PositionSpace.build(lower=lower, upper=upper, worker=worker, count=waves)
+            position, idle = share.begin + lane, Term.nothing(self.output.element)
+            key, value = choose(position < share.end, lambda: self.term_at(position), idle)
+
+            wave = Wave(grid.wave_size, lane.to(types.integer(32)))
+            # Lane 0 has no neighbour to compare with, but gives 0 either way.
+            starts_run = key.differs(wave.shuffle_up(key, 1))
+            run_start = wave.scan(select(starts_run, wave.lane, 0), maximum)
+            run_sum = wave.scan(value, operator.add, start=run_start)
+            next_start = wave.shuffle_down(run_start, 1)
+            with when(wave.lane.equals(wave.size - 1) | next_start.differs(run_start)):
+                self._add(Term(key, run_sum))
+
+    def _in_workgroup_memory(self, grid: Grid) -> None:
+        """A block keeps f32 sums for a tile of keys, picks their terms out of all, and rounds once.
+
+        This reads every position once for each tile, but needs no memory besides the output.
+        """
+        keys, element = Range.up_to(self.output.size()), self.output.element
+        with grid.teams(BlockTeam, keys.chunk_count(_KEYS_PER_BLOCK)) as team:
+            tile = keys.chunk(team.item, _KEYS_PER_BLOCK)
+            sums = team.thread.workgroup_array(_KEYS_PER_BLOCK, types.accumulator(element))
+            with team.loop(tile) as key:
+                sums[key - tile.begin] = 0
+            team.thread.barrier()
+            with team.loop(self.positions) as position:
+                key, value = self.term_at(position)
+                with when(tile.holds(key)):
+                    sums.atomic_add(key - tile.begin, value.to(sums.element))
+            team.thread.barrier()
+            with team.loop(tile) as key:
+                self.output[key] = sums[key - tile.begin]
+
+
+@contextmanager
+def _workers(mapping: str, count: Value, grid: Grid) -> Iterator[list[Value]]:
+    """The body of a new `position_parallel`, given its worker and participant."""
+    parallel = PositionParallel.build(
+        count=count, mapping=mapping, block_size=grid.block_size, kernel_name=grid.name
+    )
+    if mapping == "wave":
+        parallel.handle.attributes[WAVE_SIZE] = integer_attribute(grid.wave_size)
+    with parallel.body.define() as arguments:
+        yield arguments[:2]

@@ -1,0 +1,1 @@
+"""Passes over the dialect and over the GPU IR that it lowers to."""

@@ -1,0 +1,57 @@
+"""Rewrites a product as a sum over its stored positions, and chooses no schedule."""
+
+from dataclasses import dataclass
+
+from sparsewave.compiler.dialect.positions import PositionReduce
+from sparsewave.compiler.dialect.products import Spmm, Spmv
+from sparsewave.compiler.dialect.regions import Yield
+from sparsewave.compiler.ir.bindings import ir
+from sparsewave.compiler.ir.passes import Pass
+from sparsewave.compiler.kernels.pieces.keyed_sum import KeyedSum
+from sparsewave.compiler.kernels.product_terms import spmm_terms, spmv_terms
+from sparsewave.compiler.transforms.rewriting import rewrite
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecomposePositionSpmv(Pass):
+    """Rewrites SpMV as a position_reduce.
+
+    `sparsewave.spmv %offsets, %columns, %values, %x, %y` becomes, in outline:
+
+        sparsewave.position_reduce 0 to len(values) into %y kind = "sum" {
+        ^bb0(%p: index):
+          %row, %column = sparsewave.csr_coordinates %offsets, %columns at %p
+          sparsewave.yield %row, values[p] * x[column]
+        }
+    """
+
+    name = "decompose-position-spmv"
+    nests = True
+
+    def run(self, module: ir.Operation) -> None:
+        rewrite(module, [Spmv], lambda op: _reduce(op, spmv_terms(op)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecomposePositionSpmm(Pass):
+    """Rewrites SpMM as a position_reduce.
+
+    Its positions number the pairs of a stored position and a column, and its keys the elements of
+    the flattened output.
+    """
+
+    name = "decompose-position-spmm"
+    nests = True
+
+    def run(self, module: ir.Operation) -> None:
+        rewrite(module, [Spmm], lambda op: _reduce(op, spmm_terms(op)))
+
+
+def _reduce(op: Spmv | Spmm, terms: KeyedSum) -> None:
+    lower, upper = terms.positions
+    reduce = PositionReduce.build(
+        lower=lower, upper=upper, out=terms.output, kind="sum", kernel_name=op.kernel_name
+    )
+    with reduce.body.define() as (position,):
+        key, value = terms.term_at(position)
+        Yield.build(values=[key, value.to(terms.output.element)])
