@@ -27,9 +27,31 @@ class Toolchain:
 
 
 _TOOLCHAINS = (
-    Toolchain(package="mlir", llvm_version=19, missing_chips=("gfx950",), abi_versions=(500,), hardware_atomic_attributes=(), in_bounds_attribute=("inbounds","unit"), has_operand_bundles=False, to_buffer="bufferization.to_memref", has_dpp=False),
     Toolchain(
-        package="flydsl._mlir", llvm_version=24, missing_chips=(), abi_versions=(500,600), hardware_atomic_attributes=("rocdl.no_fine_grained_memory","rocdl.no_remote_memory","rocdl.ignore_denormal_mode"), in_bounds_attribute=("noWrapFlags","3 : i32"), has_operand_bundles=True, to_buffer="bufferization.to_buffer", has_dpp=True
+        package="mlir",
+        llvm_version=19,
+        missing_chips=("gfx950",),
+        abi_versions=(500,),
+        hardware_atomic_attributes=(),
+        in_bounds_attribute=("inbounds", "unit"),
+        has_operand_bundles=False,
+        to_buffer="bufferization.to_memref",
+        has_dpp=False,
+    ),
+    Toolchain(
+        package="flydsl._mlir",
+        llvm_version=24,
+        missing_chips=(),
+        abi_versions=(500, 600),
+        hardware_atomic_attributes=(
+            "rocdl.no_fine_grained_memory",
+            "rocdl.no_remote_memory",
+            "rocdl.ignore_denormal_mode",
+        ),
+        in_bounds_attribute=("noWrapFlags", "3 : i32"),
+        has_operand_bundles=True,
+        to_buffer="bufferization.to_buffer",
+        has_dpp=True,
     ),
 )
 

@@ -1,0 +1,68 @@
+"""Turns each `gpu.module` into a linked code object, with lld or without."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from sparsewave.bundle.code_object import read_code_object
+from sparsewave.bundle.llvm_tools import MissingToolError, find_linker
+from sparsewave.compiler.backends.amdgpu.linker import link
+from sparsewave.compiler.ir.bindings import gpu, ir, passmanager
+from sparsewave.compiler.ir.context import located_errors
+from sparsewave.compiler.ir.diagnostics import CompileError, op_error
+from sparsewave.compiler.ir.operations import find
+from sparsewave.compiler.transforms.launches import symbol_of
+
+_LINKER = Path("llvm/bin/ld.lld")
+_ROCM_VARIABLES = ("ROCM_PATH", "ROCM_ROOT", "ROCM_HOME")
+# MLIR shows its object file to nothing but a linker, as `ld.lld -shared OBJECT -o OUTPUT`.
+_COPYING_LINKER = '#!/bin/sh\ncommand -p cat "$2" > "$4"\n'
+
+
+def find_lld(rocm_path: str) -> Path | None:
+    """The option's linker, or the environment's, or the toolchain's own."""
+    if rocm_path and not _is_program(rocm_path / _LINKER):
+        raise CompileError(f"rocm-path '{rocm_path}' has no linker at {_LINKER}")
+    for folder in (rocm_path, *map(os.environ.get, _ROCM_VARIABLES)):
+        if folder and _is_program(folder / _LINKER):
+            return (folder / _LINKER).absolute()
+    try:
+        return find_linker()
+    except MissingToolError:
+        return None
+
+
+def _is_program(path: Path) -> bool:
+    return os.path.isfile(path) and os.access(path, os.X_OK)
+
+
+def write_code_objects(format: str, rocm_path: str, module: ir.Operation) -> None:
+    lld = find_lld(rocm_path)
+    names = {symbol_of(op) for op in find(module, "gpu.module")}
+    with tempfile.TemporaryDirectory(prefix="sparsewave-") as toolkit:
+        program = toolkit / _LINKER
+        program.parent.mkdir(parents=True)
+        if lld:
+            program.symlink_to(lld)
+        else:
+            program.write_text(_COPYING_LINKER)
+            program.chmod(0o700)
+        text = f'builtin.module(gpu-module-to-binary{{format={format} toolkit="{toolkit}"}})'
+        with located_errors(module.context):
+            passmanager.PassManager.parse(text).run(module)
+    for binary in find(module, "gpu.binary"):
+        if symbol_of(binary) in names:
+            objects = map(gpu.ObjectAttr, binary.attributes["objects"])
+            finished = [_finished(binary, o, is_linked=lld is not None) for o in objects]
+            binary.attributes["objects"] = ir.ArrayAttr.get(finished)
+
+
+def _finished(binary: ir.Operation, compiled: gpu.ObjectAttr, is_linked: bool) -> ir.Attribute:
+    code = bytes(compiled.object)
+    if not is_linked:
+        code = link(code)
+        compiled = gpu.ObjectAttr.get(compiled.target, compiled.format, code)
+    # lld leaves these to a loader that has nowhere to find them.
+    if undefined := read_code_object(code).undefined_symbols:
+        raise op_error(binary, f"needs the undefined symbol '{undefined[0]}'")
+    return compiled

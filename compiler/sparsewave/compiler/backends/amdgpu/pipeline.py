@@ -1,0 +1,127 @@
+"""`sparsewave-amdgpu-pipeline`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
+
+from sparsewave.bundle.chips import MAX_BLOCK_SIZE, Vendor
+from sparsewave.compiler.backends.amdgpu.dpp import lower_dpp
+from sparsewave.compiler.backends.amdgpu.lanes import lower_shuffles
+from sparsewave.compiler.backends.amdgpu.linking import find_lld, write_code_objects
+from sparsewave.compiler.backends.llvm import builder as llvm
+from sparsewave.compiler.backends.llvm.accesses import ADD_FLOAT
+from sparsewave.compiler.backends.llvm.kernels import kernels_in
+from sparsewave.compiler.backends.llvm.pipeline import LlvmPipeline, spelled
+from sparsewave.compiler.backends.llvm.sizes import AXES
+from sparsewave.compiler.backends.stage import Stage
+from sparsewave.compiler.ir.bindings import TOOLCHAIN, ir
+from sparsewave.compiler.ir.builder import types
+from sparsewave.compiler.ir.builder.values import Value
+from sparsewave.compiler.ir.diagnostics import CompileError
+from sparsewave.compiler.ir.operations import find
+from sparsewave.compiler.ir.passes import Step
+
+# Where HSA's dispatch packet has the block's size (three u16) and the grid's threads (three u32).
+_PACKET_BLOCK, _PACKET_GRID = 4, 12
+
+
+@dataclass(frozen=True, kw_only=True)
+class AmdgpuPipeline(LlvmPipeline):
+    """Compiles outlined kernels to AMD machine code."""
+
+    name: ClassVar[str] = "sparsewave-amdgpu-pipeline"
+    vendor: ClassVar[Vendor] = Vendor.AMD
+    dialect: ClassVar[str] = "rocdl"
+    formats: ClassVar[tuple[str, ...]] = ("none", "llvm", "isa", "bin", "fatbin")
+
+    triple: str = "amdgcn-amd-amdhsa"
+    """LLVM's name for the target."""
+    binary_format: str = "bin"
+    """One of none (keeps the LLVM and ROCDL dialects), llvm, isa, bin and fatbin."""
+    abi_version: int | None = None
+    """The code object version: 400, 500 or 600; by default the newest that the toolchain writes."""
+    rocm_path: str = ""
+    """The folder that holds llvm/bin/ld.lld."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        toolchain = f"this toolchain (LLVM {TOOLCHAIN.llvm_version})"
+        if self.target.chip.name in TOOLCHAIN.missing_chips:
+            raise CompileError(f"{toolchain} cannot compile for {self.chip}; flydsl's LLVM can")
+        self._require("triple", self.triple, ("amdgcn-amd-amdhsa", "amdgcn-amd-amdhsa-unknown"))
+        if self.abi_version is not None:
+            self._require("abi-version", self.abi_version, (400, 500, 600))
+            self._require(f"abi-version with {toolchain}", self.abi_version, TOOLCHAIN.abi_versions)
+        if self.rocm_path:
+            find_lld(self.rocm_path)
+
+    def attach_target(self) -> Step:
+        chip, *settings = self.chip.split(":")  # As in gfx90a:xnack-.
+        features = [*filter(None, [self.features]), *(s[-1:] + s[:-1] for s in settings)]
+        return "rocdl-attach-target" + spelled(
+            triple=self.triple,
+            chip=chip,
+            features=",".join(features),
+            abi=self.abi_version or max(TOOLCHAIN.abi_versions),
+            O=self.opt_level,
+            wave64=self.target.wave_size == 64,
+        )
+
+    def exp2(self, power: Value) -> Value:
+        return llvm.intrinsic("llvm.exp2", [power], power.type)
+
+    def launch_size(self, of_grid: bool, axis: str) -> Value:
+        packet = llvm.intrinsic("llvm.amdgcn.dispatch.ptr", [], llvm.pointer_type(llvm.CONSTANT))
+
+        def field(start: int, size: int) -> Value:
+            place = llvm.i32(start + size * AXES.index(axis))
+            address = llvm.advance(packet, place, types.integer(8))
+            value = llvm.load(address, types.integer(8 * size), size)
+            return value.to(types.integer(32), signed=False)
+
+        block = field(_PACKET_BLOCK, 2)
+        return field(_PACKET_GRID, 4) // block if of_grid else block
+
+    def lower_wave_operations(self, module: ir.Operation) -> None:
+        lower_shuffles(module, self.target)
+        lower_dpp(module, self.target)
+
+    def convert(self) -> str:
+        return "convert-gpu-to-rocdl" + spelled(
+            chipset=self.target.chip.name,
+            runtime="HIP",
+            index_bitwidth=self.index_bitwidth,
+            use_bare_ptr_memref_call_conv=self.kernel_bare_ptr_calling_convention,
+        )
+
+    def tune(self, module: ir.Operation) -> None:
+        for atomic in find(module, "llvm.atomicrmw"):
+            self._tune_atomic(atomic)
+        for kernel in kernels_in(module):
+            self._tune_kernel(kernel)
+
+    def _tune_atomic(self, atomic: ir.Operation) -> None:
+        is_float_add = atomic.attributes["bin_op"].value == ADD_FLOAT
+        # At system scope, a compare-and-swap loop is right in host memory too.
+        if "syncscope" not in atomic.attributes and (self.hardware_atomics or not is_float_add):
+            atomic.attributes["syncscope"] = ir.StringAttr.get("agent")
+        if self.hardware_atomics:
+            for promise in TOOLCHAIN.hardware_atomic_attributes:
+                atomic.attributes[promise] = ir.UnitAttr.get()
+
+    def _tune_kernel(self, kernel: ir.Operation) -> None:
+        attributes = kernel.attributes
+        promises = list(attributes["passthrough"]) if "passthrough" in attributes else []
+        promises.append(ir.StringAttr.get("amdgpu-no-implicitarg-ptr"))  # No hidden arguments.
+        if self.hardware_atomics and not TOOLCHAIN.hardware_atomic_attributes:
+            promises.append(ir.Attribute.parse('["amdgpu-unsafe-fp-atomics", "true"]'))
+        attributes["passthrough"] = ir.ArrayAttr.get(promises)
+        limits = ("flat_work_group_size", "max_flat_work_group_size", "reqd_work_group_size")
+        if not any(f"rocdl.{limit}" in attributes for limit in limits):
+            attributes[f"rocdl.{limits[0]}"] = ir.StringAttr.get(f"1,{MAX_BLOCK_SIZE}")
+
+    def serialize(self) -> Sequence[Step]:
+        if self.binary_format in ("bin", "fatbin"):
+            return [Stage(partial(write_code_objects, self.binary_format, self.rocm_path))]
+        return ["gpu-module-to-binary" + spelled(format=self.binary_format)]

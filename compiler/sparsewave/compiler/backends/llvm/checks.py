@@ -1,0 +1,83 @@
+"""Refuses, with a location, what LLVM would miscompile or abort on."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from sparsewave.compiler.backends.llvm import builder as llvm
+from sparsewave.compiler.backends.llvm.accesses import address_space
+from sparsewave.compiler.ir.bindings import ir
+from sparsewave.compiler.ir.diagnostics import op_error
+from sparsewave.compiler.ir.operations import find, producer, walk
+from sparsewave.compiler.transforms.launches import argument_number, launches, symbol_of
+
+_LOCAL_SPACES = {llvm.WORKGROUP: "workgroup", llvm.PRIVATE: "private"}
+_CAST = "builtin.unrealized_conversion_cast"
+
+
+def refuse_local_memory_in_flat_pointers(module: ir.Operation) -> None:
+    """LLVM takes a kernel's flat pointer for a global one, and would read the wrong memory."""
+    calls = defaultdict(list)
+    for call in find(module, "func.call", "llvm.call"):
+        if "callee" in call.attributes:
+            calls[call.attributes["callee"].value].append(call)
+    for launch in launches(module):
+        for number, argument in enumerate(launch.arguments):
+            if _space(argument.type) != llvm.GENERIC:
+                continue
+            for source in _sources(argument, calls):
+                if kind := _LOCAL_SPACES.get(_space(source.type) or llvm.GENERIC):
+                    raise op_error(
+                        launch.op,
+                        f"passes {kind} memory through a flat pointer as argument {number} of "
+                        f"kernel '{launch.callee[1]}', where it must point to global memory",
+                    )
+
+
+def _space(type: ir.Type) -> int | None:
+    if isinstance(type, ir.MemRefType | ir.UnrankedMemRefType):
+        return address_space(type)
+    spaces = (llvm.GENERIC, llvm.GLOBAL, *_LOCAL_SPACES)
+    return next((space for space in spaces if type == llvm.pointer_type(space)), None)
+
+
+def _sources(pointer: ir.Value, calls: dict[str, list[ir.Operation]]) -> Iterator[ir.Value]:
+    """Every memref or pointer from which `pointer` may derive."""
+    seen, pending = {pointer}, [pointer]
+    while pending:
+        yield (value := pending.pop())
+        for source in _feeding(value, calls):
+            if source not in seen and _space(source.type) is not None:
+                seen.add(source)
+                pending.append(source)
+
+
+def _feeding(value: ir.Value, calls: dict[str, list[ir.Operation]]) -> list[ir.Value]:
+    if (number := argument_number(value)) is not None:
+        return [call.operands[number] for call in calls[symbol_of(value.owner.owner)]]
+    op = producer(value)
+    if op is not None and op.name in ("memref.load", "llvm.load"):
+        return []
+    holder = value.owner.owner if op is None else op
+    blocks = [block for region in holder.regions for block in region.blocks]
+    ends = [block.operations[len(block.operations) - 1] for block in blocks]
+    if op is None and holder.operation.name.endswith(".func"):
+        return [v for end in ends if value.owner in list(end.successors) for v in end.operands]
+    return [operand for source in (holder, *ends) for operand in source.operands]
+
+
+def require_lowered(module: ir.Operation, dialect: str) -> None:
+    """Only LLVM's dialect and the vendor's may remain, and nothing may need a library."""
+    allowed = ("llvm.", f"{dialect}.", "gpu.module")
+    if left := walk(module, lambda name: not name.startswith(allowed)):
+        # Casts surround whatever failed to convert, so that is the one to name.
+        culprit = next((op for op in left if op.name != _CAST), left[0])
+        raise op_error(culprit, f"cannot be lowered to LLVM and {dialect.upper()}")
+
+    declared = {
+        symbol_of(function)
+        for function in find(module, "llvm.func")
+        if not len(function.regions[0].blocks) and not symbol_of(function).startswith("llvm.")
+    }
+    for call in find(module, "llvm.call") if declared else ():
+        if "callee" in call.attributes and (name := call.attributes["callee"].value) in declared:
+            raise op_error(call, f"needs the undefined symbol '{name}'; kernels link no library")

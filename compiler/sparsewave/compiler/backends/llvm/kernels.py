@@ -1,0 +1,75 @@
+"""What LLVM needs to be told about a kernel's pointers, once the kernel is in its dialect."""
+
+from sparsewave.compiler.backends.llvm import builder as llvm
+from sparsewave.compiler.ir.bindings import TOOLCHAIN, ir
+from sparsewave.compiler.ir.builder import types
+from sparsewave.compiler.ir.builder.values import Value
+from sparsewave.compiler.ir.operations import before, find, replace
+from sparsewave.compiler.transforms.launches import (
+    argument_attributes,
+    argument_number,
+    is_only_read,
+    origin,
+    set_argument_attributes,
+)
+
+_READ_ONLY = "llvm.readonly"
+
+
+def kernels_in(module: ir.Operation) -> list[ir.Operation]:
+    return [
+        function
+        for function in find(module, "llvm.func")
+        if len(function.regions[0].blocks)
+        and any(f"{dialect}.kernel" in function.attributes for dialect in ("gpu", "rocdl", "nvvm"))
+    ]
+
+
+def describe_pointers(kernel: ir.Operation) -> None:
+    """Moves pointer arguments to the global address space, and marks those that are only read."""
+    entry = kernel.regions[0].blocks[0]
+    generic, in_global = llvm.pointer_type(llvm.GENERIC), llvm.pointer_type(llvm.GLOBAL)
+    attributes = [argument_attributes(kernel, at) for at in range(len(entry.arguments))]
+    with ir.InsertionPoint.at_block_begin(entry), kernel.location:
+        for argument, its_attributes in zip(entry.arguments, attributes, strict=True):
+            if argument.type == generic:
+                argument.set_type(in_global)
+                cast = llvm.to_space(Value(argument), llvm.GENERIC).handle
+                argument.replace_all_uses_with(cast)
+                cast.owner.operands[0] = argument
+            if argument.type == in_global and is_only_read(argument):
+                its_attributes[_READ_ONLY] = ir.UnitAttr.get()
+    signature = ", ".join(str(argument.type) for argument in entry.arguments)
+    function_type = types.named(f"!llvm.func<void ({signature})>")
+    kernel.attributes["function_type"] = ir.TypeAttr.get(function_type)
+    if any(attributes):
+        set_argument_attributes(kernel, attributes)
+
+
+def is_global(pointer: ir.Value) -> bool:
+    return bool(origin(pointer).type == llvm.pointer_type(llvm.GLOBAL))
+
+
+def is_read_only(pointer: ir.Value) -> bool:
+    """Whether it points into an argument that `describe_pointers` marked."""
+    source = origin(pointer)
+    number = argument_number(source)
+    return number is not None and _READ_ONLY in argument_attributes(source.owner.owner, number)
+
+
+def mark_in_bounds(module: ir.Operation) -> None:
+    """A memref is never indexed outside itself, and LLVM folds more offsets if it knows."""
+    name, spelling = TOOLCHAIN.in_bounds_attribute
+    promise = ir.Attribute.parse(spelling)
+    for op in find(module, "llvm.getelementptr"):
+        if is_global(op.operands[0]):
+            op.attributes[name] = promise
+
+
+def resolve_bf16_casts(module: ir.Operation) -> None:
+    """MLIR 19 holds bf16 as i16 in AMD's memory and signatures, and leaves casts between them."""
+    pair = {types.named("bf16"), types.integer(16)}
+    for op in find(module, "builtin.unrealized_conversion_cast"):
+        if {types.element(value.type) for value in (*op.operands, *op.results)} == pair:
+            with before(op):
+                replace(op, [llvm.reinterpret(Value(op.operands[0]), op.result.type).handle])

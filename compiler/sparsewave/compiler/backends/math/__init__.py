@@ -1,0 +1,1 @@
+"""Floating-point functions built from arithmetic, so that no device library is needed."""

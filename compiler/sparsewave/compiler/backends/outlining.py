@@ -1,0 +1,84 @@
+"""Upstream's kernel outlining, made to keep constants, names and the order of arguments."""
+
+from sparsewave.compiler.backends.stage import Stage
+from sparsewave.compiler.ir.bindings import ir
+from sparsewave.compiler.ir.builder.launch import KERNEL_NAME
+from sparsewave.compiler.ir.operations import create, find, producer
+from sparsewave.compiler.ir.passes import Step
+from sparsewave.compiler.transforms.launches import argument_number, launches, symbol_of
+
+# Outlining orders a kernel's arguments by their first use, and this operation comes first.
+_SIGNATURE = "outlining.signature"
+_CONSTANTS = frozenset({"arith.constant", "index.constant", "ub.poison"})
+
+
+def outlining() -> list[Step]:
+    return [Stage(_mark_signatures), "gpu-kernel-outlining", Stage(_name_kernels)]
+
+
+def _mark_signatures(module: ir.Operation) -> None:
+    """Moves constants into each launch, and lists the rest of what it uses in the host's order."""
+    for launch in find(module, "gpu.launch"):
+        body = launch.regions[0].blocks[0]
+        with ir.InsertionPoint.at_block_begin(body), launch.location:
+            arguments = []
+            for value, uses in _captured(launch).items():
+                source = producer(value)
+                if source is None or source.name not in _CONSTANTS:
+                    arguments.append(value)
+                    continue
+                copy = source.clone().operation.result
+                for user, at in uses:
+                    user.operands[at] = copy
+            arguments.sort(key=lambda v: (argument_number(v) is None, argument_number(v)))
+            signature = create(_SIGNATURE, arguments)
+        if KERNEL_NAME in launch.attributes:
+            signature.attributes[KERNEL_NAME] = launch.attributes[KERNEL_NAME]
+
+
+def _captured(launch: ir.Operation) -> dict[ir.Value, list[tuple[ir.Operation, int]]]:
+    """The values from outside that the launch's body uses, and where it uses them."""
+    inner: set[ir.Value] = set()
+    uses: dict[ir.Value, list[tuple[ir.Operation, int]]] = {}
+
+    def visit(parent: ir.Operation) -> None:
+        for block in (block for region in parent.regions for block in region.blocks):
+            inner.update(block.arguments)
+            for op in block.operations:
+                inner.update(op.results)
+                for at, operand in enumerate(op.operands):
+                    if operand not in inner:
+                        uses.setdefault(operand, []).append((op, at))
+                visit(op)
+
+    visit(launch)
+    return {value: places for value, places in uses.items() if value not in inner}
+
+
+def _name_kernels(module: ir.Operation) -> None:
+    """Gives a kernel and its module the name that its launch asked for."""
+    body = module.regions[0].blocks[0]
+    taken = {symbol_of(op) for op in body.operations if "sym_name" in op.attributes}
+    renamed = {}
+    for signature in find(module, _SIGNATURE):
+        kernel = signature.parent
+        if KERNEL_NAME in signature.attributes:
+            wanted = ir.StringAttr(signature.attributes[KERNEL_NAME]).value
+            old = symbol_of(kernel.parent)
+            taken.discard(old)
+            unique = _unique(wanted, taken)
+            taken.add(unique)
+            renamed[old] = [unique, wanted]
+            kernel.attributes["sym_name"] = ir.StringAttr.get(wanted)
+            kernel.parent.attributes["sym_name"] = ir.StringAttr.get(unique)
+        signature.erase()
+    for launch in launches(module):
+        if names := renamed.get(launch.callee[0]):
+            launch.op.attributes["kernel"] = ir.SymbolRefAttr.get(names)
+
+
+def _unique(name: str, taken: set[str]) -> str:
+    candidate, count = name, 0
+    while candidate in taken:
+        candidate, count = f"{name}_{count}", count + 1
+    return candidate

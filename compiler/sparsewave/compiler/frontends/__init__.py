@@ -1,0 +1,1 @@
+"""From other forms of a program to the dialect."""

@@ -1,0 +1,58 @@
+"""Compiles for a runtime, which takes the place of the host code."""
+
+from collections.abc import Mapping, Sequence
+
+from sparsewave.bundle.chips import Target
+from sparsewave.bundle.kernel import Program
+from sparsewave.bundle.request import Request, Setting
+from sparsewave.compiler.backends.stage import Stage
+from sparsewave.compiler.frontends.request import import_request, parameters_of
+from sparsewave.compiler.ir.bindings import ir
+from sparsewave.compiler.ir.context import new_context
+from sparsewave.compiler.ir.diagnostics import CompileError
+from sparsewave.compiler.ir.operations import children
+from sparsewave.compiler.ir.options import configure
+from sparsewave.compiler.pipelines.integrated import PIPELINES
+from sparsewave.compiler.pipelines.manager import run
+from sparsewave.compiler.pipelines.programs import read_program
+from sparsewave.compiler.transforms.bare_pointers import split_memref_arguments
+from sparsewave.compiler.transforms.launches import symbol_of
+
+
+def compile_request(request: Request) -> Program:
+    """The kernels that carry out `request`. Raises `CompileError` if it is not valid.
+
+    They assume device-local memory, and outputs that overlap no other operand. Only `sddmm` and
+    `csr_rowwise_map` may write over their values.
+    """
+    names = [parameter.name for parameter in parameters_of(request)]
+    options = {"hardware-atomics": True, **request.options}
+    with new_context():
+        module = import_request(request)
+        return compile_function(module, request.operation, names, request.target, options)
+
+
+def compile_function(
+    module: ir.Operation,
+    symbol: str,
+    names: Sequence[str],
+    target: Target,
+    options: Mapping[str, Setting],
+) -> Program:
+    """The kernels that a function of `module` launches. `names` are for its arguments."""
+    fixed: dict[str, Setting] = {
+        "chip": target.chip.name,
+        "wavefront-size": target.wave_size,
+        "lower-host": False,
+        "kernel-bare-ptr-calling-convention": True,
+    }
+    for name in (*fixed, "binary-format", "index-bitwidth"):
+        if name in options:
+            raise CompileError(f"option '{name}' cannot be set when compiling for a runtime")
+    pipeline = configure(PIPELINES[target.chip.vendor], {**options, **fixed})
+    steps = [*pipeline.to_kernels(), Stage(split_memref_arguments), *pipeline.to_machine_code()]
+    run(steps, module)
+    for op in children(module):
+        if op.name == "func.func" and symbol_of(op) == symbol:
+            return read_program(op, names, target)
+    raise CompileError(f"the module has no function '{symbol}'")

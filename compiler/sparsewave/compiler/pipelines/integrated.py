@@ -1,0 +1,90 @@
+"""The pipelines that go all the way from the dialect to machine code."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from sparsewave.bundle.chips import Vendor
+from sparsewave.compiler.backends.amdgpu.pipeline import AmdgpuPipeline
+from sparsewave.compiler.backends.llvm.pipeline import LlvmPipeline
+from sparsewave.compiler.backends.nvptx.pipeline import NvptxPipeline
+from sparsewave.compiler.backends.outlining import outlining
+from sparsewave.compiler.ir.passes import Step
+from sparsewave.compiler.kernels.schedule import Schedule
+from sparsewave.compiler.transforms.bare_pointers import PrepareBarePointers
+from sparsewave.compiler.transforms.sparsewave_to_gpu import ConvertSparseWaveToGpu
+
+
+@dataclass(frozen=True, kw_only=True)
+class IntegratedPipeline(LlvmPipeline):
+    """What goes before a back end, whichever it is."""
+
+    spmv_mapping: str = Schedule.mapping
+    spmv_block_size: int = Schedule.block_size
+    spmv_position_chunk_size: int = Schedule.spmv_position_chunk_size
+    spmv_position_reduction: str = Schedule.spmv_position_reduction
+    spmm_mapping: str = Schedule.spmm_mapping
+    spmm_block_size: int = Schedule.spmm_block_size
+    spmm_tile_size: int = Schedule.spmm_tile_size
+    spmm_position_chunk_size: int = Schedule.spmm_position_chunk_size
+    position_block_size: int = Schedule.position_block_size
+    sddmm_block_size: int = Schedule.sddmm_block_size
+    row_reduction_block_size: int = Schedule.row_reduction_block_size
+    rowwise_map_block_size: int = Schedule.rowwise_map_block_size
+    elementwise_block_size: int = Schedule.elementwise_block_size
+    sink_launch_index_computations: bool = False
+    """Recomputes cheap index arithmetic in each kernel, instead of passing its results."""
+    prepare_gpu_bare_ptr_abi: bool = False
+    """Runs that pass, for `kernel-bare-ptr-calling-convention`."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._lowering()  # It checks its options.
+
+    def steps(self) -> Sequence[Step]:
+        bare_pointers = [PrepareBarePointers()] if self.prepare_gpu_bare_ptr_abi else []
+        return [*self.to_kernels(), *bare_pointers, *self.to_machine_code()]
+
+    def to_kernels(self) -> Sequence[Step]:
+        """From any input to outlined kernels."""
+        sinks = self.sink_launch_index_computations
+        return [
+            *self._imports(),
+            self._lowering(),
+            "canonicalize, cse",
+            *(["gpu-launch-sink-index-computations"] if sinks else []),
+            *outlining(),
+        ]
+
+    def _imports(self) -> Sequence[Step]:
+        """From other dialects to ours, and from tensors to memrefs."""
+        return []
+
+    def _lowering(self) -> ConvertSparseWaveToGpu:
+        shared = {name: value for name, value in vars(self).items() if hasattr(Schedule, name)}
+        return ConvertSparseWaveToGpu(
+            mapping=self.spmv_mapping,
+            block_size=self.spmv_block_size,
+            wave_size=self.target.wave_size,
+            **shared,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToAmdgpuPipeline(AmdgpuPipeline, IntegratedPipeline):
+    """Compiles SparseWave, linalg or Torch input to AMD machine code."""
+
+    name: ClassVar[str] = "sparsewave-to-amdgpu-pipeline"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToNvptxPipeline(NvptxPipeline, IntegratedPipeline):
+    """Compiles SparseWave, linalg or Torch input to PTX."""
+
+    name: ClassVar[str] = "sparsewave-to-nvptx-pipeline"
+
+
+PIPELINES: dict[Vendor, type[IntegratedPipeline]] = {
+    Vendor.AMD: ToAmdgpuPipeline,
+    Vendor.NVIDIA: ToNvptxPipeline,
+}
