@@ -60,7 +60,8 @@ def _lines(path: str, trial: Trial) -> Iterator[tuple[str, str]]:
         lengths = np.diff(matrix.offsets)
         spread = f"{lengths.min()} to {lengths.max()} nonzeros, {lengths.mean():.1f} on average"
         yield "rows", f"{spread}; {np.count_nonzero(lengths == 0)} empty"
-    yield "device", f"{device} ({device.product}, {device.target})"
+    card = "" if device.kind == "emulator" else f" ({device.product}, {device.target.chip.name})"
+    yield "device", f"{device}{card}"
     yield "schedule", trial.plan.schedule
     for reason in trial.plan.reasons:
         yield "", f"- {reason}"

@@ -16,12 +16,13 @@ from sparsewave.runtime.matrices.csr import Csr
 from sparsewave.runtime.planning.plan import Plan
 from sparsewave.runtime.reference import Comparison
 from sparsewave.sparse.compilation import default_source
-from sparsewave.tools.running.operations import Operation
+from sparsewave.tools.running.operations import Operation, Options
 
 
 @dataclass(frozen=True)
 class Trial:
     operation: Operation
+    width: int
     matrix: Csr
     device: Device
     plan: Plan
@@ -37,14 +38,14 @@ def run_trial(
     matrix: Csr,
     inputs: Mapping[str, NDArray[Any]],
     device: Device,
-    mapping: str,
-    block_size: int | None,
+    options: Options,
 ) -> Trial:
     uploaded = DeviceMatrix.upload(matrix, device, default_source())
-    call = uploaded.operation(operation.planner, mapping, block_size)
-    expected = operation.expect(matrix, *inputs.values())
+    call = uploaded.operation(operation.plan, options)
+    scalars = operation.scalars(options.width)
+    expected = operation.expect(matrix, *inputs.values(), **scalars)
     output = DeviceArray.from_numpy(device, expected.poison())
-    operands: dict[str, Value] = {**operation.scalars, operation.output: output}
+    operands: dict[str, Value] = {**scalars, operation.output: output}
     operands |= {name: DeviceArray.from_numpy(device, array) for name, array in inputs.items()}
 
     has_work = expected.exact.size > 0
@@ -56,4 +57,6 @@ def run_trial(
     if has_work and comparison.is_right:
         timing = measure(device, lambda stream: call(operands, stream))
     kernels = tuple(call.resources)
-    return Trial(operation, matrix, device, call.plan, kernels, result, comparison, timing)
+    return Trial(
+        operation, options.width, matrix, device, call.plan, kernels, result, comparison, timing
+    )
