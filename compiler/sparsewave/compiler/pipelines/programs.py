@@ -104,7 +104,7 @@ class _Host:
         raise op_error(op, "computes a kernel's grid or argument in a way that no formula can")
 
     def _extent(self, memref: ir.Value, place: int) -> Formula:
-        """The offset, a size or a stride, numbered in that order. An address includes the offset."""
+        """The offset, a size or a stride, in that order. An address includes the offset."""
         while (op := producer(memref)) is not None and op.name == "memref.cast":
             memref = op.operands[0]
         name, rank = self._name(memref), memref.type.rank

@@ -18,11 +18,11 @@ def lower_dpp(module: ir.Operation, target: Target) -> None:
         kind = _kind(attributes["kind"])
         if is_rdna(target) and kind.startswith(("wave_", "row_bcast")):
             raise CompileError(f"'amdgpu.dpp' op {target.chip.name} has no {kind}", op.location)
-        argument = attributes["permArgument"] if "permArgument" in attributes else None
+        control = CONTROLS[kind]
         if kind == "quad_perm":
-            control = quad_permutation([source.value for source in argument or ()])
-        else:
-            control = CONTROLS[kind] + getattr(argument, "value", 0)
+            control += quad_permutation([source.value for source in attributes["permArgument"]])
+        elif kind in ("row_shl", "row_shr", "row_ror"):
+            control += attributes["permArgument"].value
         masks = (attributes[name].value for name in ("row_mask", "bank_mask", "bound_ctrl"))
         with before(op):
             moved = map_words(partial(_move, control, *masks), *map(Value, op.operands))

@@ -3,7 +3,14 @@
 from functools import partial
 
 from sparsewave.bundle.chips import Target
-from sparsewave.compiler.backends.llvm.builder import enumerator, flag, i32, intrinsic, map_words
+from sparsewave.compiler.backends.llvm.builder import (
+    assembly,
+    enumerator,
+    flag,
+    i32,
+    intrinsic,
+    map_words,
+)
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.control import fold
@@ -102,7 +109,7 @@ def _exchange(target: Target, mask: int, is_uniform: bool, word: Value) -> Value
             return intrinsic("llvm.amdgcn.ds.swizzle", [word, i32(pattern)], word.type)
         same_lanes = (i32(0x76543210), i32(0xFEDCBA98 - 2**32))
         operands = [word, word, *same_lanes, flag(False), flag(True)]
-        word = intrinsic("llvm.amdgcn.permlanex16", operands, word.type)
+        word = _pinned(intrinsic("llvm.amdgcn.permlanex16", operands, word.type))
     for control in _controls_within_row(target, mask % _ROW, is_uniform):
         word = dpp(word, control)
     return word
@@ -124,7 +131,12 @@ def _controls_within_row(target: Target, mask: int, is_uniform: bool) -> list[in
 
 
 def _swap_halves(word: Value) -> Value:
-    return intrinsic("llvm.amdgcn.permlane64", [word], word.type)
+    return _pinned(intrinsic("llvm.amdgcn.permlane64", [word], word.type))
+
+
+def _pinned(word: Value) -> Value:
+    """LLVM 19 would sink a permlane into the branch that uses it, where its sources are off."""
+    return assembly("", "=v,0", [word], [word.type], has_side_effects=True)[0]
 
 
 def _source_lane(target: Target, mode: str, offset: Value, width: Value) -> tuple[Value, Value]:

@@ -1,6 +1,7 @@
 """Turns each `gpu.module` into a linked code object, with lld or without."""
 
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -33,7 +34,7 @@ def find_lld(rocm_path: str) -> Path | None:
 
 
 def _is_program(path: Path) -> bool:
-    return os.path.isfile(path) and os.access(path, os.X_OK)
+    return shutil.which(path) is not None
 
 
 def write_code_objects(format: str, rocm_path: str, module: ir.Operation) -> None:
