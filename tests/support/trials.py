@@ -108,10 +108,10 @@ class Case:
     def requests(self, target):
         return [self._request(trial, target) for trial in self._trials()]
 
-    def check(self, target, device=None, compile=lambda request: None):
+    def check(self, target, device=None, program=None):
         for trial in self._trials():
             request = self._request(trial, target)
-            launch(request, device, compile(request), **trial.operands)
+            launch(request, device, program, **trial.operands)
             for name, exact in trial.expected.items():
                 actual = trial.operands[name]
                 rounded = np.asarray(exact).astype(actual.dtype).astype(np.float64)

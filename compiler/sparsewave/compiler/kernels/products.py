@@ -1,5 +1,7 @@
 """Sparse times dense. A format, a kind of team and a tile width make each mapping."""
 
+from collections.abc import Sequence
+
 from sparsewave.compiler.dialect.operation import Operation
 from sparsewave.compiler.dialect.products import BsrSpmm, CooSpmv, Spmm, Spmv
 from sparsewave.compiler.ir.builder import types
@@ -84,7 +86,7 @@ def _multiply(
 
 
 def _row_times(
-    matrix: RowFormat, row: Value, dense: Array, columns: list[tuple[Value, ...]], team: Team
+    matrix: RowFormat, row: Value, dense: Array, columns: Sequence[tuple[Value, ...]], team: Team
 ) -> list[Value]:
     """The row's dot product with each of `columns` of `dense`. A vector's only column is `()`."""
     zero = constant(0, types.accumulator(dense.element))

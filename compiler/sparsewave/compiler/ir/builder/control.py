@@ -24,7 +24,8 @@ def when(condition: Value) -> Iterator[None]:
 def choose(condition: Value, then: Callable[[], Carry], otherwise: Carry) -> Carry:
     """What `then` computes where the condition holds, and `otherwise` elsewhere."""
     op = create("scf.if", [condition.handle], _types(otherwise), regions=2)
-    for region, branch in zip(op.regions, (then, lambda: otherwise), strict=True):
+    branches: list[Callable[[], Carry]] = [then, lambda: otherwise]
+    for region, branch in zip(op.regions, branches, strict=True):
         with ir.InsertionPoint(region.blocks.append()):
             create("scf.yield", _flatten(branch()))
     return _unflatten(otherwise, op.results)
