@@ -2,7 +2,9 @@
 
 import importlib
 import importlib.util
+import sys
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 
@@ -24,6 +26,10 @@ class Toolchain:
     """The operation that gives a tensor's memref."""
     has_dpp: bool
     """Whether `amdgpu.dpp` exists."""
+    engine_needs_initializing: bool
+    """Whether the JIT runs global constructors only when told to."""
+    has_public_function_options: bool
+    """Whether the passes that change signatures spare public functions unless told otherwise."""
 
 
 _TOOLCHAINS = (
@@ -37,6 +43,8 @@ _TOOLCHAINS = (
         has_operand_bundles=False,
         to_buffer="bufferization.to_memref",
         has_dpp=False,
+        engine_needs_initializing=False,
+        has_public_function_options=False,
     ),
     Toolchain(
         package="flydsl._mlir",
@@ -52,6 +60,8 @@ _TOOLCHAINS = (
         has_operand_bundles=True,
         to_buffer="bufferization.to_buffer",
         has_dpp=True,
+        engine_needs_initializing=True,
+        has_public_function_options=True,
     ),
 )
 
@@ -67,3 +77,11 @@ TOOLCHAIN = _installed_toolchain()
 ir: Any = importlib.import_module(f"{TOOLCHAIN.package}.ir")
 passmanager: Any = importlib.import_module(f"{TOOLCHAIN.package}.passmanager")
 gpu: Any = importlib.import_module(f"{TOOLCHAIN.package}.dialects.gpu")
+execution_engine: Any = importlib.import_module(f"{TOOLCHAIN.package}.execution_engine")
+
+
+def c_runner_utils() -> str:
+    """MLIR's library of `printF32`, `memrefCopy` and the like: in the package, or in its prefix."""
+    name = "libmlir_c_runner_utils.so"
+    folders = (Path(ir.__file__).with_name("_mlir_libs"), Path(sys.base_prefix, "lib"))
+    return next((str(folder / name) for folder in folders if (folder / name).exists()), name)
