@@ -42,6 +42,8 @@ class Kernel:
     blocks: Formula
     resources: Resources | None
     """None for PTX, whose registers the driver assigns when it loads the kernel."""
+    assembly: str | None = None
+    """The code as text, if it was asked for. The emulator then needs no disassembler."""
 
 
 @dataclass(frozen=True)

@@ -102,6 +102,7 @@ def _encode_kernel(kernel: Kernel) -> dict[str, Any]:
         "block_size": kernel.block_size,
         "blocks": kernel.blocks,
         "resources": kernel.resources and astuple(kernel.resources),
+        **({"assembly": kernel.assembly} if kernel.assembly else {}),
     }
 
 
@@ -114,4 +115,5 @@ def _decode_kernel(fields: Mapping[str, Any]) -> Kernel:
         fields["block_size"],
         fields["blocks"],
         fields["resources"] and Resources(*fields["resources"]),
+        fields.get("assembly"),
     )

@@ -40,7 +40,7 @@ class _KernelCall:
 
     def __init__(self, device: Device, kernel: Kernel) -> None:
         self.kernel = kernel
-        self.function = device.load(kernel.code, kernel.symbol)
+        self.function = device.load_kernel(kernel)
         self.buffer = ArgumentBuffer(kernel.kernarg_size, [a.offset for a in kernel.arguments])
         self.stores = [(a.value, _store_of(a, self.buffer)) for a in kernel.arguments]
 

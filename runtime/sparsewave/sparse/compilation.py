@@ -7,9 +7,11 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 
 import sparsewave
+from sparsewave.bundle.chips import Vendor
 from sparsewave.bundle.kernel import Program
 from sparsewave.bundle.pack import Pack
 from sparsewave.bundle.request import Request
+from sparsewave.runtime.emulator import needs_assembly
 from sparsewave.runtime.kernels.cache import KernelCache, cache_folder
 from sparsewave.runtime.kernels.source import CompilerUnavailableError, KernelSource, listed_packs
 
@@ -38,8 +40,10 @@ def _compile(request: Request) -> Program:
         from sparsewave.compiler import compile_request
     except ImportError as error:
         raise CompilerUnavailableError(f"the compiler cannot be loaded ({error})") from None
-    program: Program = compile_request(request)
-    return program
+    chip = request.target.chip
+    return compile_request(
+        request, assembly=chip.vendor is Vendor.AMD and needs_assembly(chip.name)
+    )
 
 
 @functools.cache

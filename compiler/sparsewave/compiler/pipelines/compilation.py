@@ -1,5 +1,6 @@
 """Compiles for a runtime, which takes the place of the host code."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 
 from sparsewave.bundle.chips import Target
@@ -12,24 +13,26 @@ from sparsewave.compiler.ir.context import new_context
 from sparsewave.compiler.ir.diagnostics import CompileError
 from sparsewave.compiler.ir.operations import children
 from sparsewave.compiler.ir.options import configure
-from sparsewave.compiler.pipelines.integrated import PIPELINES
+from sparsewave.compiler.pipelines.integrated import PIPELINES, IntegratedPipeline
 from sparsewave.compiler.pipelines.manager import run
-from sparsewave.compiler.pipelines.programs import read_program
+from sparsewave.compiler.pipelines.programs import binaries_in, read_program
 from sparsewave.compiler.transforms.bare_pointers import split_memref_arguments
 from sparsewave.compiler.transforms.launches import symbol_of
 
 
-def compile_request(request: Request) -> Program:
+def compile_request(request: Request, *, assembly: bool = False) -> Program:
     """The kernels that carry out `request`. Raises `CompileError` if it is not valid.
 
     They assume device-local memory, and outputs that overlap no other operand. Only `sddmm` and
-    `csr_rowwise_map` may write over their values.
+    `csr_rowwise_map` may write over their values. With `assembly`, each also comes as text.
     """
     names = [parameter.name for parameter in parameters_of(request)]
     options = {"hardware-atomics": True, **request.options}
     with new_context():
         module = import_request(request)
-        return compile_function(module, request.operation, names, request.target, options)
+        return compile_function(
+            module, request.operation, names, request.target, options, assembly=assembly
+        )
 
 
 def compile_function(
@@ -38,6 +41,8 @@ def compile_function(
     names: Sequence[str],
     target: Target,
     options: Mapping[str, Setting],
+    *,
+    assembly: bool = False,
 ) -> Program:
     """The kernels that a function of `module` launches. `names` are for its arguments."""
     fixed: dict[str, Setting] = {
@@ -50,9 +55,16 @@ def compile_function(
         if name in options:
             raise CompileError(f"option '{name}' cannot be set when compiling for a runtime")
     pipeline = configure(PIPELINES[target.chip.vendor], {**options, **fixed})
-    steps = [*pipeline.to_kernels(), Stage(split_memref_arguments), *pipeline.to_machine_code()]
-    run(steps, module)
+    run([*pipeline.to_kernels(), Stage(split_memref_arguments), *pipeline.lower()], module)
+    listings = _listings(pipeline, module) if assembly else {}
+    run(pipeline.serialize(), module)
     for op in children(module):
         if op.name == "func.func" and symbol_of(op) == symbol:
-            return read_program(op, names, target)
+            return read_program(op, names, target, listings)
     raise CompileError(f"the module has no function '{symbol}'")
+
+
+def _listings(pipeline: IntegratedPipeline, lowered: ir.Operation) -> dict[str, str]:
+    copy = lowered.clone(ip=False).operation
+    run(dataclasses.replace(pipeline, binary_format="isa").serialize(), copy)
+    return {name: text.rstrip(b"\0").decode() for name, text in binaries_in(copy).items()}

@@ -43,7 +43,7 @@ class IntegratedPipeline(LlvmPipeline):
 
     def steps(self) -> Sequence[Step]:
         bare_pointers = [PrepareBarePointers()] if self.prepare_gpu_bare_ptr_abi else []
-        return [*self.to_kernels(), *bare_pointers, *self.to_machine_code()]
+        return [*self.to_kernels(), *bare_pointers, *super().steps()]
 
     def to_kernels(self) -> Sequence[Step]:
         """From any input to outlined kernels."""

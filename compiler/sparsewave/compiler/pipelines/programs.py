@@ -1,6 +1,7 @@
 """Reads a compiled module's launches off its host code, so that a runtime can repeat them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from sparsewave.bundle.chips import Target, Vendor
 from sparsewave.bundle.code_object import KernelInfo, read_code_object
@@ -28,21 +29,29 @@ _CASTS = frozenset(
 )
 
 
-def read_program(function: ir.Operation, names: Sequence[str], target: Target) -> Program:
+def binaries_in(module: ir.Operation) -> dict[str, bytes]:
+    return {
+        symbol_of(binary): bytes(gpu.ObjectAttr(binary.attributes["objects"][0]).object)
+        for binary in find(module, "gpu.binary")
+    }
+
+
+def read_program(
+    function: ir.Operation, names: Sequence[str], target: Target, listings: Mapping[str, str]
+) -> Program:
     """The launches of a host function whose arguments have those names.
 
     Its module has been through a pipeline with bare pointers and `lower-host=false`.
     """
     host = _Host(names)
-    code = {
-        symbol_of(binary): bytes(gpu.ObjectAttr(binary.attributes["objects"][0]).object)
-        for binary in find(function.parent, "gpu.binary")
-    }
+    code = binaries_in(function.parent)
     kernels = []
     for op in children(function):
         if op.name == "gpu.launch_func":
             launch = Launch(op)
-            kernels.append(_kernel(launch, host, code[launch.callee[0]], target))
+            binary = launch.callee[0]
+            kernel = _kernel(launch, host, code[binary], target)
+            kernels.append(replace(kernel, assembly=listings.get(binary)))
         elif op.name != "func.return" and (len(op.regions) or not len(op.results)):
             raise op_error(op, "cannot be part of a program, whose host code only launches kernels")
     return Program(target, tuple(kernels))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sparsewave.bundle.chips import MAX_BLOCK_SIZE, Target
 from sparsewave.bundle.code_object import read_code_object
 from sparsewave.bundle.errors import InputError, SparseWaveError
-from sparsewave.bundle.kernel import Resources
+from sparsewave.bundle.kernel import Kernel, Resources
 from sparsewave.runtime.memo import Memo
 
 DEFAULT_STREAM = 0
@@ -83,6 +83,9 @@ class Device(ABC):
     def load(self, code: bytes, symbol: str) -> Function:
         """The kernel `symbol` of a code object or of PTX. It stays loaded."""
         return self._functions.once((code, symbol), lambda: self._load(code, symbol))
+
+    def load_kernel(self, kernel: Kernel) -> Function:
+        return self.load(kernel.code, kernel.symbol)
 
     def prepare(self, launch: Launch) -> Enqueue:
         """Checks `launch` against the device's limits once, for any number of runs."""

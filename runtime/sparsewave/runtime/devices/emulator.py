@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from sparsewave.bundle.chips import Target, Vendor
 from sparsewave.bundle.errors import InputError
+from sparsewave.bundle.kernel import Kernel
 from sparsewave.runtime import emulator
 from sparsewave.runtime.devices.device import DEFAULT_STREAM, Device, Enqueue, Function, Launch
 
@@ -25,6 +26,7 @@ class EmulatorDevice(Device):
         self._streams = itertools.count(16)
         self._registered: dict[int, int] = {}
         self._sizes: dict[int, int] = {}
+        self._assemblies: dict[bytes, str] = {}
         self.capacity = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
         """Half the host's memory, so that running out is an error, not the process's end."""
 
@@ -82,9 +84,15 @@ class EmulatorDevice(Device):
     def synchronize(self, stream: int | None = None) -> None:
         pass
 
+    def load_kernel(self, kernel: Kernel) -> Function:
+        if kernel.assembly:
+            self._assemblies[kernel.code] = kernel.assembly
+        return super().load_kernel(kernel)
+
     def _load(self, code: bytes, symbol: str) -> Function:
         resources = self._amd_resources(code, symbol)
-        return Function(symbol, emulator.load(code).kernel(symbol), resources)
+        module = emulator.load(code, self._assemblies.get(code))
+        return Function(symbol, module.kernel(symbol), resources)
 
     def _prepare(self, launch: Launch) -> Enqueue:
         def enqueue(stream: int) -> None:

@@ -6,11 +6,11 @@ from functools import partial
 from typing import ClassVar
 
 from sparsewave.bundle.chips import MAX_BLOCK_SIZE, Vendor
+from sparsewave.compiler.backends.amdgpu.atomics import expand_float_adds, set_scopes
 from sparsewave.compiler.backends.amdgpu.dpp import lower_dpp
 from sparsewave.compiler.backends.amdgpu.lanes import lower_shuffles
 from sparsewave.compiler.backends.amdgpu.linking import find_lld, write_code_objects
 from sparsewave.compiler.backends.llvm import builder as llvm
-from sparsewave.compiler.backends.llvm.accesses import ADD_FLOAT
 from sparsewave.compiler.backends.llvm.kernels import kernels_in
 from sparsewave.compiler.backends.llvm.pipeline import LlvmPipeline, spelled
 from sparsewave.compiler.backends.llvm.sizes import AXES
@@ -19,7 +19,6 @@ from sparsewave.compiler.ir.bindings import TOOLCHAIN, ir
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.values import Value
 from sparsewave.compiler.ir.diagnostics import CompileError
-from sparsewave.compiler.ir.operations import find
 from sparsewave.compiler.ir.passes import Step
 
 # Where HSA's dispatch packet has the block's size (three u16) and the grid's threads (three u32).
@@ -59,6 +58,7 @@ class AmdgpuPipeline(LlvmPipeline):
     def attach_target(self) -> Step:
         chip, *settings = self.chip.split(":")  # As in gfx90a:xnack-.
         features = [*filter(None, [self.features]), *(s[-1:] + s[:-1] for s in settings)]
+        features.append(f"+wavefrontsize{self.target.wave_size}")  # LLVM ignores `wave64`.
         return "rocdl-attach-target" + spelled(
             triple=self.triple,
             chip=chip,
@@ -83,9 +83,11 @@ class AmdgpuPipeline(LlvmPipeline):
         block = field(_PACKET_BLOCK, 2)
         return field(_PACKET_GRID, 4) // block if of_grid else block
 
-    def lower_wave_operations(self, module: ir.Operation) -> None:
+    def lower_own_operations(self, module: ir.Operation) -> None:
         lower_shuffles(module, self.target)
         lower_dpp(module, self.target)
+        if not self.hardware_atomics:
+            expand_float_adds(module)
 
     def convert(self) -> str:
         return "convert-gpu-to-rocdl" + spelled(
@@ -96,19 +98,9 @@ class AmdgpuPipeline(LlvmPipeline):
         )
 
     def tune(self, module: ir.Operation) -> None:
-        for atomic in find(module, "llvm.atomicrmw"):
-            self._tune_atomic(atomic)
+        set_scopes(module, is_device_local=self.hardware_atomics)
         for kernel in kernels_in(module):
             self._tune_kernel(kernel)
-
-    def _tune_atomic(self, atomic: ir.Operation) -> None:
-        is_float_add = atomic.attributes["bin_op"].value == ADD_FLOAT
-        # At system scope, a compare-and-swap loop is right in host memory too.
-        if "syncscope" not in atomic.attributes and (self.hardware_atomics or not is_float_add):
-            atomic.attributes["syncscope"] = ir.StringAttr.get("agent")
-        if self.hardware_atomics:
-            for promise in TOOLCHAIN.hardware_atomic_attributes:
-                atomic.attributes[promise] = ir.UnitAttr.get()
 
     def _tune_kernel(self, kernel: ir.Operation) -> None:
         attributes = kernel.attributes
@@ -124,4 +116,4 @@ class AmdgpuPipeline(LlvmPipeline):
     def serialize(self) -> Sequence[Step]:
         if self.binary_format in ("bin", "fatbin"):
             return [Stage(partial(write_code_objects, self.binary_format, self.rocm_path))]
-        return ["gpu-module-to-binary" + spelled(format=self.binary_format)]
+        return super().serialize()

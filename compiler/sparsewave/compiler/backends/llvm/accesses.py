@@ -14,7 +14,7 @@ _GPU_SPACES = {"global": llvm.GLOBAL, "workgroup": llvm.WORKGROUP, "private": ll
 # MLIR's numbering of memref.atomic_rmw's kinds, and of llvm.atomicrmw's operations and orderings.
 _MEMREF_ADD_FLOAT = 0
 ADD_INTEGER, ADD_FLOAT = 1, 11
-_RELAXED = 2
+RELAXED = 2
 
 
 def address_space(memref: ir.Type) -> int | None:
@@ -92,5 +92,5 @@ def _access_widely(op: ir.Operation, address: Value, type: ir.Type) -> None:
 
 def _add_atomically(op: ir.Operation, address: Value) -> None:
     value = Value(op.operands[0])
-    kind = {"bin_op": integer_attribute(ADD_FLOAT), "ordering": integer_attribute(_RELAXED)}
+    kind = {"bin_op": integer_attribute(ADD_FLOAT), "ordering": integer_attribute(RELAXED)}
     replace(op, [emit("llvm.atomicrmw", [address, value], value.type, **kind).handle])

@@ -8,8 +8,8 @@ from typing import ClassVar
 from sparsewave.bundle.chips import CHIPS, Chip, Target, Vendor
 from sparsewave.compiler.backends.llvm import checks, kernels
 from sparsewave.compiler.backends.llvm.accesses import lower_accesses
+from sparsewave.compiler.backends.llvm.math import lower_math
 from sparsewave.compiler.backends.llvm.sizes import lower_launch_sizes
-from sparsewave.compiler.backends.math.lowering import lower_math
 from sparsewave.compiler.backends.stage import DeviceStage, Stage
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder.values import Value
@@ -90,9 +90,10 @@ class LlvmPipeline(Pipeline):
         return Target(chip, size)
 
     def steps(self) -> Sequence[Step]:
-        return self.to_machine_code()
+        return [*self.lower(), *self.serialize()]
 
-    def to_machine_code(self) -> Sequence[Step]:
+    def lower(self) -> Sequence[Step]:
+        """To the LLVM dialect."""
         bits = spelled(index_bitwidth=self.index_bitwidth)
         steps: list[Step] = [
             Stage(checks.refuse_local_memory_in_flat_pointers),
@@ -105,17 +106,21 @@ class LlvmPipeline(Pipeline):
             f"convert-ub-to-llvm{bits}, reconcile-unrealized-casts, canonicalize, cse)",
             DeviceStage(self._finish),
         ]
-        if self.binary_format == "none":
-            return steps
-        if self.lower_host:
+        if self.lower_host and self.binary_format != "none":
             steps += self._host_steps()
-        return [*steps, *self.serialize()]
+        return steps
+
+    def serialize(self) -> Sequence[Step]:
+        """From the LLVM dialect to `binary_format`."""
+        if self.binary_format == "none":
+            return []
+        return ["gpu-module-to-binary" + spelled(format=self.binary_format)]
 
     def _lower_portable_operations(self, module: ir.Operation) -> None:
         lower_math(module, self.exp2, self.native_extrema)
         lower_accesses(module, self.index_bitwidth)
         lower_launch_sizes(module, self.launch_size)
-        self.lower_wave_operations(module)
+        self.lower_own_operations(module)
 
     def _finish(self, module: ir.Operation) -> None:
         kernels.resolve_bf16_casts(module)
@@ -150,7 +155,8 @@ class LlvmPipeline(Pipeline):
         """Threads in a block, or blocks in the grid, as an i32."""
 
     @abc.abstractmethod
-    def lower_wave_operations(self, module: ir.Operation) -> None: ...
+    def lower_own_operations(self, module: ir.Operation) -> None:
+        """Shuffles, and whatever else the vendor does better than upstream's pass."""
 
     @abc.abstractmethod
     def convert(self) -> str:
@@ -159,6 +165,3 @@ class LlvmPipeline(Pipeline):
     @abc.abstractmethod
     def tune(self, module: ir.Operation) -> None:
         """Picks instructions and attributes in a module that is all LLVM."""
-
-    @abc.abstractmethod
-    def serialize(self) -> Sequence[Step]: ...

@@ -27,6 +27,15 @@ def lower_streaming_accesses(module: ir.Operation) -> None:
                 replace(op, [_load(Value(pointer), type).handle])
 
 
+def keep_loads_whole(module: ir.Operation) -> None:
+    """LLVM would give a wide load the type of its uses, and then split one of four bf16."""
+    for op in find(module, "llvm.load"):
+        if types.is_vector(op.result.type) and "alignment" in op.attributes:
+            with before(op):
+                copy = Value(op.clone().operation.result)
+                replace(op, [emit("llvm.freeze", [copy], copy.type).handle])
+
+
 def lower_atomics(module: ir.Operation) -> None:
     for op in find(module, "llvm.atomicrmw"):
         pointer, value = map(Value, op.operands)
@@ -84,6 +93,7 @@ def _load(pointer: Value, type: ir.Type) -> Value:
         f"={_REGISTER_CLASSES[word.width]}," * count + "l",
         [llvm.to_space(pointer, llvm.GLOBAL)],
         [word] * count,
+        has_side_effects=True,  # Or LLVM sinks it to its use, behind the loads it should overlap.
     )
     packed = words[0]
     if count > 1:

@@ -1,6 +1,5 @@
 """`sparsewave-nvptx-pipeline`."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
@@ -8,7 +7,11 @@ from typing import ClassVar
 from sparsewave.bundle.chips import Vendor
 from sparsewave.compiler.backends.llvm import builder as llvm
 from sparsewave.compiler.backends.llvm.pipeline import LlvmPipeline, spelled
-from sparsewave.compiler.backends.nvptx.memory import lower_atomics, lower_streaming_accesses
+from sparsewave.compiler.backends.nvptx.memory import (
+    keep_loads_whole,
+    lower_atomics,
+    lower_streaming_accesses,
+)
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.values import Value
@@ -48,7 +51,7 @@ class NvptxPipeline(LlvmPipeline):
         register = "nctaid" if of_grid else "ntid"
         return llvm.intrinsic(f"llvm.nvvm.read.ptx.sreg.{register}.{axis}", [], types.integer(32))
 
-    def lower_wave_operations(self, module: ir.Operation) -> None:
+    def lower_own_operations(self, module: ir.Operation) -> None:
         """Upstream lowers shuffles well, but only those of 32 bits."""
         for op in find(module, "gpu.shuffle"):
             value = Value(op.operands[0])
@@ -66,10 +69,8 @@ class NvptxPipeline(LlvmPipeline):
 
     def tune(self, module: ir.Operation) -> None:
         lower_streaming_accesses(module)
+        keep_loads_whole(module)
         lower_atomics(module)
-
-    def serialize(self) -> Sequence[Step]:
-        return ["gpu-module-to-binary" + spelled(format=self.binary_format)]
 
 
 def _shuffle_like(model: ir.Operation, made: list[ir.Operation], word: Value) -> Value:
