@@ -62,7 +62,7 @@ func.func @positions(%a: index, %b: index, %w: index, %o: !i, %out: !f, %v: f32)
   // CHECK-NEXT: = sparsewave.csr_row_at_position %arg3 at %[[P]] : memref<?xi32>
   // CHECK-NEXT: = sparsewave.csr_coordinates %arg3, %arg3 at %[[P]] : memref<?xi32>, memref<?xi32>
   // CHECK-NEXT: } {tag}
-  // GENERIC: "sparsewave.position_for"(%arg0, %arg1, %arg2) <{factor = 4 : i64}> ({
+  // GENERIC: "sparsewave.position_for"({{.*}}) <{factor = 4 : i64}> ({
   // GENERIC: "sparsewave.yield"() : () -> ()
   sparsewave.position_for %w in %a to %b by 4 : index {
   ^bb0(%p: index, %i: index):

@@ -37,6 +37,8 @@ class AmdgpuDpp(Operation):
     def argument(self) -> list[int]:
         """The four lanes of `quad_perm`, the distance of a row shift, or nothing."""
         attribute = self.attribute("permArgument")
+        if attribute is None:
+            return []
         parts = attribute if isinstance(attribute, ir.ArrayAttr) else [attribute]
         return [part.value for part in parts if is_integer(part)]
 

@@ -1,7 +1,7 @@
 """The one-block region of an operation, and the `yield` that ends it."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -86,7 +86,8 @@ def add_implied_yield(op: ir.Operation) -> None:
     blocks = op.regions[0].blocks
     block = blocks[0] if len(blocks) else blocks.append()
     if [inner.operation.name for inner in block.operations][-1:] != [Yield.name]:
-        with ir.InsertionPoint(block), op.location:
+        # MLIR refuses to append after another terminator, which the verifier then reports.
+        with ir.InsertionPoint(block), op.location, suppress(IndexError):
             Yield.build(values=[])
 
 

@@ -44,7 +44,8 @@ class Option:
         if typing.get_origin(self.type) is Literal:
             return {spell(value): value for value in typing.get_args(self.type)}
         if isinstance(self.type, enum.EnumType):
-            return {spell(member): member for member in self.type.__members__.values()}
+            members: list[enum.Enum] = list(self.type)
+            return {spell(member): member for member in members}
         return {}
 
     def parse(self, text: str | None) -> Any:
@@ -73,7 +74,7 @@ def spell(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def options_of(declaration: type[Pass | Pipeline]) -> dict[str, Option]:
+def options_of(declaration: type) -> dict[str, Option]:
     hints = typing.get_type_hints(declaration)
     fields = (field for field in dataclasses.fields(declaration) if field.init)
     options = (Option(f.name, _without_none(hints[f.name]), f.default) for f in fields)
@@ -93,7 +94,7 @@ def configure(declaration: type[Configurable], settings: Mapping[str, object]) -
     for option in options.values():
         if option.required and option.field not in values:
             raise InputError(f"option '{option.name}' is required")
-    return typing.cast(Configurable, declaration(**values))
+    return declaration(**values)
 
 
 def settings_of(step: Pass | Pipeline) -> dict[str, str]:

@@ -1,8 +1,9 @@
 """What must be refused before MLIR parses a text, because MLIR would accept it or crash on it."""
 
 import re
+from typing import NamedTuple
 
-from sparsewave.compiler.dialect.syntax.tokens import Tokens
+from sparsewave.compiler.dialect.syntax.tokens import Cursor, Tokens
 from sparsewave.compiler.ir.bindings import ir
 
 MAX_DEPTH = 256
@@ -12,6 +13,13 @@ _IMPORTED_DIALECTS = {"torch", "sparsewave_runtime"}
 """Unregistered, but the input of passes."""
 _NOT_TEXT = re.compile("[\x00\ud800-\udfff]")
 _BYTECODE = "ML\udcefR"
+_AFFINE_OPERATORS = {"+", "-", "*", "mod", "floordiv", "ceildiv"}
+
+
+class _Bracket(NamedTuple):
+    opener: str
+    end: int
+    depth: int
 
 
 def check_text(tokens: Tokens) -> None:
@@ -25,14 +33,37 @@ def check_text(tokens: Tokens) -> None:
 
 
 def check_depth(tokens: Tokens) -> None:
-    ends: list[int] = []
+    """A bracket is a level, and so is an affine operator. An alias counts as what it stands for."""
+    alias_depths: dict[str, int] = {}
+    alias, alias_end = "", 0
+    brackets: list[_Bracket] = []
+    depth = 0
     for index, text in enumerate(tokens.texts):
+        while brackets and brackets[-1].end < index:
+            depth = brackets.pop().depth - 1
         if text in ("(", "[", "{", "<"):
-            while ends and ends[-1] < index:
-                ends.pop()
-            ends.append(tokens.closers.get(index, len(tokens.texts)))
-            if len(ends) > MAX_DEPTH:
-                raise tokens.error(index, f"nesting is deeper than the limit of {MAX_DEPTH} levels")
+            depth += 1
+            brackets.append(_Bracket(text, tokens.closers.get(index, len(tokens.texts)), depth))
+        elif brackets and text == ",":
+            depth = brackets[-1].depth
+        elif brackets and text in _AFFINE_OPERATORS and brackets[-1].opener in "([":
+            depth += 1
+        elif not brackets and text.startswith(("#", "!")) and tokens.texts[index + 1] == "=":
+            alias, alias_end = text, _end_of_value(Cursor(tokens, index + 2))
+            continue
+        reached = depth + alias_depths.get(text, 0)
+        if reached > MAX_DEPTH:
+            raise tokens.error(index, f"nesting is deeper than the limit of {MAX_DEPTH} levels")
+        if index < alias_end:
+            alias_depths[alias] = max(alias_depths.get(alias, 0), reached)
+
+
+def _end_of_value(cursor: Cursor) -> int:
+    """The token after the attribute or type at the cursor."""
+    while True:
+        cursor.take()
+        if not (cursor.accept("->") or cursor.accept(":") or cursor.next in ("<", "(", "[")):
+            return cursor.index
 
 
 def check_dialects(tokens: Tokens) -> None:

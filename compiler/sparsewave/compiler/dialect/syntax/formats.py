@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from sparsewave.compiler.dialect.operation import Field, Operation
+from sparsewave.compiler.dialect.operation import Field, Operation, declarations
 
 
 class Directive(enum.Enum):
@@ -24,8 +24,13 @@ Element = str | Directive | Field[Any] | Optional
 """A string is a literal token."""
 
 
-@functools.cache
 def format_of(declaration: type[Operation]) -> list[Element]:
+    return _compiled(declaration.name)
+
+
+@functools.cache
+def _compiled(name: str) -> list[Element]:
+    declaration = declarations()[name]
     operands = ", ".join(f"${field.name}" for field in declaration.operand_fields)
     syntax = re.sub(r"(?<!\$)\boperands\b", operands, declaration.syntax)
     return list(_elements(declaration, iter(re.findall(r"[$\w-]+|\S", syntax))))

@@ -75,11 +75,18 @@ class Tokens:
         before, after = self.texts[index - 1], self.texts[index + 1]
         if self.texts[index].startswith('"'):
             operand = self.texts[index + 2] if after == "(" else ""
-            return before != "@" and operand.startswith(("%", ")"))
+            # As in `emitc.call_opaque "printf"(%0)`.
+            is_callee = (
+                before[:1].isalpha() and "." in before and self._on_one_line(index - 1, index)
+            )
+            return before != "@" and not is_callee and operand.startswith(("%", ")"))
         if after == "}" and before == "{":
             # `{sparsewave.flag}` is a dictionary, but nobody names an attribute after a terminator.
             return self.texts[index].endswith(".yield")
         return before not in (",", "<") and after not in ("=", ",")
+
+    def _on_one_line(self, first: int, last: int) -> bool:
+        return "\n" not in self.text(self.span(first, last))
 
     def span(self, first: int, last: int) -> Span:
         return Span(self.starts[first], self.starts[last] + len(self.texts[last]))
