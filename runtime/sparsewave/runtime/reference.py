@@ -7,7 +7,7 @@ comparison = expected.compare(y)
 assert comparison.is_right, comparison
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import ml_dtypes
@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 from sparsewave.bundle.elements import accumulator_of, dtype_of, element_of
 from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.matrices.csr import Csr
+from sparsewave.runtime.matrices.structure import expand_offsets
 
 Float64s = NDArray[np.float64]
 
@@ -24,6 +25,8 @@ _LONG_ROW = 1024
 """Up to here, even the worst case of rounding in f32 is an eighth of an average entry."""
 _EXTRA_ROUNDINGS = 4
 """For alpha, beta and their products."""
+_GATHERED_ELEMENTS = 1 << 20
+"""Dense rows are gathered in batches of this size, so that memory does not grow with the depth."""
 
 
 @dataclass(frozen=True)
@@ -130,13 +133,87 @@ def product(
     dense = np.asarray(x).astype(np.float64)
     exact, magnitude = sparse @ dense, abs(sparse) @ np.abs(dense)
     roundings = _roundings(matrix, dense, magnitude) + _EXTRA_ROUNDINGS
-    exact, magnitude = alpha * exact, abs(alpha) * magnitude
+    return _scaled(Reference(exact, magnitude, roundings, matrix.values.dtype), alpha, beta, y)
+
+
+@np.errstate(all="ignore")
+def sampled(
+    matrix: Csr,
+    lhs: ArrayLike,
+    rhs: ArrayLike,
+    alpha: float = 1.0,
+    beta: float = 0.0,
+    out: ArrayLike | None = None,
+) -> Reference:
+    """`alpha * matrix[i, j] * (lhs[i] . rhs[j]) + beta * out`, for each entry in CSR's order."""
+    dots, sizes = _dots(matrix, np.asarray(lhs), np.asarray(rhs))
+    values = matrix.values.astype(np.float64)
+    roundings = np.full(matrix.nnz, np.shape(lhs)[1] + 1.0 + _EXTRA_ROUNDINGS)
+    unscaled = Reference(values * dots, np.abs(values) * sizes, roundings, matrix.values.dtype)
+    return _scaled(unscaled, alpha, beta, out)
+
+
+@np.errstate(all="ignore")
+def attention(
+    matrix: Csr,
+    query: ArrayLike,
+    key: ArrayLike,
+    value: ArrayLike,
+    scale: float,
+    alpha: float = 1.0,
+    beta: float = 0.0,
+    out: ArrayLike | None = None,
+) -> Reference:
+    """Softmax attention over the matrix's pattern, on rows x columns or rows x heads x columns."""
+    q, k, v = map(np.asarray, (query, key, value))
+    fields = np.zeros((3, matrix.shape[0], *v.shape[1:]))
+    for head in np.ndindex(v.shape[1:-1]):
+        part = (slice(None), *head)
+        fields[:, *part] = _attend(matrix, q[part], k[part], v[part], scale)
+    return _scaled(
+        Reference(fields[0], fields[1], fields[2], matrix.values.dtype), alpha, beta, out
+    )
+
+
+def _attend(
+    matrix: Csr, query: NDArray[Any], key: NDArray[Any], value: NDArray[Any], scale: float
+) -> tuple[Float64s, Float64s, Float64s]:
+    """One head's result, magnitude and roundings."""
+    rows = expand_offsets(matrix.offsets)
+
+    def by_row(combine: np.ufunc, start: float, entries: Float64s) -> Float64s:
+        combined = np.full(matrix.shape[0], start)
+        combine.at(combined, rows, entries)
+        return combined
+
+    dots, sizes = _dots(matrix, query, key)
+    weights = np.exp(scale * dots - by_row(np.maximum, -np.inf, scale * dots)[rows])
+    weights /= by_row(np.add, 0.0, weights)[rows]
+    mean = product(replace(matrix, values=weights), value)
+    # A score's absolute error is its weight's relative one. Both sums of the quotient are off.
+    score_roundings = by_row(np.maximum, 0.0, abs(scale) * sizes) * (query.shape[1] + 2)
+    return mean.exact, mean.magnitude, 2 * mean.roundings + score_roundings[:, None]
+
+
+def _dots(matrix: Csr, lhs: NDArray[Any], rhs: NDArray[Any]) -> tuple[Float64s, Float64s]:
+    """For each entry (i, j), `lhs[i] . rhs[j]`, and the sum of its terms' magnitudes."""
+    rows, batch = expand_offsets(matrix.offsets), _GATHERED_ELEMENTS // (lhs.shape[1] + 1) + 1
+    dots, sizes = np.empty(matrix.nnz), np.empty(matrix.nnz)
+    for start in range(0, matrix.nnz, batch):
+        entries = slice(start, start + batch)
+        terms = lhs[rows[entries]].astype(np.float64) * rhs[matrix.columns[entries]]
+        dots[entries], sizes[entries] = terms.sum(axis=1), np.abs(terms).sum(axis=1)
+    return dots, sizes
+
+
+def _scaled(sums: Reference, alpha: float, beta: float, y: ArrayLike | None) -> Reference:
+    exact, magnitude = alpha * sums.exact, abs(alpha) * sums.magnitude
     if beta:
         if y is None:
             raise InputError(f"beta is {beta}, so the reference needs y")
         old = beta * np.asarray(y).astype(np.float64)
         exact, magnitude = exact + old, magnitude + np.abs(old)
-    return Reference(exact, magnitude, roundings, matrix.values.dtype)
+    return replace(sums, exact=exact, magnitude=magnitude)
 
 
 def _roundings(matrix: Csr, dense: Float64s, magnitude: Float64s) -> Float64s:

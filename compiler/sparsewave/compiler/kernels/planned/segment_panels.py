@@ -1,0 +1,111 @@
+"""The dense side of a segment's work: each lane's share of a panel of a dense row."""
+
+import operator
+from functools import partial, reduce
+
+from sparsewave.compiler.ir.builder import types
+from sparsewave.compiler.ir.builder.arrays import Array
+from sparsewave.compiler.ir.builder.control import choose, fold, when
+from sparsewave.compiler.ir.builder.values import Operand, Value, constant, fma, vector_of
+from sparsewave.compiler.kernels.planned.output import ScaledOutput
+from sparsewave.compiler.kernels.planned.segments import Chunk, Segment, is_present
+
+Share = list[Value]
+"""A lane's vectors of one dense row."""
+
+
+class Dense:
+    """An operand of rows x columns, or of rows x heads x columns. Make it outside the kernel."""
+
+    def __init__(self, array: Array) -> None:
+        _, *inner = array.shape()
+        self.elements = array.flattened()
+        self.width = inner[-1]
+        self.stride = reduce(operator.mul, inner)
+
+
+class Panel:
+    """The columns from `start` on that a group covers, in one head."""
+
+    def __init__(self, segment: Segment, dense: Dense, start: Value, head: Operand = 0) -> None:
+        tiling, index = segment.tiling, segment.lane.type
+        self._elements, self._vector = dense.elements, tiling.vector
+        # Known to fit the plan's indices, so that a row's address takes one widening multiply.
+        self._stride = dense.stride.to(index).to_index()
+        column = start.to(index) + segment.lane * tiling.vector
+        self._first = column.to_index() + dense.width * head
+        # Neighbouring lanes take neighbouring vectors, so that each access is contiguous.
+        self._offsets = range(0, tiling.panel, tiling.lanes * tiling.vector)
+        self._columns_left = dense.width.to(index) - column
+        self._zero = vector_of([constant(0, dense.elements.element)] * tiling.vector)
+
+    def zeros(self) -> Share:
+        """Sums of nothing."""
+        return widened([self._zero] * len(self._offsets))
+
+    def load(self, row: Value) -> Share:
+        """An absent row is zeros, and is not read."""
+        return [
+            choose(exists, partial(self._elements.load, place, width=self._vector), self._zero)
+            for place, exists in self._places(row)
+        ]
+
+    def gather(self, chunk: Chunk) -> list[Share]:
+        return [self.load(row) for row in chunk.columns]
+
+    def store(self, row: Value, share: Share, alpha: Value, beta: Value) -> None:
+        output = ScaledOutput(self._elements, alpha, beta)
+        for (place, exists), total in zip(self._places(row), share, strict=True):
+            with when(exists):
+                output.store(place, total, streaming=True)
+
+    def _places(self, row: Value) -> list[tuple[Value, Value]]:
+        """Where each of this lane's vectors of the row is, and whether there is one."""
+        first = row.to_index() * self._stride + self._first
+        return [(first + at, is_present(row) & (self._columns_left > at)) for at in self._offsets]
+
+
+class DotProducts:
+    """A segment's row of `left`, times rows of `right`. Its first panel stays in registers."""
+
+    def __init__(self, segment: Segment, left: Dense, right: Dense, head: Operand = 0) -> None:
+        self._segment, self._left, self._right, self._head = segment, left, right, head
+        self._resident = self._panel(left, constant(0)).load(segment.row)
+
+    def gather(self, chunk: Chunk) -> list[Share]:
+        return self._panel(self._right, constant(0)).gather(chunk)
+
+    def parts(self, chunk: Chunk, gathered: list[Share]) -> list[Value]:
+        """For each entry, this lane's part of the product. The group's parts add up to it."""
+        tiling, first = self._segment.tiling, [_dot(self._resident, row) for row in gathered]
+        if not tiling.deep:
+            return first
+
+        @fold(tiling.panel, self._left.width, tiling.panel, initial=first)
+        def totals(start: Value, so_far: list[Value]) -> list[Value]:
+            left = self._panel(self._left, start).load(self._segment.row)
+            rows = self._panel(self._right, start).gather(chunk)
+            return add(so_far, [_dot(left, row) for row in rows])
+
+        return totals
+
+    def _panel(self, dense: Dense, start: Value) -> Panel:
+        return Panel(self._segment, dense, start, self._head)
+
+
+def widened(share: Share) -> Share:
+    """In the type in which it is summed. Converting waits for the loads, so it comes last."""
+    return [vector.to(types.accumulator(types.element(vector.type))) for vector in share]
+
+
+def add(left: list[Value], right: list[Value]) -> list[Value]:
+    return list(map(operator.add, left, right))
+
+
+def _dot(left: Share, right: Share) -> Value:
+    (a, b), *pairs = (
+        pair
+        for ours, theirs in zip(widened(left), widened(right), strict=True)
+        for pair in zip(ours.elements(), theirs.elements(), strict=True)
+    )
+    return reduce(lambda total, pair: fma(pair[0], pair[1], total), pairs, a * b)
