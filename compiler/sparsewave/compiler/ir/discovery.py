@@ -3,14 +3,14 @@
 import importlib
 import inspect
 import pkgutil
-from collections.abc import Iterator
+from types import ModuleType
 from typing import Any
 
 
 def named_subclasses(base: type, *packages: str) -> dict[str, Any]:
     """The subclasses of `base` in `packages` that set `name`, by that name and in its order."""
     found: dict[str, type] = {}
-    for module in (module for package in packages for module in _modules(package)):
+    for module in (module for package in packages for module in import_all(package)):
         for member in vars(module).values():
             is_own_class = inspect.isclass(member) and member.__module__ == module.__name__
             if is_own_class and issubclass(member, base) and "name" in vars(member):
@@ -20,8 +20,9 @@ def named_subclasses(base: type, *packages: str) -> dict[str, Any]:
     return dict(sorted(found.items()))
 
 
-def _modules(name: str) -> Iterator[Any]:
-    module = importlib.import_module(name)
-    yield module
-    for inner in pkgutil.iter_modules(getattr(module, "__path__", [])):
-        yield from _modules(f"{name}.{inner.name}")
+def import_all(package: str) -> list[ModuleType]:
+    """Imports `package` and every module under it."""
+    modules = [importlib.import_module(package)]
+    for inner in pkgutil.iter_modules(getattr(modules[0], "__path__", [])):
+        modules += import_all(f"{package}.{inner.name}")
+    return modules

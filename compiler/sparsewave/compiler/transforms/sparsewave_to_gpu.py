@@ -9,7 +9,7 @@ from sparsewave.compiler.dialect.operation import Operation, declarations, view
 from sparsewave.compiler.dialect.positions import PositionParallel
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder import types
-from sparsewave.compiler.ir.discovery import _modules
+from sparsewave.compiler.ir.discovery import import_all
 from sparsewave.compiler.ir.operations import find
 from sparsewave.compiler.ir.passes import Pass
 from sparsewave.compiler.kernels.lowering import has_lowering, lower
@@ -26,7 +26,7 @@ class ConvertSparseWaveToGpu(Schedule, Pass):
     nests = True
 
     def run(self, module: ir.Operation) -> None:
-        list(_modules(kernels.__name__))
+        import_all(kernels.__name__)
         kinds = {name: kind for name, kind in declarations().items() if has_lowering(kind)}
         for op in find(module, *kinds):
             _check_lowerable(view(op), device_scopes={"gpu.launch", "gpu.func", *kinds})

@@ -41,18 +41,18 @@ class Array:
 
     def flattened(self) -> "Array":
         """The elements of an array with the identity layout, as one row."""
-        dynamic = ir.ShapedType.get_dynamic_size()
+        count, dynamic = self.element_count(), ir.ShapedType.get_dynamic_size()
         type = ir.MemRefType.get([dynamic], self.element, None, self.handle.type.memory_space)
         view = emit(
             "memref.reinterpret_cast",
-            [Value(self.handle), self.element_count()],
+            [Value(self.handle), count],
             type,
             operandSegmentSizes=ir.DenseI32ArrayAttr.get([1, 0, 1, 0]),
             static_offsets=ir.DenseI64ArrayAttr.get([0]),
             static_sizes=ir.DenseI64ArrayAttr.get([dynamic]),
             static_strides=ir.DenseI64ArrayAttr.get([1]),
         )
-        return Array(view.handle)
+        return _Flattened(view.handle, count)
 
     def __getitem__(self, place: Place) -> Value:
         return self.load(place)
@@ -89,6 +89,17 @@ class Array:
     def _address(self, place: Place) -> list[Value]:
         indices = place if isinstance(place, tuple) else (place,)
         return [Value(self.handle), *map(as_index, indices)]
+
+
+class _Flattened(Array):
+    """Remembers its size, which not every MLIR can read back through the view."""
+
+    def __init__(self, handle: ir.Value, count: Value) -> None:
+        super().__init__(handle)
+        self._count = count
+
+    def size(self, axis: int = 0) -> Value:
+        return self._count
 
 
 def _access(type: ir.Type, streaming: bool) -> dict[str, ir.Attribute]:

@@ -30,7 +30,7 @@ class Value:
         if not isinstance(other, Value):
             return constant(other, self.type)
         if types.is_vector(self.type) and not types.is_vector(other.type):
-            return emit("vector.broadcast", [other], self.type)
+            return vector_of([other] * self.type.shape[0])
         return other
 
     def _binary(self, other: "Operand", on_integers: str, on_floats: str = "") -> "Value":
