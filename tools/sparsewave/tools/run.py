@@ -3,7 +3,10 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
 
 from sparsewave.bundle.errors import InputError, SparseWaveError
 from sparsewave.runtime.devices import open_device
@@ -11,23 +14,33 @@ from sparsewave.runtime.matrices.market import read_matrix
 from sparsewave.runtime.matrices.values import VALUE_TYPES, value_type
 from sparsewave.tools import cli
 from sparsewave.tools.running import operands, report
-from sparsewave.tools.running.operations import SPMV
+from sparsewave.tools.running.operations import OPERATIONS, Operation, Options
 from sparsewave.tools.running.trial import run_trial
+
+_DEFAULT_WIDTH = 64
 
 
 def main(argv: Sequence[str]) -> int:
     parser = cli.Parser(
         "sparsewave-run",
-        "Compiles y = A x for the matrix A, runs it, checks it against float64, and times it on a "
-        "GPU. A wrong result exits with status 1.",
+        "Compiles an operation for the matrix A, runs it, checks it against float64, and times it "
+        "on a GPU. A wrong result exits with status 1.",
     )
     add = parser.add_argument
     add("matrix", metavar="MATRIX", help="a Matrix Market file, which may be compressed")
     parser.add_device_flags()
+    add("--op", default="spmv", choices=OPERATIONS, help="what to compute (default: spmv, y = A x)")
+    add(
+        "--width",
+        type=cli.positive_integer,
+        metavar="N",
+        help=f"columns of the dense operands, for all but spmv (default: {_DEFAULT_WIDTH})",
+    )
+    mappings = (mapping for operation in OPERATIONS.values() for mapping in operation.mappings)
     add(
         "--mapping",
         default="auto",
-        choices=SPMV.mappings,
+        choices=list(dict.fromkeys(mappings)),
         metavar="NAME",
         help="how threads share the work: %(choices)s (default: auto, the planner's choice)",
     )
@@ -36,10 +49,15 @@ def main(argv: Sequence[str]) -> int:
         "--dtype",
         default="float32",
         metavar="TYPE",
-        help=f"the type of A, x and y: {', '.join(VALUE_TYPES)} (default: float32)",
+        help=f"the type of A and the dense operands: {', '.join(VALUE_TYPES)} (default: float32)",
     )
-    add("--input", metavar="x.npy", help="the vector x (default: random, the same every time)")
-    add("--output", metavar="y.npy", help="where to write y, if it is right")
+    add(
+        "--input",
+        action="append",
+        metavar="x.npy",
+        help="a dense input, given once for each (default: random, the same every time)",
+    )
+    add("--output", metavar="y.npy", help="where to write the result, if it is right")
     add("--json", action="store_true", help="print the report as one JSON object")
     return parser.execute(_run, argv)
 
@@ -49,25 +67,51 @@ def run() -> NoReturn:
 
 
 def _run(flags: cli.Flags) -> None:
-    dtype = value_type(flags.dtype)
+    operation, dtype = OPERATIONS[flags.op], value_type(flags.dtype)
+    options = _options(operation, flags)
     if flags.output is not None:
         _check_output(flags.output, flags.matrix)
     matrix = read_matrix(flags.matrix, dtype)
-    inputs = {
-        name: operands.draw(name, shape, dtype)
-        if flags.input is None
-        else operands.load(flags.input, name, shape, dtype)
-        for name, shape in SPMV.input_shapes(matrix).items()
-    }
-    device = open_device(flags.device, flags.chip)
-    trial = run_trial(SPMV, matrix, inputs, device, flags.mapping, flags.block_size)
+    inputs = _inputs(operation.input_shapes(matrix, options.width), flags.input, dtype)
+    trial = run_trial(operation, matrix, inputs, open_device(flags.device, flags.chip), options)
 
     if flags.output is not None and trial.comparison.is_right:
-        operands.save(flags.output, trial.result)
+        operands.save(flags.output, trial.result.reshape(_without_heads(trial.result.shape)))
     print((report.as_json if flags.json else report.as_text)(flags.matrix, trial), flush=True)
     if not trial.comparison.is_right:
         unwritten = "" if flags.output is None else f"; {flags.output} was not written"
         raise SparseWaveError(f"wrong result: {trial.comparison}{unwritten}")
+
+
+def _options(operation: Operation, flags: cli.Flags) -> Options:
+    name, mappings = operation.name, operation.mappings
+    if flags.width is not None:
+        operation.check_width(flags.width)
+    if flags.mapping not in mappings:
+        raise InputError(f"{name} has no mapping '{flags.mapping}', only {', '.join(mappings)}")
+    if flags.block_size is not None and len(mappings) == 1:
+        raise InputError(f"{name} takes no --block-size: its planner chooses one")
+    if flags.input is not None and len(flags.input) != len(operation.inputs):
+        wanted = ", ".join(operation.inputs)
+        raise InputError(f"{name} takes one --input for each of {wanted}, not {len(flags.input)}")
+    width = flags.width or (_DEFAULT_WIDTH if operation.widths else 1)
+    return Options(width, flags.mapping, flags.block_size)
+
+
+def _inputs(
+    shapes: dict[str, tuple[int, ...]], paths: Sequence[str] | None, dtype: np.dtype[Any]
+) -> dict[str, NDArray[Any]]:
+    if paths is None:
+        return {name: operands.draw(name, shape, dtype) for name, shape in shapes.items()}
+    return {
+        name: operands.load(path, name, _without_heads(shape), dtype).reshape(shape)
+        for path, (name, shape) in zip(paths, shapes.items(), strict=True)
+    }
+
+
+def _without_heads(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Attention has one head here, and files leave out its axis."""
+    return shape[::2] if len(shape) == 3 else shape
 
 
 def _check_output(path: str, matrix: str) -> None:

@@ -1,6 +1,7 @@
 """Device time of a call: replays of a graph of back-to-back calls, so that the host is left out."""
 
 from dataclasses import dataclass
+from typing import overload
 
 import numpy as np
 
@@ -19,6 +20,10 @@ class Timing:
     p95: float
 
 
+@overload
+def measure(device: Gpu, enqueue: Enqueue, replays: int = ...) -> Timing: ...
+@overload
+def measure(device: Device, enqueue: Enqueue, replays: int = ...) -> Timing | None: ...
 def measure(device: Device, enqueue: Enqueue, replays: int = 15) -> Timing | None:
     """Times what `enqueue(stream)` does. None on the emulator, which says nothing about time."""
     if not isinstance(device, Gpu):

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from sparsewave.bundle.chips import Target
-from sparsewave.runtime import planning, reference
+from sparsewave.bundle.errors import InputError
+from sparsewave.runtime import reference
 from sparsewave.runtime.matrices.csr import Csr
-from sparsewave.runtime.planning.attention import plan_attention
+from sparsewave.runtime.planning import MAPPINGS, plan_attention, plan_sddmm, plan_spmm, plan_spmv
 from sparsewave.runtime.planning.plan import Plan
-from sparsewave.runtime.planning.sddmm import plan_sddmm
-from sparsewave.runtime.planning.spmm import plan_spmm
+
+_WIDEST = 2**20
 
 
 class Axis(enum.IntEnum):
@@ -51,7 +52,13 @@ class Operation:
 
     @property
     def mappings(self) -> Sequence[str]:
-        return planning.MAPPINGS.get(self.name, ("auto",))
+        return tuple(MAPPINGS[self.name])
+
+    def check_width(self, width: int) -> None:
+        if not self.widths:
+            raise InputError(f"{self.name} has vectors and takes no --width")
+        if width > _WIDEST:
+            raise InputError(f"{width:,} columns are too wide; --width goes up to {_WIDEST:,}")
 
     def input_shapes(self, matrix: Csr, width: int) -> dict[str, tuple[int, ...]]:
         return {name: self._shape(axis, matrix, width) for name, axis in self.inputs.items()}
@@ -65,9 +72,7 @@ class Operation:
 
 SPMV = Operation(
     name="spmv",
-    plan=lambda csr, target, asked: planning.plan_spmv(
-        csr, target, asked.mapping, asked.block_size
-    ),
+    plan=lambda csr, target, asked: plan_spmv(csr, target, asked.mapping, asked.block_size),
     inputs={"x": Axis.COLUMNS},
     output="y",
     output_axis=Axis.ROWS,

@@ -20,6 +20,7 @@ def as_json(path: str, trial: Trial) -> str:
     report = {
         "version": JSON_VERSION,
         "operation": trial.operation.name,
+        "width": trial.width if trial.operation.widths else None,
         "matrix": path,
         "shape": matrix.shape,
         "nnz": matrix.nnz,
@@ -61,6 +62,8 @@ def _lines(path: str, trial: Trial) -> Iterator[tuple[str, str]]:
         spread = f"{lengths.min()} to {lengths.max()} nonzeros, {lengths.mean():.1f} on average"
         yield "rows", f"{spread}; {np.count_nonzero(lengths == 0)} empty"
     card = "" if device.kind == "emulator" else f" ({device.product}, {device.target.chip.name})"
+    if trial.operation.widths:
+        yield "operation", f"{trial.operation.name} at width {trial.width}"
     yield "device", f"{device}{card}"
     yield "schedule", trial.plan.schedule
     for reason in trial.plan.reasons:

@@ -1,0 +1,206 @@
+"""A problem on a GPU. Its operands are uploaded once, for any number of contenders.
+
+bench = Bench(open_device("auto"))
+case = bench.load(Problem.of(matrix, SPMV))
+peer = case.time_peer()
+speedups = [peer.timing.median / case.time_plan(plan).timing.median for plan in plans]
+"""
+
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+
+from sparsewave.benchmarks import bandwidth
+from sparsewave.benchmarks.checking import HUGE_BYTE, NAN_BYTE, Checker, WrongResultError, poison
+from sparsewave.benchmarks.peers import vendor
+from sparsewave.benchmarks.peers.generic_api import Descriptors, GenericApi
+from sparsewave.benchmarks.problem import Problem
+from sparsewave.bundle.errors import InputError, SparseWaveError
+from sparsewave.bundle.kernel import Resources
+from sparsewave.runtime.arrays import DeviceArray
+from sparsewave.runtime.device_matrix import DeviceMatrix
+from sparsewave.runtime.devices import DEFAULT_STREAM, Device
+from sparsewave.runtime.devices.device import Enqueue
+from sparsewave.runtime.devices.gpu import Gpu
+from sparsewave.runtime.devices.timing import Timing, measure
+from sparsewave.runtime.launcher import Value
+from sparsewave.runtime.planning.plan import Plan
+from sparsewave.runtime.reference import Comparison
+from sparsewave.sparse.compilation import default_source
+
+_CONTENDING = 1.1
+"""The two runners-up of a brief timing are timed in full too, if within this factor."""
+_REPLAYS, _REPLAYS_OF_LONG_CALL, _LONG_SECONDS = 15, 5, 1e-3
+_BRIEF_SECONDS = 5e-4
+"""A call this long can be timed alone: launching it adds next to nothing."""
+
+
+class PeerError(SparseWaveError):
+    """No algorithm of a peer gives the right result."""
+
+
+@dataclass(frozen=True)
+class PlanResult:
+    timing: Timing
+    comparison: Comparison
+    upload_seconds: float
+    """To rearrange the values and put the matrix on the device; compiling is left out."""
+    device_bytes: int
+    kernels: tuple[tuple[str, Resources], ...]
+
+
+@dataclass(frozen=True)
+class PeerResult:
+    timing: Timing
+    algorithm: str
+    setup_seconds: float
+    """To put the matrix on the device, and preprocess it for that algorithm."""
+    tried: dict[str, float]
+    """Each algorithm's seconds a call, timed briefly."""
+    refusals: dict[str, str]
+    """Why each of the others is out."""
+
+
+@dataclass(frozen=True)
+class _Entrant:
+    name: str
+    enqueue: Enqueue
+    setup_seconds: float
+    brief_seconds: float
+
+
+class Bench:
+    """What the cases on one GPU share."""
+
+    def __init__(self, device: Device) -> None:
+        if not isinstance(device, Gpu):
+            raise InputError(
+                f"the benchmark needs a GPU, and {device} says nothing about speed; "
+                "sparsewave-run checks results there"
+            )
+        self.device = device
+        self.checker = Checker(device)
+
+    @cached_property
+    def library(self) -> GenericApi:
+        return vendor.open_library(self.device)
+
+    @cached_property
+    def bandwidth(self) -> float:
+        return bandwidth.read_bandwidth(self.device)
+
+    def limit_seconds(self, problem: Problem) -> float:
+        return problem.traffic_bytes / self.bandwidth
+
+    def load(self, problem: Problem) -> "Case":
+        return Case(self, problem)
+
+
+class Case:
+    def __init__(self, bench: Bench, problem: Problem) -> None:
+        self.problem = problem
+        self._bench = bench
+        self._device = device = bench.device
+        self._csr = csr = problem.matrix.csr
+        self._scalars = problem.operation.scalars(problem.width)
+        self._inputs = {name: dense.upload(device) for name, dense in problem.inputs.items()}
+        self._output = DeviceArray.empty(device, problem.output_shape, csr.values.dtype)
+        self._arrays = {**self._inputs, problem.operation.output: self._output}
+
+    @property
+    def limit_seconds(self) -> float:
+        return self._bench.limit_seconds(self.problem)
+
+    def time_plan(self, plan: Plan) -> PlanResult:
+        """Raises `WrongResultError` rather than time a plan whose result is wrong."""
+        kernels = default_source()
+        for step in plan.steps:
+            for kernel in kernels.program(step).kernels:
+                self._device.load(kernel.code, kernel.symbol)
+        start = time.perf_counter()
+        call = DeviceMatrix.upload(self._csr, self._device, kernels).operation(lambda *_: plan)
+        upload_seconds = time.perf_counter() - start
+        operands: dict[str, Value] = {**self._arrays, **self._scalars}
+
+        def enqueue(stream: int) -> None:
+            call(operands, stream)
+
+        # The second call is the one judged: it also shows what the first left in the workspace.
+        enqueue(self._device.timing_stream)
+        self._run_on_poison(enqueue, NAN_BYTE)
+        comparison = self._bench.checker.check(self.problem, self._output)
+        timing = self._time(enqueue)
+        return PlanResult(timing, comparison, upload_seconds, call.nbytes, tuple(call.resources))
+
+    def time_peer(self) -> PeerResult:
+        """The fastest algorithm of the vendor's library that gives the right result."""
+        library, start = self._bench.library, time.perf_counter()
+        matrix = vendor.PlainCsr.upload(self._csr, self._device)
+        upload_seconds = time.perf_counter() - start
+        operands = matrix, [*self._arrays.values()], self._scalars.get("scale", 1.0)
+        entrants: list[_Entrant] = []
+        refusals: dict[str, str] = {}
+        with ExitStack() as lifetime:
+            for name, set_up in vendor.algorithms(library, self.problem.operation.name, *operands):
+                made, start = Descriptors(library, self._device), time.perf_counter()
+                try:
+                    enqueue = set_up(lifetime.enter_context(made))
+                    seconds = upload_seconds + time.perf_counter() - start
+                    entrants.append(_Entrant(name, enqueue, seconds, self._time_briefly(enqueue)))
+                except SparseWaveError as error:
+                    refusals[name] = str(error)
+            while entrants:
+                best, timing = self._fastest(entrants)
+                try:
+                    self._run_on_poison(best.enqueue, HUGE_BYTE)
+                    self._bench.checker.check_peer(self.problem, self._output)
+                except WrongResultError as error:
+                    refusals[best.name] = str(error)
+                    entrants.remove(best)
+                else:
+                    tried = {entrant.name: entrant.brief_seconds for entrant in entrants}
+                    return PeerResult(timing, best.name, best.setup_seconds, tried, refusals)
+        reasons = "; ".join(dict.fromkeys(refusals.values()))
+        raise PeerError(f"no algorithm of {library.name} works: {reasons}")
+
+    def time_torch(self) -> Timing | None:
+        """None for an operation that torch.sparse lacks."""
+        from sparsewave.benchmarks.peers import pytorch
+
+        device, matrix = self._device, vendor.PlainCsr.upload(self._csr, self._device)
+        try:
+            enqueue = pytorch.prepare(self.problem.operation.name, matrix, [*self._inputs.values()])
+            if enqueue is None:
+                return None
+            result = enqueue(device.timing_stream)
+            device.synchronize()
+            result = DeviceArray.from_dlpack(result.contiguous(), device, DEFAULT_STREAM)
+            self._bench.checker.check_peer(self.problem, result)
+            return self._time(enqueue)
+        except RuntimeError as error:
+            raise PeerError(str(error).partition("\n")[0]) from None
+        finally:
+            pytorch.release_memory()
+
+    def _run_on_poison(self, enqueue: Enqueue, byte: int) -> None:
+        poison(self._output, byte)
+        enqueue(self._device.timing_stream)
+
+    def _fastest(self, entrants: list[_Entrant]) -> tuple[_Entrant, Timing]:
+        ranked = sorted(entrants, key=lambda entrant: entrant.brief_seconds)
+        bar = _CONTENDING * ranked[0].brief_seconds
+        close = (entrant for entrant in ranked[:3] if entrant.brief_seconds <= bar)
+        timed = ((entrant, self._time(entrant.enqueue)) for entrant in close)
+        return min(timed, key=lambda pair: pair[1].median)
+
+    def _time(self, enqueue: Enqueue) -> Timing:
+        is_long = self._device.time(self._device.timing_stream, enqueue) > _LONG_SECONDS
+        return measure(self._device, enqueue, _REPLAYS_OF_LONG_CALL if is_long else _REPLAYS)
+
+    def _time_briefly(self, enqueue: Enqueue) -> float:
+        stream = self._device.timing_stream
+        alone = min(self._device.time(stream, enqueue) for _ in range(2))
+        if alone > _BRIEF_SECONDS:
+            return alone
+        return measure(self._device, enqueue, replays=2).median

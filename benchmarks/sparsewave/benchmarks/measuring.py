@@ -1,0 +1,130 @@
+"""One problem's measurements. A contender that fails is recorded, and the others still run."""
+
+import importlib.util
+import platform
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+
+import numpy as np
+
+from sparsewave.benchmarks.case import Bench, Case
+from sparsewave.benchmarks.problem import Problem
+from sparsewave.benchmarks.results import Measurement, Results
+from sparsewave.bundle.chips import Target
+from sparsewave.bundle.errors import SparseWaveError
+from sparsewave.bundle.version import VERSION
+from sparsewave.tools.running.operations import Options
+
+FORMATS = ("csr",)
+"""Those in which a matrix can be handed to both sides."""
+
+
+def torch_is_usable() -> bool:
+    if importlib.util.find_spec("torch") is None:
+        return False
+    from sparsewave.benchmarks.peers import pytorch
+
+    return pytorch.sees_gpu()
+
+
+def begin(bench: Bench, command: str, planned: int, with_torch: bool) -> Results:
+    """Describes the machine."""
+    library, device = bench.library, bench.device
+    versions = {"SparseWave": VERSION, library.name: library.version}
+    versions |= {"driver": _driver_version(bench), "Python": platform.python_version()}
+    versions["NumPy"] = np.__version__
+    if with_torch:
+        from sparsewave.benchmarks.peers import pytorch
+
+        versions["PyTorch"] = pytorch.VERSION
+    chip = device.target.chip.name
+    return Results(device.product, chip, library.name, versions, bench.bandwidth, command, planned)
+
+
+def measure(
+    bench: Bench, problem: Problem, mappings: Sequence[str], with_torch: bool
+) -> Iterator[Measurement]:
+    """One for each mapping."""
+    csr, operation = problem.matrix.csr, problem.operation
+    row = Measurement(
+        operation=operation.name,
+        width=problem.width if operation.widths else None,
+        dtype=csr.values.dtype.name,
+        format=FORMATS[0],
+        mapping="auto",
+        matrix=problem.matrix.name,
+        group=problem.matrix.group,
+        rows=csr.shape[0],
+        columns=csr.shape[1],
+        nnz=csr.nnz,
+        csr_bytes=problem.csr_bytes,
+        limit_seconds=bench.limit_seconds(problem),
+        checked_share=len(problem.checked) / problem.output_shape[0],
+    )
+    try:
+        case = bench.load(problem)
+    except SparseWaveError as error:
+        yield from (replace(row, mapping=mapping, failure=str(error)) for mapping in mappings)
+        return
+    row = _with_peer(row, case)
+    if with_torch:
+        row = _with_torch(row, case)
+    for mapping in mappings:
+        yield _with_ours(replace(row, mapping=mapping), case, bench.device.target)
+
+
+def _with_peer(row: Measurement, case: Case) -> Measurement:
+    try:
+        peer = case.time_peer()
+    except SparseWaveError as error:
+        return replace(row, notes=[str(error)])
+    return replace(
+        row,
+        peer_algorithm=peer.algorithm,
+        peer_seconds=peer.timing.median,
+        peer_p95_seconds=peer.timing.p95,
+        peer_setup_seconds=peer.setup_seconds,
+        peer_algorithms=peer.tried,
+        notes=[f"the peer's {name} is out: {why}" for name, why in peer.refusals.items()],
+    )
+
+
+def _with_torch(row: Measurement, case: Case) -> Measurement:
+    try:
+        timing = case.time_torch()
+    except SparseWaveError as error:
+        return replace(row, notes=[*row.notes, f"torch.sparse is out: {error}"])
+    return replace(row, torch_seconds=timing.median if timing else None)
+
+
+def _with_ours(row: Measurement, case: Case, target: Target) -> Measurement:
+    problem, start = case.problem, time.perf_counter()
+    try:
+        options = Options(problem.width, row.mapping)
+        plan = problem.operation.plan(problem.matrix.csr, target, options)
+        row = replace(row, schedule=plan.schedule, planning_seconds=time.perf_counter() - start)
+        ours = case.time_plan(plan)
+    except SparseWaveError as error:
+        return replace(row, failure=str(error))
+    return replace(
+        row,
+        seconds=ours.timing.median,
+        p95_seconds=ours.timing.p95,
+        upload_seconds=ours.upload_seconds,
+        device_bytes=ours.device_bytes,
+        max_scaled_error=ours.comparison.max_scaled_error,
+        kernels=[{"name": name, **asdict(used)} for name, used in ours.kernels],
+    )
+
+
+def _driver_version(bench: Bench) -> str:
+    device = bench.device
+    if device.kind == "hip":
+        from hip import hip
+
+        return f"HIP {device.call(hip.hipDriverGetVersion)}"
+    from cuda.bindings import driver
+
+    number = device.call(driver.cuDriverGetVersion)
+    return f"CUDA {number // 1000}.{number % 1000 // 10}"

@@ -1,0 +1,1 @@
+"""What SparseWave is compared with."""

@@ -1,0 +1,96 @@
+"""cuSPARSE, through ctypes."""
+
+import ctypes
+import enum
+from typing import Any
+
+from sparsewave.benchmarks.peers.generic_api import GenericApi
+from sparsewave.runtime.devices import DeviceError
+from sparsewave.runtime.devices.gpu import Gpu
+
+# From cusparse.h and library_types.h.
+_CONSTANTS = {
+    "R_32F": 0,
+    "R_64F": 1,
+    "R_16F": 2,
+    "R_16BF": 14,
+    "INDEX_32I": 2,
+    "INDEX_64I": 3,
+    "INDEX_BASE_ZERO": 0,
+    "OPERATION_NON_TRANSPOSE": 0,
+    "OPERATION_TRANSPOSE": 1,
+    "ORDER_COL": 1,
+    "ORDER_ROW": 2,
+    "SPMV_ALG_DEFAULT": 0,
+    "SPMV_CSR_ALG1": 2,
+    "SPMV_CSR_ALG2": 3,
+    "SPMM_ALG_DEFAULT": 0,
+    "SPMM_CSR_ALG1": 4,
+    "SPMM_CSR_ALG2": 6,
+    "SPMM_CSR_ALG3": 12,
+    "SDDMM_ALG_DEFAULT": 0,
+}
+_VERSION_PROPERTIES = (0, 1, 2)
+
+
+class _Status(enum.IntEnum):
+    SUCCESS = 0
+    NOT_INITIALIZED = 1
+    ALLOC_FAILED = 2
+    INVALID_VALUE = 3
+    ARCH_MISMATCH = 4
+    MAPPING_ERROR = 5
+    EXECUTION_FAILED = 6
+    INTERNAL_ERROR = 7
+    MATRIX_TYPE_NOT_SUPPORTED = 8
+    ZERO_PIVOT = 9
+    NOT_SUPPORTED = 10
+    INSUFFICIENT_RESOURCES = 11
+
+
+def load_library() -> ctypes.CDLL:
+    """From NVIDIA's wheel, a conda environment or a CUDA toolkit."""
+    try:
+        from cuda.pathfinder import load_nvidia_dynamic_lib
+
+        return ctypes.CDLL(load_nvidia_dynamic_lib("cusparse").abs_path)
+    except (ImportError, RuntimeError, OSError) as error:
+        reason = str(error).partition("\n")[0]
+        raise DeviceError(
+            f"cuSPARSE cannot be loaded ({reason}); pip install cuda-pathfinder nvidia-cusparse"
+        ) from None
+
+
+class Cusparse(GenericApi):
+    name = "cuSPARSE"
+
+    def __init__(self, device: Gpu, library: ctypes.CDLL) -> None:
+        self._device = device
+        self._library = library
+        self.constants = {name: ctypes.c_int(value) for name, value in _CONSTANTS.items()}
+        self.handle = self.create("")
+        self.version = ".".join(str(self._property(part)) for part in _VERSION_PROPERTIES)
+
+    def call(self, function: str, *arguments: Any) -> None:
+        typed = [ctypes.c_int64(each) if isinstance(each, int) else each for each in arguments]
+
+        def with_status() -> tuple[_Status]:
+            return (_Status(self._library[with_status.__name__](*typed)),)
+
+        with_status.__name__ = f"cusparse{function}"
+        self._device.call(with_status)
+
+    def create(self, kind: str, *arguments: Any) -> ctypes.c_void_p:
+        made = ctypes.c_void_p()
+        self.call(f"Create{kind}", ctypes.byref(made), *arguments)
+        return made
+
+    def buffer_size(self, routine: str, *arguments: Any) -> int:
+        size = ctypes.c_size_t()
+        self.call(f"{routine}_bufferSize", *arguments, ctypes.byref(size))
+        return size.value
+
+    def _property(self, which: int) -> int:
+        value = ctypes.c_int()
+        self.call("GetProperty", ctypes.c_int(which), ctypes.byref(value))
+        return value.value

@@ -1,0 +1,131 @@
+"""The generic API that cuSPARSE and hipSPARSE share, under names without the vendor's prefix."""
+
+import ctypes
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+from sparsewave.bundle.elements import accumulator_of, dtype_of, element_of
+from sparsewave.runtime.arrays import DeviceArray
+from sparsewave.runtime.devices.device import Device, Enqueue
+
+_DATA_TYPES = {"f16": "R_16F", "bf16": "R_16BF", "f32": "R_32F", "f64": "R_64F"}
+
+
+class GenericApi(ABC):
+    """Arguments are integers for sizes, `c_void_p` for addresses, and what these methods give."""
+
+    name: str
+    version: str
+    handle: Any
+    constants: Mapping[str, Any]
+    """The members of its enumerations."""
+
+    def algorithms(self, routine: str) -> list[str]:
+        """All that take CSR."""
+        parts = (name.partition("_") for name in self.constants)
+        return [
+            algorithm
+            for prefix, _, algorithm in parts
+            if prefix == routine.upper() and algorithm.startswith(("CSR_", "ALG_DEFAULT"))
+        ]
+
+    @abstractmethod
+    def call(self, function: str, *arguments: Any) -> Any:
+        """Raises `DriverError` unless it succeeds."""
+
+    @abstractmethod
+    def create(self, kind: str, *arguments: Any) -> Any:
+        """What `Create<kind>` makes."""
+
+    @abstractmethod
+    def buffer_size(self, routine: str, *arguments: Any) -> int: ...
+
+
+class Descriptors(ExitStack):
+    """The descriptors and buffers of one algorithm, which live until it is closed.
+
+    Preprocessing ties a buffer to the matrix's descriptor, so algorithms share none.
+    """
+
+    def __init__(self, api: GenericApi, device: Device) -> None:
+        super().__init__()
+        self._api = api
+        self._device = device
+
+    def csr(
+        self,
+        shape: tuple[int, int],
+        offsets: DeviceArray,
+        columns: DeviceArray,
+        values: DeviceArray,
+    ) -> Any:
+        index = self._api.constants[f"INDEX_{8 * columns.dtype.itemsize}I"]
+        arrays = map(_address, (offsets, columns, values))
+        types = index, index, self._api.constants["INDEX_BASE_ZERO"], self._type(values)
+        return self._create("Csr", "SpMat", *shape, *values.shape, *arrays, *types)
+
+    def vector(self, array: DeviceArray) -> Any:
+        return self._create("DnVec", "DnVec", *array.shape, _address(array), self._type(array))
+
+    def matrix(self, array: DeviceArray, transposed: bool = False) -> Any:
+        """Row-major; or the same memory as its transpose, column-major."""
+        rows, width = array.shape[0], array.shape[-1]
+        shape, order = ((width, rows), "ORDER_COL") if transposed else ((rows, width), "ORDER_ROW")
+        layout = width, _address(array), self._type(array), self._api.constants[order]
+        return self._create("DnMat", "DnMat", *shape, *layout)
+
+    def prepare(
+        self,
+        routine: str,
+        algorithm: str,
+        operations: tuple[str, ...],
+        operands: tuple[Any, Any, Any],
+        dtype: np.dtype[Any],
+        alpha: float = 1.0,
+    ) -> Enqueue:
+        """Allocates and preprocesses for `third = alpha * first * second`, and gives the call."""
+        api, (first, second, third) = self._api, operands
+        compute = accumulator_of(element_of(dtype))
+        scalars = np.array([alpha, 0], dtype_of(compute))
+        self.callback(lambda: scalars)  # The library reads them at each call.
+        arguments = (
+            api.handle,
+            *(api.constants[f"OPERATION_{operation}"] for operation in operations),
+            ctypes.c_void_p(scalars.ctypes.data),
+            first,
+            second,
+            ctypes.c_void_p(scalars[1:].ctypes.data),
+            third,
+            api.constants[_DATA_TYPES[compute]],
+            api.constants[f"{routine.upper()}_{algorithm}"],
+        )
+        size = max(api.buffer_size(routine, *arguments), 1)
+        buffer = _address(self.enter_context(DeviceArray.empty(self._device, [size], np.uint8)))
+        self._preprocess(routine, *arguments, buffer)
+
+        def enqueue(stream: int) -> None:
+            api.call("SetStream", api.handle, ctypes.c_void_p(stream))
+            api.call(routine, *arguments, buffer)
+
+        return enqueue
+
+    def _preprocess(self, routine: str, *arguments: Any) -> None:
+        self._device.synchronize()
+        self._api.call(f"{routine}_preprocess", *arguments)
+        self._device.synchronize()
+
+    def _create(self, kind: str, destroyed_as: str, *arguments: Any) -> Any:
+        descriptor = self._api.create(kind, *arguments)
+        self.callback(self._api.call, f"Destroy{destroyed_as}", descriptor)
+        return descriptor
+
+    def _type(self, array: DeviceArray) -> Any:
+        return self._api.constants[_DATA_TYPES[element_of(array.dtype)]]
+
+
+def _address(array: DeviceArray) -> ctypes.c_void_p:
+    return ctypes.c_void_p(array.address)

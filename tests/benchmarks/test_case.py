@@ -1,0 +1,135 @@
+"""Checking and timing, on an emulator with a false clock."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from sparsewave.benchmarks import problem as problems
+from sparsewave.benchmarks import suite
+from sparsewave.benchmarks.case import Bench, PeerError
+from sparsewave.benchmarks.checking import Checker, WrongResultError
+from sparsewave.benchmarks.peers import softmax
+from sparsewave.benchmarks.problem import Dense, Problem
+from sparsewave.runtime.arrays import DeviceArray
+from sparsewave.runtime.devices import open_device
+from sparsewave.runtime.matrices.csr import Csr
+from sparsewave.tools.running.operations import OPERATIONS, SPMM, SPMV, Options
+from tests.support.stand_in import sparse_library
+
+LENGTHS = [0, 1, 3, 40, *[2] * 50, 9, 0]
+
+
+@pytest.fixture
+def library(monkeypatch):
+    return sparse_library.install(monkeypatch)
+
+
+@pytest.fixture(scope="module")
+def matrix():
+    random = np.random.default_rng(0)
+    columns = np.concatenate([random.permutation(70)[:length] for length in LENGTHS])
+    values = random.uniform(1, 2, len(columns))
+    csr = Csr.from_arrays(np.cumsum([0, *LENGTHS]), columns, values, (len(LENGTHS), 70), "f32")
+    return suite.Matrix("ragged", suite.REAL, csr.in_own_order())
+
+
+@pytest.fixture
+def sampling(monkeypatch):
+    monkeypatch.setattr(problems, "_CHECKED_PRODUCTS", 80)
+    monkeypatch.setattr(problems, "_PERIOD", 37)
+
+
+def test_an_operand_is_the_same_on_both_sides(sampling):
+    dense = Dense.random("b", (30, 1, 7), np.dtype("f4"))
+    on_device = dense.upload(open_device("emulator")).to_numpy()
+    assert np.array_equal(on_device[[0, 5, 29]], dense.rows(np.array([0, 5, 29])))
+    assert len(np.unique(on_device, axis=0)) == 30
+
+
+def test_a_sample_has_both_ends_and_every_order_of_length(matrix, sampling):
+    checked = Problem.of(matrix, SPMM, 4).checked
+    assert {0, 1, 3, 54, 55} <= set(checked)
+    assert len(checked) < len(LENGTHS) / 2
+
+
+def test_the_limit_counts_each_array_once(matrix):
+    structure, nnz = 57 + sum(LENGTHS), sum(LENGTHS)
+    words = {
+        "spmm": structure + nnz + (56 + 70) * 4,
+        "sddmm": structure + 2 * nnz + (56 + 70) * 4,
+        "attention": structure + 2 * (56 + 70) * 4,
+    }
+    for name, count in words.items():
+        assert Problem.of(matrix, OPERATIONS[name], 4).traffic_bytes == 4 * count
+
+
+def test_the_check_finds_poison_anywhere_and_an_error_in_the_sample(matrix, sampling, monkeypatch):
+    monkeypatch.setattr("sparsewave.benchmarks.checking._WINDOW_BYTES", 100)
+    device, problem = open_device("emulator"), Problem.of(matrix, SPMM, 4)
+    right = matrix.csr.to_scipy() @ problem.inputs["b"].rows(np.arange(70))
+
+    def check(row, change):
+        result = right.copy()
+        result[row, 2] += change
+        return Checker(device).check(problem, DeviceArray.from_numpy(device, result))
+
+    assert check(0, 0).is_right
+    unchecked = max(set(range(56)) - set(problem.checked))
+    with pytest.raises(WrongResultError, match=rf"\[{unchecked}\] is unwritten"):
+        check(unchecked, np.nan)
+    with pytest.raises(WrongResultError, match="1 of .* elements are wrong"):
+        check(54, 1e-3)
+
+
+@pytest.mark.parametrize(
+    "name, width, algorithm, milliseconds",
+    [
+        ("spmv", 1, "CSR_ALG1", 4),
+        ("spmm", 4, "CSR_ALG3", 2),
+        ("sddmm", 4, "-major", 8),
+        ("attention", 4, "-major + CSR_ALG3", 8 + 1 + 2),
+    ],
+)
+def test_both_sides_of_each_operation(
+    library, matrix, sampling, name, width, algorithm, milliseconds
+):
+    operation = OPERATIONS[name]
+    case = Bench(library.device).load(Problem.of(matrix, operation, width))
+    peer = case.time_peer()
+    assert peer.algorithm.endswith(algorithm)
+    assert peer.timing.median == pytest.approx(milliseconds / 1000)
+    assert not peer.refusals
+    assert not library.descriptors
+
+    ours = case.time_plan(operation.plan(matrix.csr, library.device.target, Options(width)))
+    assert ours.timing.median == pytest.approx(len(ours.kernels) * sparse_library.SECONDS_A_LAUNCH)
+
+
+def test_the_peer_is_the_fastest_algorithm_that_is_right(library, matrix):
+    case = Bench(library.device).load(Problem.of(matrix, SPMV))
+    assert case.time_peer().algorithm == "CSR_ALG1"
+    library.idle.add(("SpMV", 2))  # The right result is still in the output.
+    library.unsupported.add(("SpMV", 0))
+    peer = case.time_peer()
+    assert peer.algorithm == "CSR_ALG2"
+    assert "are wrong" in peer.refusals["CSR_ALG1"]
+    assert "NOT_SUPPORTED" in peer.refusals["ALG_DEFAULT"]
+    library.idle.add(("SpMV", 3))
+    with pytest.raises(PeerError, match="no algorithm of cuSPARSE works"):
+        case.time_peer()
+
+
+def test_a_plan_gets_no_credit_for_what_the_peer_wrote(library, matrix):
+    case = Bench(library.device).load(Problem.of(matrix, SPMV))
+    case.time_peer()
+    plan = SPMV.plan(matrix.csr, library.device.target, Options())
+    with pytest.raises(WrongResultError, match="unwritten"):
+        case.time_plan(replace(plan, steps=()))
+
+
+def test_the_softmax_schedule_takes_every_row_once_and_long_ones_first():
+    lengths = np.array([0, 8, 9, 5000, 300, *[1] * 600], np.int32)
+    tasks, rows = softmax.schedule(np.append(0, np.cumsum(lengths)))
+    assert rows.tolist() == [3, 4, 2, 1, *range(5, 605)]
+    assert tasks.tolist() == [[0, 1, 9], [1, 1, 5], [2, 1, 1], [3, 512, 0], [515, 89, 0]]
