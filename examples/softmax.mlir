@@ -1,6 +1,6 @@
 // The softmax of each row of a CSR matrix, in place, from row reductions and row-wise maps.
 //
-//   sparsewave-opt examples/softmax.mlir --sparsewave-to-amdgpu-pipeline=chip=gfx1101 | sparsewave-exec
+// PRINTS: [0.0900306,  0.244728,  0.665241,  1,  0.5,  0.5]
 
 !indices = memref<?xi32>
 !floats = memref<?xf32>
@@ -47,7 +47,6 @@ func.func @main() {
   call @softmax(%device_offsets, %device_columns, %device_values, %device_per_row)
       : (!indices, !indices, !floats, !floats) -> ()
 
-  // CHECK: [0.0900306,  0.244728,  0.665241,  1,  0.5,  0.5]
   %result = memref.cast %values : memref<6xf32> to memref<*xf32>
   call @printMemrefF32(%result) : (memref<*xf32>) -> ()
   return

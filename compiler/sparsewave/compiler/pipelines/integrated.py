@@ -11,6 +11,7 @@ from sparsewave.compiler.backends.nvptx.pipeline import NvptxPipeline
 from sparsewave.compiler.backends.outlining import outlining
 from sparsewave.compiler.ir.passes import Step
 from sparsewave.compiler.kernels.schedule import Schedule
+from sparsewave.compiler.pipelines.tensors import LowerTensors
 from sparsewave.compiler.transforms.bare_pointers import PrepareBarePointers
 from sparsewave.compiler.transforms.sparsewave_to_gpu import ConvertSparseWaveToGpu
 
@@ -58,7 +59,7 @@ class IntegratedPipeline(LlvmPipeline):
 
     def _imports(self) -> Sequence[Step]:
         """From other dialects to ours, and from tensors to memrefs."""
-        return []
+        return [LowerTensors()]
 
     def _lowering(self) -> ConvertSparseWaveToGpu:
         shared = {name: value for name, value in vars(self).items() if hasattr(Schedule, name)}

@@ -1,0 +1,1 @@
+"""From linalg on sparse tensors to the dialect."""

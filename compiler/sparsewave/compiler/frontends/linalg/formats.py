@@ -1,0 +1,76 @@
+"""The sparse tensor encodings that the dialect has operations for."""
+
+import enum
+import functools
+import itertools
+import re
+from typing import NamedTuple
+
+from sparsewave.compiler.ir.bindings import ir
+from sparsewave.compiler.ir.builder.arrays import Array
+
+_WIDTHS = {0, 8, 16, 32, 64}
+"""Of positions and coordinates. 0 is `index`."""
+
+
+class Layout(enum.Enum):
+    CSR = ("i : dense, j : compressed",)
+    COO = (
+        "i : compressed(nonunique), j : singleton",
+        "i : compressed(nonunique), j : singleton(soa)",
+    )
+    BSR = (
+        "i floordiv {size} : dense, j floordiv {size} : compressed, "
+        "i mod {size} : dense, j mod {size} : dense",
+    )
+
+
+class Format(NamedTuple):
+    layout: Layout
+    block_size: int
+
+
+def is_dense(tensor: ir.Value) -> bool:
+    return tensor.type.encoding is None
+
+
+def format_of(tensor: ir.Value) -> Format | None:
+    """None for any other encoding, and where offsets and columns would differ in type.
+
+    Not every toolchain shows an encoding's parts, so it is compared whole with those that have
+    the numbers that it prints.
+    """
+    encoding = tensor.type.encoding
+    if encoding is None:
+        return None
+    numbers = {0, *map(int, re.findall(r"\b\d+\b", str(encoding)))}
+    widths = numbers & _WIDTHS
+    for layout, positions, coordinates in itertools.product(Layout, widths, widths):
+        if positions != coordinates and layout is not Layout.COO:
+            continue
+        sizes = numbers - {0, 1} if layout is Layout.BSR else [1]
+        for levels, size in itertools.product(layout.value, sizes):
+            if encoding == ir.Attribute.parse(
+                f"#sparse_tensor.encoding<{{map = (i, j) -> ({levels.format(size=size)}), "
+                f"posWidth = {positions}, crdWidth = {coordinates}}}>"
+            ):
+                return Format(layout, size)
+    return None
+
+
+def buffers(tensor: ir.Value, layout: Layout) -> dict[str, Array]:
+    """The tensor's arrays, without their spare capacity, under the dialect's names."""
+    take = functools.partial(_buffer, tensor)
+    if layout is Layout.COO:
+        first = {"rows": take("coordinates", level=0)}
+    else:
+        first = {"offsets": take("positions", level=1)}
+    return first | {"columns": take("coordinates", level=1), "values": take("values")}
+
+
+def _buffer(tensor: ir.Value, name: str, **numbers: int) -> Array:
+    attributes = {key: ir.IntegerAttr.get(ir.IndexType.get(), n) for key, n in numbers.items()}
+    op = ir.Operation.create(
+        f"sparse_tensor.{name}", operands=[tensor], attributes=attributes, infer_type=True
+    )
+    return Array(op.result)
