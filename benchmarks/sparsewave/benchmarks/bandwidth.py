@@ -11,7 +11,7 @@ _BYTES = 2**31
 """Many times any cache."""
 _THREADS, _LOADS, _BYTES_A_LOAD = 256, 8, 16
 
-SOURCE = f"""
+_SOURCE = f"""
 extern "C" __global__ void read_all(uint4* data) {{
   const uint4* mine = data + (long long)blockIdx.x * {_THREADS * _LOADS} + threadIdx.x;
   unsigned seen = 0;
@@ -30,5 +30,5 @@ def read_bandwidth(device: Gpu) -> float:
     bytes_a_block = _THREADS * _LOADS * _BYTES_A_LOAD
     blocks = min(_BYTES, device.free_memory() // 2) // bytes_a_block
     with DeviceArray.zeros(device, [blocks * bytes_a_block], np.uint8) as data:
-        enqueue = native.launcher(device, SOURCE, "read_all", blocks, _THREADS, data)
+        enqueue = native.launcher(device, _SOURCE, "read_all", blocks, _THREADS, data)
         return data.nbytes / measure(device, enqueue).median

@@ -3,6 +3,7 @@
 import importlib.util
 import platform
 import time
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 
@@ -23,8 +24,11 @@ FORMATS = ("csr",)
 def torch_is_usable() -> bool:
     if importlib.util.find_spec("torch") is None:
         return False
-    from sparsewave.benchmarks.peers import pytorch
-
+    try:
+        from sparsewave.benchmarks.peers import pytorch
+    except (ImportError, OSError) as error:
+        warnings.warn(f"no torch.sparse column: PyTorch does not load ({error})", stacklevel=1)
+        return False
     return pytorch.sees_gpu()
 
 

@@ -16,7 +16,7 @@ class Hipsparse(GenericApi):
     def __init__(self, device: Gpu) -> None:
         self._device = device
         try:
-            from hip import hipsparse
+            from hip import hip, hipsparse
 
             self._bindings = hipsparse
             self.handle = self.create("")
@@ -28,7 +28,7 @@ class Hipsparse(GenericApi):
         kinds = (getattr(hipsparse, f"hipsparse{kind}_t") for kind in _ENUMERATIONS)
         self.constants = {
             name.partition("_")[2]: member
-            for kind in (hipsparse.hipDataType, *kinds)
+            for kind in (hip.hipDataType, *kinds)
             for name, member in kind.__members__.items()
         }
         number = ctypes.c_int()

@@ -1,6 +1,5 @@
 """Kernels that are not SparseWave's: C++ for the vendor's run-time compiler, NVRTC or hipRTC."""
 
-import ctypes
 import functools
 import struct
 from collections.abc import Callable
@@ -28,14 +27,14 @@ def _machine_code(device: Gpu, source: str) -> bytes:
     try:
         if device.kind == "hip":
             return _hiprtc(source, device.target.chip.name)
-        return nvrtc(source, _architecture(device))
+        return _nvrtc(source, _architecture(device))
     except (ImportError, RuntimeError) as error:
         package = "ROCm" if device.kind == "hip" else "nvidia-cuda-nvrtc"
         reason = str(error).partition("\n")[0]
         raise DeviceError(f"no run-time compiler ({reason}); install {package}") from None
 
 
-def nvrtc(source: str, architecture: str) -> bytes:
+def _nvrtc(source: str, architecture: str) -> bytes:
     from cuda.bindings import nvrtc as rtc
 
     program = _call(rtc.nvrtcCreateProgram, source.encode(), b"peer.cu", 0, [], [])
@@ -69,9 +68,9 @@ def _hiprtc(source: str, chip: str) -> bytes:
     program = _call(rtc.hiprtcCreateProgram, source.encode(), b"peer.hip", 0, [], [])
     try:
         _call(rtc.hiprtcCompileProgram, program, 1, [f"--offload-arch={chip}".encode()])
-        code = ctypes.create_string_buffer(_call(rtc.hiprtcGetCodeSize, program))
-        _call(rtc.hiprtcGetCode, program, ctypes.addressof(code))
-        return code.raw
+        code = bytearray(_call(rtc.hiprtcGetCodeSize, program))
+        _call(rtc.hiprtcGetCode, program, code)
+        return bytes(code)
     finally:
         rtc.hiprtcDestroyProgram(program.createRef())
 
