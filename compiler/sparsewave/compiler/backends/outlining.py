@@ -5,7 +5,16 @@ from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder.launch import KERNEL_NAME
 from sparsewave.compiler.ir.operations import create, find, producer
 from sparsewave.compiler.ir.passes import Step
-from sparsewave.compiler.transforms.launches import argument_number, launches, symbol_of
+from sparsewave.compiler.transforms.launches import (
+    argument_attributes,
+    argument_number,
+    launches,
+    symbol_of,
+)
+from sparsewave.compiler.transforms.rewriting import ancestors
+
+ALWAYS_PASSED = "sparsewave.always_passed"
+"""On a host function's argument: each of its launches takes it, used or not."""
 
 # Outlining orders a kernel's arguments by their first use, and this operation comes first.
 _SIGNATURE = "outlining.signature"
@@ -21,7 +30,7 @@ def _mark_signatures(module: ir.Operation) -> None:
     for launch in find(module, "gpu.launch"):
         body = launch.regions[0].blocks[0]
         with ir.InsertionPoint.at_block_begin(body), launch.location:
-            arguments = []
+            arguments = _always_passed(launch)
             for value, uses in _captured(launch).items():
                 source = producer(value)
                 if source is None or source.name not in _CONSTANTS:
@@ -31,9 +40,19 @@ def _mark_signatures(module: ir.Operation) -> None:
                 for user, at in uses:
                     user.operands[at] = copy
             arguments.sort(key=lambda v: (argument_number(v) is None, argument_number(v)))
-            signature = create(_SIGNATURE, arguments)
+            signature = create(_SIGNATURE, list(dict.fromkeys(arguments)))
         if KERNEL_NAME in launch.attributes:
             signature.attributes[KERNEL_NAME] = launch.attributes[KERNEL_NAME]
+
+
+def _always_passed(launch: ir.Operation) -> list[ir.Value]:
+    return [
+        argument
+        for function in ancestors(launch)
+        if function.name == "func.func"
+        for number, argument in enumerate(function.regions[0].blocks[0].arguments)
+        if ALWAYS_PASSED in argument_attributes(function, number)
+    ]
 
 
 def _captured(launch: ir.Operation) -> dict[ir.Value, list[tuple[ir.Operation, int]]]:

@@ -6,9 +6,10 @@ from typing import ClassVar
 
 from sparsewave.bundle.chips import Vendor
 from sparsewave.compiler.backends.amdgpu.pipeline import AmdgpuPipeline
-from sparsewave.compiler.backends.llvm.pipeline import LlvmPipeline
 from sparsewave.compiler.backends.nvptx.pipeline import NvptxPipeline
 from sparsewave.compiler.backends.outlining import outlining
+from sparsewave.compiler.backends.pipeline import Backend
+from sparsewave.compiler.frontends.torch.passes import ImportTorch
 from sparsewave.compiler.ir.passes import Step
 from sparsewave.compiler.kernels.schedule import Schedule
 from sparsewave.compiler.pipelines.tensors import LowerTensors
@@ -17,7 +18,7 @@ from sparsewave.compiler.transforms.sparsewave_to_gpu import ConvertSparseWaveTo
 
 
 @dataclass(frozen=True, kw_only=True)
-class IntegratedPipeline(LlvmPipeline):
+class IntegratedPipeline(Backend):
     """What goes before a back end, whichever it is."""
 
     spmv_mapping: str = Schedule.mapping
@@ -59,7 +60,7 @@ class IntegratedPipeline(LlvmPipeline):
 
     def _imports(self) -> Sequence[Step]:
         """From other dialects to ours, and from tensors to memrefs."""
-        return [LowerTensors()]
+        return [ImportTorch(), LowerTensors()]
 
     def _lowering(self) -> ConvertSparseWaveToGpu:
         shared = {name: value for name, value in vars(self).items() if hasattr(Schedule, name)}

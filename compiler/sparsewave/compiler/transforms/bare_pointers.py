@@ -72,7 +72,7 @@ def _prepare(kernel: ir.Operation, callers: list[Launch], passes_extents: bool) 
     needs = {
         at: _needed_extents(parameter, at, callers[0], passes_extents)
         for at, parameter in enumerate(parameters)
-        if _is_dynamic(parameter.type)
+        if is_dynamic(parameter.type)
     }
     with ir.InsertionPoint.at_block_begin(entry), kernel.location:
         for at, needed in needs.items():
@@ -136,7 +136,7 @@ def extents_of(type: ir.Type) -> list[int | None] | None:
     return [0, *sizes, *strides]
 
 
-def _is_dynamic(type: ir.Type) -> bool:
+def is_dynamic(type: ir.Type) -> bool:
     is_memref = isinstance(type, ir.MemRefType | ir.UnrankedMemRefType)
     return is_memref and None in (extents_of(type) or [None])
 

@@ -8,10 +8,10 @@ from typing import ClassVar
 from sparsewave.bundle.chips import MAX_BLOCK_SIZE, Vendor
 from sparsewave.compiler.backends.amdgpu.atomics import expand_float_adds, set_scopes
 from sparsewave.compiler.backends.amdgpu.dpp import lower_dpp
-from sparsewave.compiler.backends.amdgpu.lanes import lower_shuffles
+from sparsewave.compiler.backends.amdgpu.lanes import is_rdna, lower_shuffles
 from sparsewave.compiler.backends.amdgpu.linking import find_lld, write_code_objects
 from sparsewave.compiler.backends.llvm import builder as llvm
-from sparsewave.compiler.backends.llvm.kernels import kernels_in
+from sparsewave.compiler.backends.llvm.kernels import kernels_in, make_allocations_private
 from sparsewave.compiler.backends.llvm.pipeline import LlvmPipeline, spelled
 from sparsewave.compiler.backends.llvm.sizes import AXES
 from sparsewave.compiler.backends.stage import Stage
@@ -52,16 +52,27 @@ class AmdgpuPipeline(LlvmPipeline):
         if self.abi_version is not None:
             self._require("abi-version", self.abi_version, (400, 500, 600))
             self._require(f"abi-version with {toolchain}", self.abi_version, TOOLCHAIN.abi_versions)
+        for setting in self.chip.split(":")[1:]:  # The code is right under either setting.
+            self._require("a chip's suffix", setting, ("sramecc+", "sramecc-", "xnack+", "xnack-"))
+        for feature in self.features.split(","):
+            is_own_size = feature[1:] == f"wavefrontsize{self.target.wave_size}"
+            if "wavefrontsize" in feature and is_own_size != feature.startswith("+"):
+                raise CompileError(
+                    f"feature '{feature}' contradicts {self.target}; set wavefront-size"
+                )
         if self.rocm_path:
             find_lld(self.rocm_path)
 
     def attach_target(self) -> Step:
-        chip, *settings = self.chip.split(":")  # As in gfx90a:xnack-.
-        features = [*filter(None, [self.features]), *(s[-1:] + s[:-1] for s in settings)]
-        features.append(f"+wavefrontsize{self.target.wave_size}")  # LLVM ignores `wave64`.
+        features = [f"+wavefrontsize{self.target.wave_size}"]  # LLVM ignores `wave64`.
+        if not is_rdna(self.target):
+            # LLVM 24 takes an inline constant to fill both halves of a packed f32 operand, and
+            # the emulator only the low one. Code without these is right whichever a chip does.
+            features.append("-packed-fp32-ops")
+        features += filter(None, [self.features])
         return "rocdl-attach-target" + spelled(
             triple=self.triple,
-            chip=chip,
+            chip=self.target.chip.name,
             features=",".join(features),
             abi=self.abi_version or max(TOOLCHAIN.abi_versions),
             O=self.opt_level,
@@ -98,6 +109,7 @@ class AmdgpuPipeline(LlvmPipeline):
         )
 
     def tune(self, module: ir.Operation) -> None:
+        make_allocations_private(module)
         set_scopes(module, is_device_local=self.hardware_atomics)
         for kernel in kernels_in(module):
             self._tune_kernel(kernel)

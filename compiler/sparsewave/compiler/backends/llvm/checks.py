@@ -1,16 +1,20 @@
 """Refuses, with a location, what LLVM would miscompile or abort on."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 
+from sparsewave.bundle.chips import Chip
 from sparsewave.compiler.backends.llvm import builder as llvm
 from sparsewave.compiler.backends.llvm.accesses import address_space
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.diagnostics import op_error
 from sparsewave.compiler.ir.operations import find, producer, walk
+from sparsewave.compiler.transforms.bare_pointers import PrepareBarePointers, is_dynamic
 from sparsewave.compiler.transforms.launches import argument_number, launches, symbol_of
 
 _LOCAL_SPACES = {llvm.WORKGROUP: "workgroup", llvm.PRIVATE: "private"}
+_SIZES_FROM_LIBRARY = ("rocdl.workgroup.dim", "rocdl.grid.dim")
 _CAST = "builtin.unrealized_conversion_cast"
 
 
@@ -65,6 +69,37 @@ def _feeding(value: ir.Value, calls: dict[str, list[ir.Operation]]) -> list[ir.V
     return [operand for source in (holder, *ends) for operand in source.operands]
 
 
+def require_room_in_lds(module: ir.Operation, chip: Chip) -> None:
+    for kernel in find(module, "gpu.func"):
+        parameters = len(kernel.attributes["function_type"].value.inputs)
+        attributions = list(kernel.regions[0].blocks[0].arguments)[parameters:]
+        variables = {op.attributes["name"]: op.result for op in find(kernel, "memref.get_global")}
+        need = sum(
+            _size_in_bytes(memory.type)
+            for memory in (*attributions, *variables.values())
+            if address_space(memory.type) == llvm.WORKGROUP
+        )
+        if need > chip.lds_bytes:
+            limit = f"{chip.name} has {chip.lds_bytes}"
+            raise op_error(kernel, f"needs {need} bytes of workgroup memory, but {limit}")
+
+
+def _size_in_bytes(memref: ir.Type) -> int:
+    return int(math.prod(memref.shape) * -(-llvm.size_in_bits(memref.element_type) // 8))
+
+
+def require_static_memrefs(module: ir.Operation) -> None:
+    """The bare pointer convention has nowhere to put a size or a stride."""
+    for function in find(module, "gpu.func"):
+        for number, type in enumerate(function.attributes["function_type"].value.inputs):
+            if is_dynamic(type):
+                raise op_error(
+                    function,
+                    f"cannot take argument {number} ({type}) as a bare pointer; "
+                    f"make it static, or use {PrepareBarePointers.name}",
+                )
+
+
 def require_lowered(module: ir.Operation, dialect: str) -> None:
     """Only LLVM's dialect and the vendor's may remain, and nothing may need a library."""
     allowed = ("llvm.", f"{dialect}.", "gpu.module")
@@ -73,6 +108,8 @@ def require_lowered(module: ir.Operation, dialect: str) -> None:
         culprit = next((op for op in left if op.name != _CAST), left[0])
         raise op_error(culprit, f"cannot be lowered to LLVM and {dialect.upper()}")
 
+    for op in walk(module, lambda name: name.startswith(_SIZES_FROM_LIBRARY)):
+        raise op_error(op, "needs a device library, and kernels link none")
     declared = {
         symbol_of(function)
         for function in find(module, "llvm.func")

@@ -33,10 +33,7 @@ def describe_pointers(kernel: ir.Operation) -> None:
     with ir.InsertionPoint.at_block_begin(entry), kernel.location:
         for argument, its_attributes in zip(entry.arguments, attributes, strict=True):
             if argument.type == generic:
-                argument.set_type(in_global)
-                cast = llvm.to_space(Value(argument), llvm.GENERIC).handle
-                argument.replace_all_uses_with(cast)
-                cast.owner.operands[0] = argument
+                _move(argument, llvm.GLOBAL)
             if argument.type == in_global and is_only_read(argument):
                 its_attributes[_READ_ONLY] = ir.UnitAttr.get()
     signature = ", ".join(str(argument.type) for argument in entry.arguments)
@@ -44,6 +41,24 @@ def describe_pointers(kernel: ir.Operation) -> None:
     kernel.attributes["function_type"] = ir.TypeAttr.get(function_type)
     if any(attributes):
         set_argument_attributes(kernel, attributes)
+
+
+def make_allocations_private(module: ir.Operation) -> None:
+    """AMD's code generator aborts on a stack slot in the generic address space."""
+    for op in find(module, "llvm.alloca"):
+        if op.result.type == llvm.pointer_type(llvm.GENERIC):
+            with before(op):
+                cast = _move(op.result, llvm.PRIVATE)
+            cast.move_after(op)
+
+
+def _move(pointer: ir.Value, space: int) -> ir.Operation:
+    """Gives a generic pointer an address space. Its users get it through the returned cast."""
+    pointer.set_type(llvm.pointer_type(space))
+    cast = llvm.to_space(Value(pointer), llvm.GENERIC).handle
+    pointer.replace_all_uses_with(cast)
+    cast.owner.operands[0] = pointer
+    return cast.owner
 
 
 def is_global(pointer: ir.Value) -> bool:

@@ -42,7 +42,7 @@ _IGNORING_NAN = {"llvm.maximum": "llvm.maxnum", "llvm.minimum": "llvm.minnum"}
 
 def lower_math(module: ir.Operation, exp2: Function, native_extrema: Collection[str]) -> None:
     """`exp2` is the hardware's, in f32. Narrower types are computed in f32."""
-    for op in walk(module, lambda name: name.startswith("math.")):
+    for op in walk(module, lambda name: name.startswith(("math.", "arith.remf"))):
         if op.name in _COMPOSED:
             is_double = types.bits(op.result.type) == 64
             _rewrite(op, _COMPOSED[op.name] if is_double else _in_f32(op, exp2))

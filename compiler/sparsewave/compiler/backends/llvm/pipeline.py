@@ -5,22 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from sparsewave.bundle.chips import CHIPS, Chip, Target, Vendor
 from sparsewave.compiler.backends.llvm import checks, kernels
 from sparsewave.compiler.backends.llvm.accesses import lower_accesses
 from sparsewave.compiler.backends.llvm.math import lower_math
 from sparsewave.compiler.backends.llvm.sizes import lower_launch_sizes
+from sparsewave.compiler.backends.pipeline import TO_LOOPS, Backend
 from sparsewave.compiler.backends.stage import DeviceStage, Stage
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder.values import Value
-from sparsewave.compiler.ir.diagnostics import CompileError
 from sparsewave.compiler.ir.options import spell
-from sparsewave.compiler.ir.passes import Pipeline, Step
-
-_TO_LOOPS = (
-    "convert-linalg-to-loops, convert-vector-to-scf{full-unroll=true}, memref-expand, "
-    "expand-strided-metadata, lower-affine"
-)
+from sparsewave.compiler.ir.passes import Step
 
 
 def spelled(**options: object) -> str:
@@ -32,78 +26,38 @@ def spelled(**options: object) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class LlvmPipeline(Pipeline):
+class LlvmPipeline(Backend):
     """Takes outlined kernels to machine code. A vendor fills in the abstract methods."""
 
-    vendor: ClassVar[Vendor]
     dialect: ClassVar[str]
     """The vendor's, beside LLVM's own."""
-    formats: ClassVar[tuple[str, ...]]
     native_extrema: ClassVar[tuple[str, ...]] = ()
     """The types whose NaN-propagating maximum and minimum are one instruction."""
 
-    chip: str
-    """The GPU to compile for."""
-    wavefront_size: int | None = None
-    """Lanes in a wave, 32 or 64; by default the chip's own."""
     triple: str
     features: str = ""
     """LLVM's target features, separated by commas."""
-    opt_level: int = 2
-    """From 0 to 3."""
     index_bitwidth: int = 64
     """The width of `index` in kernels, 32 or 64."""
-    kernel_bare_ptr_calling_convention: bool = False
-    """Passes a kernel each memref as one pointer."""
     host_bare_ptr_calling_convention: bool = False
     """Passes a host function each memref as one pointer."""
-    binary_format: str
     lower_host: bool = True
     """With a binary format, takes host code to the LLVM dialect."""
     hardware_atomics: bool = False
     """Makes AMD's float atomics single instructions, valid in device-local memory only."""
 
     def __post_init__(self) -> None:
-        known = sorted(name for name, chip in CHIPS.items() if chip.vendor is self.vendor)
-        if self.chip.partition(":")[0] not in known:
-            chips = f"{self.vendor.value}'s chips are {', '.join(known)}"
-            raise CompileError(f"unknown chip '{self.chip}'; {chips}")
-        self._require("binary-format", self.binary_format, self.formats)
-        self._require("opt-level", self.opt_level, range(4))
+        super().__post_init__()
         self._require("index-bitwidth", self.index_bitwidth, (32, 64))
-        self._require("wavefront-size", self.target.wave_size, (32, 64))
-        if self.binary_format != "none":
-            where = f"wavefront-size on {self.chip}"
-            self._require(where, self.target.wave_size, self.target.chip.wave_sizes)
-
-    @staticmethod
-    def _require(option: str, value: object, choices: Sequence[object]) -> None:
-        if value not in choices:
-            *others, last = map(str, choices)
-            listed = f"{', '.join(others)} or {last}" if others else last
-            raise CompileError(f"{option} must be {listed}, not '{value}'")
-
-    @property
-    def target(self) -> Target:
-        chip: Chip = CHIPS[self.chip.partition(":")[0]]
-        size = chip.wave_sizes[0] if self.wavefront_size is None else self.wavefront_size
-        return Target(chip, size)
-
-    def steps(self) -> Sequence[Step]:
-        return [*self.lower(), *self.serialize()]
 
     def lower(self) -> Sequence[Step]:
         """To the LLVM dialect."""
-        bits = spelled(index_bitwidth=self.index_bitwidth)
         steps: list[Step] = [
             Stage(checks.refuse_local_memory_in_flat_pointers),
             self.attach_target(),
-            f"gpu.module({_TO_LOOPS}, cse)",
+            f"gpu.module({TO_LOOPS}, cse)",
             DeviceStage(self._lower_portable_operations),
-            # Arithmetic goes first, or the vendor's pass would turn some into library calls.
-            "gpu.module(arith-expand, convert-scf-to-cf, convert-math-to-llvm, "
-            f"convert-arith-to-llvm{bits}, convert-index-to-llvm{bits}, {self.convert()}, "
-            f"convert-ub-to-llvm{bits}, reconcile-unrealized-casts, canonicalize, cse)",
+            f"gpu.module({self._conversions()}, reconcile-unrealized-casts, canonicalize, cse)",
             DeviceStage(self._finish),
         ]
         if self.lower_host and self.binary_format != "none":
@@ -116,7 +70,20 @@ class LlvmPipeline(Pipeline):
             return []
         return ["gpu-module-to-binary" + spelled(format=self.binary_format)]
 
+    def _conversions(self) -> str:
+        bits = spelled(index_bitwidth=self.index_bitwidth)
+        scalars = [f"convert-{dialect}-to-llvm{bits}" for dialect in ("arith", "index", "ub")]
+        # The vendor's pass comes late, or it would turn arithmetic into library calls. The vector
+        # pass knows only 64-bit descriptors, so with others it gets only what that pass leaves.
+        passes = ["convert-vector-to-llvm", *scalars, self.convert()]
+        if self.index_bitwidth != 64:
+            passes = [*passes[1:], *passes[:-1]]
+        return ", ".join(["arith-expand", "convert-scf-to-cf", "convert-math-to-llvm", *passes])
+
     def _lower_portable_operations(self, module: ir.Operation) -> None:
+        checks.require_room_in_lds(module, self.target.chip)
+        if self.kernel_bare_ptr_calling_convention:
+            checks.require_static_memrefs(module)
         lower_math(module, self.exp2, self.native_extrema)
         lower_accesses(module, self.index_bitwidth)
         lower_launch_sizes(module, self.launch_size)
@@ -136,7 +103,7 @@ class LlvmPipeline(Pipeline):
             use_bare_pointers_for_kernels=self.kernel_bare_ptr_calling_convention,
         )
         return [
-            f"func.func({_TO_LOOPS}, arith-expand, convert-scf-to-cf, convert-math-to-llvm, "
+            f"func.func({TO_LOOPS}, arith-expand, convert-scf-to-cf, convert-math-to-llvm, "
             "convert-index-to-llvm)",
             f"gpu-to-llvm{conventions}",
             "convert-ub-to-llvm",

@@ -1,5 +1,6 @@
 """`sparsewave-nvptx-pipeline`."""
 
+import re
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
@@ -17,6 +18,8 @@ from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.values import Value
 from sparsewave.compiler.ir.operations import before, create, find, replace
 from sparsewave.compiler.ir.passes import Step
+
+_OLDEST_PTX = 78
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +41,9 @@ class NvptxPipeline(LlvmPipeline):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require("triple", self.triple, ("nvptx64-nvidia-cuda",))
+        for version in re.findall(r"\+ptx(\d+)", self.features):
+            if int(version) < _OLDEST_PTX:
+                raise CompileError(f"kernels need +ptx{_OLDEST_PTX} or newer, not +ptx{version}")
 
     def attach_target(self) -> Step:
         return "nvvm-attach-target" + spelled(
