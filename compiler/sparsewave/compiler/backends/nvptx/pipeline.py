@@ -16,6 +16,7 @@ from sparsewave.compiler.backends.nvptx.memory import (
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.values import Value
+from sparsewave.compiler.ir.diagnostics import CompileError
 from sparsewave.compiler.ir.operations import before, create, find, replace
 from sparsewave.compiler.ir.passes import Step
 
