@@ -1,6 +1,7 @@
 """The steps and options that the AMD and NVIDIA back ends share."""
 
 import abc
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -13,6 +14,7 @@ from sparsewave.compiler.backends.pipeline import TO_LOOPS, Backend
 from sparsewave.compiler.backends.stage import DeviceStage, Stage
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder.values import Value
+from sparsewave.compiler.ir.diagnostics import CompileError
 from sparsewave.compiler.ir.options import spell
 from sparsewave.compiler.ir.passes import Step
 
@@ -49,6 +51,9 @@ class LlvmPipeline(Backend):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require("index-bitwidth", self.index_bitwidth, (32, 64))
+        for feature in filter(None, self.features.split(",")):
+            if not re.fullmatch(r"[+-]\w[\w.-]*", feature):
+                raise CompileError(f"a feature must be '+name' or '-name', not '{feature}'")
 
     def lower(self) -> Sequence[Step]:
         """To the LLVM dialect."""
