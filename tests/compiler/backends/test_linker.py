@@ -1,0 +1,70 @@
+"""The built-in linker, against lld."""
+
+import io
+
+import numpy as np
+import pytest
+from elftools.elf.elffile import ELFFile
+from elftools.elf.hash import ELFHashSection
+
+from sparsewave.bundle.chips import Target
+from sparsewave.bundle.code_object import read_code_object
+from sparsewave.compiler.backends.amdgpu import linking
+from tests.support.handwritten import compile_body, run_body
+
+SQUARE = """%v = memref.load %x[%i] : !x
+            %w = arith.mulf %v, %v : f32
+            memref.store %w, %x[%i] : !x"""
+
+
+def square(chip):
+    return compile_body(SQUARE, {"x": "f32"}, Target.of(chip)).kernels[0].code
+
+
+def without_lld(monkeypatch):
+    monkeypatch.setattr(linking, "find_lld", lambda rocm_path: None)
+
+
+@pytest.mark.skipif(not linking.find_lld(""), reason="needs ld.lld")
+@pytest.mark.parametrize("chip", ["gfx942", "gfx1101"])
+def test_gives_what_lld_gives(chip, monkeypatch):
+    theirs = square(chip)
+    without_lld(monkeypatch)
+    ours = square(chip)
+    assert ours != theirs
+
+    def facts(code):
+        elf, read = ELFFile(io.BytesIO(code)), read_code_object(code)
+        kernel = read.kernel("f_kernel")
+        descriptor = read.image[read.symbols["f_kernel.kd"] :][:64]
+        assert kernel.entry == read.symbols["f_kernel"]
+        assert kernel.entry % 256 == read.symbols["f_kernel.kd"] % 64 == 0
+        table = next(s for s in elf.iter_sections() if isinstance(s, ELFHashSection))
+        hashed = [table.get_symbol(name) for name in ("f_kernel", "f_kernel.kd")]
+        return (
+            [elf[field] for field in ("e_ident", "e_type", "e_machine", "e_flags")],
+            [elf.get_section_by_name(name).data() for name in (".text", ".note")],
+            descriptor[:16] + descriptor[24:],  # The distance to the code depends on the layout.
+            [(s["st_info"], s["st_other"], s["st_size"]) for s in hashed],
+            [segment["p_flags"] for segment in elf.iter_segments("PT_LOAD")][:3],
+            read.has_hash_table,
+        )
+
+    assert facts(ours) == facts(theirs)
+
+
+def test_its_code_runs(monkeypatch):
+    without_lld(monkeypatch)
+    x = np.arange(64, dtype="f4")
+    run_body(SQUARE, Target.of("gfx1101"), x=x)
+    np.testing.assert_array_equal(x, np.arange(64) ** 2)
+
+
+def test_the_environment_names_the_linker_and_the_option_wins(tmp_path, monkeypatch):
+    linkers = [tmp_path / name / "llvm/bin/ld.lld" for name in ("option", "environment")]
+    for linker in linkers:
+        linker.parent.mkdir(parents=True)
+        linker.touch(0o700)
+    monkeypatch.setenv("ROCM_PATH", str(tmp_path / "absent"))
+    monkeypatch.setenv("ROCM_ROOT", str(tmp_path / "environment"))
+    assert [linking.find_lld(str(tmp_path / "option")), linking.find_lld("")] == linkers
