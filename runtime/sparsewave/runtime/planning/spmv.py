@@ -17,7 +17,24 @@ def plan_spmv(
 ) -> Plan:
     if mapping not in MAPPINGS:
         raise InputError(f"unknown SpMV mapping {mapping!r}; choose from {', '.join(MAPPINGS)}")
-    mapping = "wave-per-row" if mapping == "auto" else mapping
+    if mapping == "auto":
+        from sparsewave.runtime.planning.spmv_schedules import (
+            SliceKernel,
+            Slices,
+            TileKernel,
+            Tiles,
+            plan_of,
+        )
+
+        if csr.nnz < 4e6:
+            return plan_of(csr, target, Tiles(TileKernel(256, 4)))
+        return plan_of(
+            csr,
+            target,
+            Slices(SliceKernel(), 32, 512)
+            if csr.nnz > 4 * csr.shape[0]
+            else Tiles(TileKernel(256, 8)),
+        )
     threads = named.checked_block_size(block_size, target, mapping)
     return named.named_spmv(csr.shape[0], Types.of(csr), target, mapping, threads)
 

@@ -1,0 +1,68 @@
+"""What the planned SpMV kernels share: gathering from x, and finishing rows that are split."""
+
+import operator
+
+from sparsewave.bundle.layouts.products import PIECE_FIELDS
+from sparsewave.compiler.dialect.planned import PlannedSpmv
+from sparsewave.compiler.ir.builder import types
+from sparsewave.compiler.ir.builder.control import choose, fold, when
+from sparsewave.compiler.ir.builder.lanes import Wave
+from sparsewave.compiler.ir.builder.values import Value, constant
+from sparsewave.compiler.kernels.planned.output import ScaledOutput
+from sparsewave.compiler.kernels.planned.tickets import arrives_last
+
+NOTHING = -1
+"""In place of a row or a column."""
+
+
+class Product:
+    """The operands of `y = alpha A x + beta y`. Make it on the host side of the launch."""
+
+    def __init__(self, op: PlannedSpmv) -> None:
+        self._op = op
+        self.output = ScaledOutput(op.y, op.alpha, op.beta)
+        self.piece_count = op.partials.size()
+
+    def zero(self) -> Value:
+        return constant(0, self._op.alpha.type)
+
+    def gather(self, first_column: Value, distance: Value, value: Value) -> Value:
+        """An element of x. An empty slot reads none, since its 0 times an infinity is NaN."""
+        x = self._op.x
+
+        def element() -> Value:
+            column = first_column + distance.to(first_column.type, signed=False)
+            hot = self._op.hot
+            if hot < 0:
+                return x[column]
+            if hot == 0:
+                return x.load(column, streaming=True)
+            cached = choose(column < hot, lambda: x[column], constant(0, x.element))
+            return choose(column >= hot, lambda: x.load(column, streaming=True), cached)
+
+        is_stored = distance.differs(NOTHING)
+        if self._op.tie:
+            is_stored |= value.differs(0)
+        gathered = choose(is_stored, element, constant(0, x.element))
+        return gathered.to(self._op.alpha.type)
+
+    def finish_piece(self, wave: Wave, piece: Value, row: Value, total: Value) -> None:
+        """Hands in the first lane's `total`. The wave that hands in a row's last adds them up."""
+        op, is_leader = self._op, wave.lane.equals(0)
+        first, count = op.pieces.load(piece * PIECE_FIELDS, width=PIECE_FIELDS).elements()
+        flag = types.integer(32)
+
+        def hand_in() -> Value:
+            op.partials[piece] = total
+            return arrives_last(op.tickets, first, count).to(flag, signed=False)
+
+        with when(wave.broadcast(choose(is_leader, hand_in, constant(0, flag)), 0).differs(0)):
+            begin = first.to_index()
+
+            @fold(begin + wave.lane, begin + count.to_index(), wave.size, initial=self.zero())
+            def share(other: Value, so_far: Value) -> Value:
+                return so_far + op.partials[other]
+
+            row_total = wave.reduce(share, operator.add)
+            with when(is_leader):
+                self.output.store(row, row_total)
