@@ -9,12 +9,42 @@ from elftools.elf.hash import ELFHashSection
 
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.code_object import read_code_object
+from sparsewave.bundle.request import Operand, Request
 from sparsewave.compiler.backends.amdgpu import linking
+from sparsewave.compiler.dialect.syntax import parse
+from sparsewave.compiler.ir.context import new_context
+from sparsewave.compiler.pipelines.compilation import compile_function
 from tests.support.handwritten import compile_body, run_body
+from tests.support.launch import launch
 
 SQUARE = """%v = memref.load %x[%i] : !x
             %w = arith.mulf %v, %v : f32
             memref.store %w, %x[%i] : !x"""
+
+TARGET = Target.of("gfx942")
+LOOK_UP = """module attributes {gpu.container_module} {
+  gpu.module @kernels {
+    memref.global constant @primes : memref<4xf32> = dense<[2.0, 3.0, 5.0, 7.0]>
+    func.func @prime(%i: index) -> f32 {
+      %primes = memref.get_global @primes : memref<4xf32>
+      %prime = memref.load %primes[%i] : memref<4xf32>
+      return %prime : f32
+    }
+    gpu.func @list(%x: memref<4xf32>) kernel {
+      %i = gpu.thread_id x
+      %prime = func.call @prime(%i) : (index) -> f32
+      memref.store %prime, %x[%i] : memref<4xf32>
+      gpu.return
+    }
+  }
+  func.func @f(%x: memref<4xf32>) {
+    %one = arith.constant 1 : index
+    %four = arith.constant 4 : index
+    gpu.launch_func @kernels::@list blocks in (%one, %one, %one) threads in (%four, %one, %one)
+        args(%x : memref<4xf32>)
+    return
+  }
+}"""
 
 
 def square(chip):
@@ -58,6 +88,17 @@ def test_its_code_runs(monkeypatch):
     x = np.arange(64, dtype="f4")
     run_body(SQUARE, Target.of("gfx1101"), x=x)
     np.testing.assert_array_equal(x, np.arange(64) ** 2)
+
+
+def test_it_resolves_calls_and_tables(monkeypatch):
+    without_lld(monkeypatch)
+    with new_context():
+        module = parse(LOOK_UP)
+        options = {"opt-level": 0}  # Keeps the call.
+        program = compile_function(module, "f", ["x"], TARGET, options)
+    x = np.zeros(4, "f4")
+    launch(Request("f", (Operand("x", "f32", (4,)),), TARGET), program=program, x=x)
+    assert x.tolist() == [2, 3, 5, 7]
 
 
 def test_the_environment_names_the_linker_and_the_option_wins(tmp_path, monkeypatch):

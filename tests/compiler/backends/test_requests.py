@@ -61,6 +61,17 @@ def test_values_that_the_output_may_overwrite_are_loaded_coherently():
     assert set(loads) == {"", ".nc"}
 
 
+@pytest.mark.parametrize("shape", [(0, 3), (3, 0), (0, 0)])
+def test_an_operand_may_be_statically_empty(shape):
+    source, destination = (Operand(name, "f32", shape) for name in ("source", "destination"))
+    operands = (scalar("alpha", "f32"), source, scalar("beta", "f32"), destination)
+    empty = np.zeros(shape, "f4")
+    program = launch(
+        Request("axpby", operands, AMD), alpha=1, source=empty, beta=0, destination=empty
+    )
+    assert [kernel.blocks for kernel in program.kernels] == [1]
+
+
 def test_threads_get_the_same_program():
     with ThreadPoolExecutor(4) as pool:
         assert len(set(pool.map(compile_request, [SPMV] * 4))) == 1

@@ -12,7 +12,7 @@ from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.context import new_context
 from sparsewave.compiler.ir.diagnostics import CompileError
 from sparsewave.compiler.ir.operations import children
-from sparsewave.compiler.ir.options import configure
+from sparsewave.compiler.ir.options import configure, options_of
 from sparsewave.compiler.pipelines.integrated import PIPELINES, IntegratedPipeline
 from sparsewave.compiler.pipelines.manager import run
 from sparsewave.compiler.pipelines.programs import binaries_in, read_program
@@ -27,7 +27,7 @@ def compile_request(request: Request, *, assembly: bool = False) -> Program:
     `csr_rowwise_map` may write over their values. With `assembly`, each also comes as text.
     """
     names = [parameter.name for parameter in parameters_of(request)]
-    options = {"hardware-atomics": True, **request.options}
+    options = _offered({"hardware-atomics": True}, request.target) | dict(request.options)
     with new_context():
         module = import_request(request)
         return compile_function(
@@ -48,10 +48,10 @@ def compile_function(
     fixed: dict[str, Setting] = {
         "chip": target.chip.name,
         "wavefront-size": target.wave_size,
-        "lower-host": False,
         "kernel-bare-ptr-calling-convention": True,
+        **_offered({"lower-host": False}, target),
     }
-    for name in (*fixed, "binary-format", "index-bitwidth"):
+    for name in (*fixed, "binary-format", "index-bitwidth", "triple"):
         if name in options:
             raise CompileError(f"option '{name}' cannot be set when compiling for a runtime")
     pipeline = configure(PIPELINES[target.chip.vendor], {**options, **fixed})
@@ -62,6 +62,12 @@ def compile_function(
         if op.name == "func.func" and symbol_of(op) == symbol:
             return read_program(op, names, target, listings)
     raise CompileError(f"the module has no function '{symbol}'")
+
+
+def _offered(settings: Mapping[str, Setting], target: Target) -> dict[str, Setting]:
+    """Those that the target's back end has an option for."""
+    options = options_of(PIPELINES[target.chip.vendor])
+    return {name: setting for name, setting in settings.items() if name in options}
 
 
 def _listings(pipeline: IntegratedPipeline, lowered: ir.Operation) -> dict[str, str]:

@@ -9,6 +9,7 @@ from sparsewave.compiler.backends.amdgpu.pipeline import AmdgpuPipeline
 from sparsewave.compiler.backends.nvptx.pipeline import NvptxPipeline
 from sparsewave.compiler.backends.outlining import outlining
 from sparsewave.compiler.backends.pipeline import Backend
+from sparsewave.compiler.backends.spirv.pipeline import SpirvPipeline
 from sparsewave.compiler.frontends.torch.passes import ImportTorch
 from sparsewave.compiler.ir.passes import Step
 from sparsewave.compiler.kernels.schedule import Schedule
@@ -86,7 +87,15 @@ class ToNvptxPipeline(NvptxPipeline, IntegratedPipeline):
     name: ClassVar[str] = "sparsewave-to-nvptx-pipeline"
 
 
+@dataclass(frozen=True, kw_only=True)
+class ToSpirvPipeline(SpirvPipeline, IntegratedPipeline):
+    """Compiles SparseWave, linalg or Torch input to SPIR-V for OpenCL."""
+
+    name: ClassVar[str] = "sparsewave-to-spirv-pipeline"
+
+
 PIPELINES: dict[Vendor, type[IntegratedPipeline]] = {
     Vendor.AMD: ToAmdgpuPipeline,
     Vendor.NVIDIA: ToNvptxPipeline,
+    Vendor.KHRONOS: ToSpirvPipeline,
 }

@@ -70,8 +70,9 @@ def _kernel(launch: Launch, host: "_Host", code: bytes, target: Target) -> Kerne
         arguments.append(Argument(type, offset, size, host.formula(value)))
         end = offset + size
     symbol, blocks = launch.callee[1], host.formula(launch.grid[0])
-    if target.chip.vendor is Vendor.NVIDIA:
-        return Kernel(symbol, code.rstrip(b"\0"), tuple(arguments), end, block_size, blocks, None)
+    if target.chip.vendor is not Vendor.AMD:
+        code = code.rstrip(b"\0") if target.chip.vendor is Vendor.NVIDIA else code
+        return Kernel(symbol, code, tuple(arguments), end, block_size, blocks, None)
     info = read_code_object(code).kernel(symbol)
     _check_layout(launch, arguments, info)
     size = info.kernarg_size

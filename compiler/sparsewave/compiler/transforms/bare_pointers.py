@@ -132,7 +132,7 @@ def extents_of(type: ir.Type) -> list[int | None] | None:
     strides = []
     for size in reversed(sizes):
         strides.insert(0, stride)
-        stride = None if stride is None or size is None else stride * size
+        stride = stride * size if stride and size else None  # MLIR takes 0 for unknown too.
     return [0, *sizes, *strides]
 
 

@@ -69,8 +69,8 @@ def link(object_file: bytes) -> bytes:
         place = (1 + sections.index(home), home.address + value, size)
         name = _offset_of(symbol.name, names)
         _SYMBOL.pack_into(symbols.data, at * _SYMBOL.size, name, kind, visibility, *place)
-    tags = (_DT_SYMTAB, symbols.address, _DT_SYMENT, _SYMBOL.size, _DT_HASH, hashes.address)
-    tags += (_DT_STRTAB, names.address, _DT_STRSZ, len(names.data))
+    tags = [_DT_SYMTAB, symbols.address, _DT_SYMENT, _SYMBOL.size, _DT_HASH, hashes.address]
+    tags += [_DT_STRTAB, names.address, _DT_STRSZ, len(names.data)]
     struct.pack_into("<10Q", dynamic.data, 0, *tags)
     for relocations in elf.iter_sections("SHT_RELA"):
         if relocations["sh_info"] in loaded:

@@ -11,10 +11,11 @@ from sparsewave.compiler.backends.amdgpu.linker import link
 from sparsewave.compiler.ir.bindings import gpu, ir, passmanager
 from sparsewave.compiler.ir.context import located_errors
 from sparsewave.compiler.ir.diagnostics import CompileError, op_error
-from sparsewave.compiler.ir.operations import find
+from sparsewave.compiler.ir.operations import find, integer_attribute
 from sparsewave.compiler.transforms.launches import symbol_of
 
 _LINKER = Path("llvm/bin/ld.lld")
+_PROTECTED = 2  # MLIR's number for that visibility.
 _ROCM_VARIABLES = ("ROCM_PATH", "ROCM_ROOT", "ROCM_HOME")
 # MLIR shows its object file to nothing but a linker, as `ld.lld -shared OBJECT -o OUTPUT`.
 _COPYING_LINKER = '#!/bin/sh\ncommand -p cat "$2" > "$4"\n'
@@ -35,6 +36,15 @@ def find_lld(rocm_path: str) -> Path | None:
 
 def _is_program(path: Path) -> bool:
     return shutil.which(path) is not None
+
+
+def protect_symbols(module: ir.Operation) -> None:
+    """Code then reaches a definition by its distance, and leaves nothing for a loader to patch."""
+    for op in find(module, "llvm.func", "llvm.mlir.global"):
+        is_defined = len(op.regions[0].blocks) or "value" in op.attributes
+        is_external = op.attributes["linkage"] == ir.Attribute.parse("#llvm.linkage<external>")
+        if is_defined and is_external and "rocdl.kernel" not in op.attributes:
+            op.attributes["visibility_"] = integer_attribute(_PROTECTED)
 
 
 def write_code_objects(format: str, rocm_path: str, module: ir.Operation) -> None:

@@ -9,7 +9,11 @@ from sparsewave.bundle.chips import MAX_BLOCK_SIZE, Vendor
 from sparsewave.compiler.backends.amdgpu.atomics import expand_float_adds, set_scopes
 from sparsewave.compiler.backends.amdgpu.dpp import lower_dpp
 from sparsewave.compiler.backends.amdgpu.lanes import is_rdna, lower_shuffles
-from sparsewave.compiler.backends.amdgpu.linking import find_lld, write_code_objects
+from sparsewave.compiler.backends.amdgpu.linking import (
+    find_lld,
+    protect_symbols,
+    write_code_objects,
+)
 from sparsewave.compiler.backends.llvm import builder as llvm
 from sparsewave.compiler.backends.llvm.kernels import kernels_in, make_allocations_private
 from sparsewave.compiler.backends.llvm.pipeline import LlvmPipeline, spelled
@@ -110,6 +114,7 @@ class AmdgpuPipeline(LlvmPipeline):
 
     def tune(self, module: ir.Operation) -> None:
         make_allocations_private(module)
+        protect_symbols(module)
         set_scopes(module, is_device_local=self.hardware_atomics)
         for kernel in kernels_in(module):
             self._tune_kernel(kernel)

@@ -10,6 +10,7 @@ from sparsewave.compiler.backends.llvm import checks, kernels
 from sparsewave.compiler.backends.llvm.accesses import lower_accesses
 from sparsewave.compiler.backends.llvm.math import lower_math
 from sparsewave.compiler.backends.llvm.sizes import lower_launch_sizes
+from sparsewave.compiler.backends.locations import locate_in_source
 from sparsewave.compiler.backends.pipeline import TO_LOOPS, Backend
 from sparsewave.compiler.backends.stage import DeviceStage, Stage
 from sparsewave.compiler.ir.bindings import ir
@@ -59,11 +60,13 @@ class LlvmPipeline(Backend):
         """To the LLVM dialect."""
         steps: list[Step] = [
             Stage(checks.refuse_local_memory_in_flat_pointers),
+            *([DeviceStage(locate_in_source)] if self.line_information else []),
             self.attach_target(),
             f"gpu.module({TO_LOOPS}, cse)",
             DeviceStage(self._lower_portable_operations),
             f"gpu.module({self._conversions()}, reconcile-unrealized-casts, canonicalize, cse)",
             DeviceStage(self._finish),
+            *(["ensure-debug-info-scope-on-llvm-func"] if self.line_information else []),
         ]
         if self.lower_host and self.binary_format != "none":
             steps += self._host_steps()
@@ -108,8 +111,10 @@ class LlvmPipeline(Backend):
             use_bare_pointers_for_kernels=self.kernel_bare_ptr_calling_convention,
         )
         return [
-            f"func.func({TO_LOOPS}, arith-expand, convert-scf-to-cf, convert-math-to-llvm, "
+            f"func.func(expand-realloc, {TO_LOOPS}, convert-complex-to-standard, arith-expand, "
+            "convert-scf-to-cf, convert-vector-to-llvm, convert-math-to-llvm, "
             "convert-index-to-llvm)",
+            "convert-math-to-libm",
             f"gpu-to-llvm{conventions}",
             "convert-ub-to-llvm",
             "reconcile-unrealized-casts",
