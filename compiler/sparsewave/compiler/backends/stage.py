@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from sparsewave.compiler.ir.bindings import ir
-from sparsewave.compiler.ir.operations import find
 from sparsewave.compiler.ir.passes import Pass
+from sparsewave.compiler.transforms.launches import members
 
 Rewrite = Callable[[ir.Operation], None]
 
@@ -29,5 +29,5 @@ class DeviceStage(Stage):
     """Runs a function over each `gpu.module`."""
 
     def run(self, module: ir.Operation) -> None:
-        for device_module in find(module, "gpu.module"):
+        for device_module in members(module, "gpu.module"):
             self.rewrite(device_module)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from sparsewave.compiler.ir.bindings import ir
-from sparsewave.compiler.ir.operations import before, create, find, producer, replace
+from sparsewave.compiler.ir.operations import before, children, create, find, producer, replace
 
 # Where gpu.launch_func's groups of operands stand.
 _GRID, _BLOCK, _ARGUMENTS = slice(1, 4), slice(4, 7), 11
@@ -53,7 +53,13 @@ class Launch:
 
 
 def launches(module: ir.Operation) -> list[Launch]:
-    return [Launch(op) for op in find(module, "gpu.launch_func")]
+    hosts = (op for op in children(module) if op.name != "gpu.module")
+    return [Launch(op) for host in hosts for op in find(host, "gpu.launch_func")]
+
+
+def members(module: ir.Operation, *names: str) -> list[ir.Operation]:
+    """The operations of those names directly in `module`. Unlike `find`, it enters no function."""
+    return [op for op in children(module) if op.name in names]
 
 
 def symbol_of(op: ir.Operation) -> str:

@@ -12,7 +12,7 @@ from sparsewave.compiler.ir.bindings import gpu, ir, passmanager
 from sparsewave.compiler.ir.context import located_errors
 from sparsewave.compiler.ir.diagnostics import CompileError, op_error
 from sparsewave.compiler.ir.operations import find, integer_attribute
-from sparsewave.compiler.transforms.launches import symbol_of
+from sparsewave.compiler.transforms.launches import members, symbol_of
 
 _LINKER = Path("llvm/bin/ld.lld")
 _PROTECTED = 2  # MLIR's number for that visibility.
@@ -40,7 +40,7 @@ def _is_program(path: Path) -> bool:
 
 def protect_symbols(module: ir.Operation) -> None:
     """Code then reaches a definition by its distance, and leaves nothing for a loader to patch."""
-    for op in find(module, "llvm.func", "llvm.mlir.global"):
+    for op in members(module, "llvm.func", "llvm.mlir.global"):
         is_defined = len(op.regions[0].blocks) or "value" in op.attributes
         is_external = op.attributes["linkage"] == ir.Attribute.parse("#llvm.linkage<external>")
         if is_defined and is_external and "rocdl.kernel" not in op.attributes:
@@ -49,7 +49,7 @@ def protect_symbols(module: ir.Operation) -> None:
 
 def write_code_objects(format: str, rocm_path: str, module: ir.Operation) -> None:
     lld = find_lld(rocm_path)
-    names = {symbol_of(op) for op in find(module, "gpu.module")}
+    names = {symbol_of(op) for op in members(module, "gpu.module")}
     with tempfile.TemporaryDirectory(prefix="sparsewave-") as toolkit:
         program = toolkit / _LINKER
         program.parent.mkdir(parents=True)

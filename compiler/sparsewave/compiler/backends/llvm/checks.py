@@ -11,10 +11,10 @@ from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.diagnostics import op_error
 from sparsewave.compiler.ir.operations import find, producer, walk
 from sparsewave.compiler.transforms.bare_pointers import PrepareBarePointers, is_dynamic
-from sparsewave.compiler.transforms.launches import argument_number, launches, symbol_of
+from sparsewave.compiler.transforms.launches import argument_number, launches, members, symbol_of
 
 _LOCAL_SPACES = {llvm.WORKGROUP: "workgroup", llvm.PRIVATE: "private"}
-_SIZES_FROM_LIBRARY = ("rocdl.workgroup.dim", "rocdl.grid.dim")
+_NEED_LIBRARY = ("rocdl.workgroup.dim", "rocdl.grid.dim")
 _CAST = "builtin.unrealized_conversion_cast"
 
 
@@ -70,7 +70,7 @@ def _feeding(value: ir.Value, calls: dict[str, list[ir.Operation]]) -> list[ir.V
 
 
 def require_room_in_lds(module: ir.Operation, chip: Chip) -> None:
-    for kernel in find(module, "gpu.func"):
+    for kernel in members(module, "gpu.func"):
         parameters = len(kernel.attributes["function_type"].value.inputs)
         attributions = list(kernel.regions[0].blocks[0].arguments)[parameters:]
         variables = {op.attributes["name"]: op.result for op in find(kernel, "memref.get_global")}
@@ -90,7 +90,7 @@ def _size_in_bytes(memref: ir.Type) -> int:
 
 def require_static_memrefs(module: ir.Operation) -> None:
     """The bare pointer convention has nowhere to put a size or a stride."""
-    for function in find(module, "gpu.func"):
+    for function in members(module, "gpu.func"):
         for number, type in enumerate(function.attributes["function_type"].value.inputs):
             if is_dynamic(type):
                 raise op_error(
@@ -103,16 +103,18 @@ def require_static_memrefs(module: ir.Operation) -> None:
 def require_lowered(module: ir.Operation, dialect: str) -> None:
     """Only LLVM's dialect and the vendor's may remain, and nothing may need a library."""
     allowed = ("llvm.", f"{dialect}.", "gpu.module")
-    if left := walk(module, lambda name: not name.startswith(allowed)):
+    if left := walk(
+        module, lambda name: not name.startswith(allowed) or name.startswith(_NEED_LIBRARY)
+    ):
         # Casts surround whatever failed to convert, so that is the one to name.
         culprit = next((op for op in left if op.name != _CAST), left[0])
+        if culprit.name.startswith(_NEED_LIBRARY):
+            raise op_error(culprit, "needs a device library, and kernels link none")
         raise op_error(culprit, f"cannot be lowered to LLVM and {dialect.upper()}")
 
-    for op in walk(module, lambda name: name.startswith(_SIZES_FROM_LIBRARY)):
-        raise op_error(op, "needs a device library, and kernels link none")
     declared = {
         symbol_of(function)
-        for function in find(module, "llvm.func")
+        for function in members(module, "llvm.func")
         if not len(function.regions[0].blocks) and not symbol_of(function).startswith("llvm.")
     }
     for call in find(module, "llvm.call") if declared else ():

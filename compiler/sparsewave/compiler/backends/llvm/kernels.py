@@ -9,6 +9,7 @@ from sparsewave.compiler.transforms.launches import (
     argument_attributes,
     argument_number,
     is_only_read,
+    members,
     origin,
     set_argument_attributes,
 )
@@ -19,7 +20,7 @@ _READ_ONLY = "llvm.readonly"
 def kernels_in(module: ir.Operation) -> list[ir.Operation]:
     return [
         function
-        for function in find(module, "llvm.func")
+        for function in members(module, "llvm.func")
         if len(function.regions[0].blocks)
         and any(f"{dialect}.kernel" in function.attributes for dialect in ("gpu", "rocdl", "nvvm"))
     ]
