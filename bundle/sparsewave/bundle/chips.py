@@ -7,11 +7,14 @@ from sparsewave.bundle.errors import InputError
 
 KIB = 1024
 MAX_BLOCK_SIZE = 1024
+PORTABLE_CHIP, SUBGROUP_CHIP = "spirv", "spirv-subgroups"
 
 
 class Vendor(enum.Enum):
     AMD = "AMD"
     NVIDIA = "NVIDIA"
+    KHRONOS = "Khronos"
+    """Not a maker of chips: any OpenCL device that takes SPIR-V."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Chip:
     atomic_add: frozenset[str]
     """The float types that it adds atomically in one instruction."""
     addressable_registers: int = 256
+    has_shuffles: bool = True
+    """Without them, the lanes of a wave trade values through workgroup memory."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +76,13 @@ def _nvidia(name: str, generation: int, waves: int) -> Chip:
     return Chip(name, Vendor.NVIDIA, generation, (32,), 512, 8, waves, 48 * KIB, _F32_AND_F64, 255)
 
 
+def _opencl(name: str, has_shuffles: bool) -> Chip:
+    """It has the least local memory that OpenCL allows. The register figures are nominal."""
+    return Chip(
+        name, Vendor.KHRONOS, 0, (32,), 512, 8, 8, 32 * KIB, frozenset(), has_shuffles=has_shuffles
+    )
+
+
 CHIPS = {
     chip.name: chip
     for chip in (
@@ -85,6 +97,8 @@ CHIPS = {
         _nvidia("sm_86", 8, waves=12),
         _nvidia("sm_89", 8, waves=12),
         _nvidia("sm_90", 9, waves=16),
+        _opencl(PORTABLE_CHIP, has_shuffles=False),
+        _opencl(SUBGROUP_CHIP, has_shuffles=True),
     )
 }
 

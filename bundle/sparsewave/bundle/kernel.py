@@ -35,13 +35,13 @@ class Kernel:
 
     symbol: str
     code: bytes
-    """A linked code object for AMD, PTX for NVIDIA."""
+    """A linked code object for AMD, PTX for NVIDIA, a SPIR-V module for OpenCL."""
     arguments: tuple[Argument, ...]
     kernarg_size: int
     block_size: int
     blocks: Formula
     resources: Resources | None
-    """None for PTX, whose registers the driver assigns when it loads the kernel."""
+    """None for PTX and SPIR-V, whose registers the driver assigns when it loads the kernel."""
     assembly: str | None = None
     """The code as text, if it was asked for. The emulator then needs no disassembler."""
 

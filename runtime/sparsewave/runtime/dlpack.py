@@ -67,6 +67,8 @@ class Tensor:
 
 def place_of(device: Device) -> tuple[int, int]:
     """An emulator is an extension device, numbered by its chip."""
+    if device.kind not in _TYPE_OF_KIND:
+        raise BufferError(f"an array on {device} cannot be shared; to_numpy() makes a copy")
     place = device.name.partition(":")[2]
     return _TYPE_OF_KIND[device.kind], int(place[3:], 16) if place[:3] == "gfx" else int(place)
 

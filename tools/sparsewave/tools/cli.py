@@ -55,9 +55,9 @@ class Parser(argparse_flags.ArgumentParser):  # type: ignore[misc]
         self.add_argument(
             "--device",
             default="auto",
-            metavar="auto|hip|cuda|emulator",
-            help="where kernels run; hip:N or cuda:N picks a card (default: auto, which takes HIP, "
-            "then CUDA, then the emulator)",
+            metavar="auto|hip|cuda|opencl|emulator",
+            help="where kernels run; hip:N, cuda:N or opencl:N picks a card (default: auto, which "
+            "takes HIP, then CUDA, then the emulator)",
         )
         self.add_argument("--chip", help="the chip to emulate, or that the GPU must be")
 

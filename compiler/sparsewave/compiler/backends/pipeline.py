@@ -31,6 +31,8 @@ class Backend(Pipeline):
     kernel_bare_ptr_calling_convention: bool = False
     """Passes a kernel each memref as one pointer."""
     binary_format: str
+    line_information: bool = False
+    """Ties each instruction to its place in the source."""
 
     def __post_init__(self) -> None:
         known = sorted(name for name, chip in CHIPS.items() if chip.vendor is self.vendor)

@@ -47,6 +47,24 @@ def children(op: ir.Operation) -> list[ir.Operation]:
     return [child.operation for block in blocks for child in block.operations]
 
 
+def dominators_first(region: ir.Region) -> list[ir.Block]:
+    """The reachable blocks in reverse postorder."""
+
+    def successors(block: ir.Block) -> list[ir.Block]:
+        return list(block.operations[len(block.operations) - 1].operation.successors)
+
+    entries = list(region.blocks)[:1]
+    finished, seen, path = [], set(entries), [(entry, successors(entry)) for entry in entries]
+    while path:
+        block, pending = path[-1]
+        if not pending:
+            finished.append(path.pop()[0])
+        elif (block := pending.pop()) not in seen:
+            seen.add(block)
+            path.append((block, successors(block)))
+    return finished[::-1]
+
+
 def producer(value: ir.Value) -> ir.Operation | None:
     """The operation whose result `value` is; None for a block's argument."""
     owner = value.owner

@@ -52,7 +52,7 @@ _opening = threading.Lock()
 
 
 def open_device(name: str | Device = "auto", chip: str | None = None) -> Device:
-    """The one device that `auto`, `hip[:N]`, `cuda[:N]` or `emulator[:CHIP]` names.
+    """The one device that `auto`, `hip[:N]`, `cuda[:N]`, `opencl[:N]` or `emulator[:CHIP]` names.
 
     `chip` is the one to emulate, or the one that a GPU must have.
     """
@@ -69,10 +69,10 @@ def _named(name: str, chip: str | None) -> Device:
         return _best(chip)
     if kind == "emulator":
         return _emulator(find_chip(place if colon else chip or DEFAULT_EMULATED_CHIP).name)
-    if kind in _DRIVERS and (not colon or (place.isdecimal() and len(place) < 10)):
-        return _gpu(kind, int(place or 0))
+    if kind in (*_DRIVERS, "opencl") and (not colon or (place.isdecimal() and len(place) < 10)):
+        return _opencl(int(place or 0)) if kind == "opencl" else _gpu(kind, int(place or 0))
     raise InputError(
-        f"unknown device '{name}'; expected auto, hip[:N], cuda[:N] or emulator[:CHIP]"
+        f"unknown device '{name}'; expected auto, hip[:N], cuda[:N], opencl[:N] or emulator[:CHIP]"
     )
 
 
@@ -100,6 +100,17 @@ def _emulator(chip: str) -> Device:
     from sparsewave.runtime.devices.emulator import EmulatorDevice
 
     return EmulatorDevice(chip)
+
+
+@functools.cache
+def _opencl(index: int) -> Device:
+    try:
+        from sparsewave.runtime.devices.opencl import OpenClDevice
+    except ImportError as error:
+        raise DeviceError(
+            f"cannot use opencl:{index}: {error}; run 'pip install pyopencl'"
+        ) from None
+    return OpenClDevice(index)
 
 
 @functools.cache

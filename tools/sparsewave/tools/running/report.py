@@ -71,7 +71,8 @@ def _lines(path: str, trial: Trial) -> Iterator[tuple[str, str]]:
     for name, used in trial.kernels:
         scalar = f", {used.scalar_registers} scalar registers" if used.scalar_registers else ""
         memory = f"{used.lds_bytes} bytes of LDS, {used.scratch_bytes} of scratch"
-        yield "kernel", f"{name}: {used.registers} registers{scalar}, {memory}"
+        registers = f"{used.registers} registers{scalar}, " if used.registers else ""
+        yield "kernel", f"{name}: {registers}{memory}"
     yield "error", str(trial.comparison)
     yield "result", "correct" if trial.comparison.is_right else "WRONG"
     if trial.timing:
@@ -79,3 +80,5 @@ def _lines(path: str, trial: Trial) -> Iterator[tuple[str, str]]:
         yield "time", f"{median:.2f} us a call (median; 95th percentile {p95:.2f} us)"
     elif device.kind == "emulator":
         yield "time", "not measured on the emulator"
+    elif device.kind == "opencl":
+        yield "time", "not measured through OpenCL"

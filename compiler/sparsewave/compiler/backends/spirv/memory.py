@@ -1,0 +1,196 @@
+"""Translates memrefs: their views, accesses and atomics."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+from sparsewave.compiler.backends.spirv.assembler import Code, Module, Section, Value, storage_of
+from sparsewave.compiler.backends.spirv.grammar import (
+    Capability,
+    Decoration,
+    MemoryAccess,
+    Op,
+    Scope,
+    Semantics,
+    Storage,
+)
+from sparsewave.compiler.backends.spirv.translation import (
+    Body,
+    Parts,
+    Untranslatable,
+    part_types,
+    scalar_type,
+    translates,
+)
+from sparsewave.compiler.ir.bindings import ir
+from sparsewave.compiler.ir.operations import known_integer
+from sparsewave.compiler.transforms.bare_pointers import extents_of
+from sparsewave.compiler.transforms.launches import argument_number, is_only_read, origin
+
+_VECTOR_SIZES = (2, 4, 8, 16)
+_WIDEST_ALIGNMENT = 128
+_ADD_FLOAT, _ADD_INTEGER = 0, 1  # MLIR's numbering of memref.atomic_rmw's kinds.
+
+
+def static_view(module: Module, pointer: Value, type: ir.Type) -> Parts:
+    """The memref at `pointer`, whose type must say all the rest."""
+    extents = extents_of(type) or [None]
+    if None in extents:
+        raise Untranslatable(f"the sizes and strides of {type} must be static here")
+    return [pointer, *(module.constant(module.index, extent or 0) for extent in extents)]
+
+
+def allocate(code: Code, type: ir.Type) -> Parts:
+    """Workgroup memory if the type says so, and otherwise the thread's own."""
+    module, element = code.module, scalar_type(code.module, type.element_type)
+    if not type.has_static_shape or isinstance(type.layout, ir.StridedLayoutAttr):
+        raise Untranslatable(f"it cannot allocate a {type}")
+    array = module.array(element, max(math.prod(type.shape), 1))
+    is_shared = part_types(module, type)[0].storage is Storage.Workgroup
+    variable = module.variable(Storage.Workgroup, array) if is_shared else code.variable(array)
+    module.add(Section.DECORATIONS, Op.Decorate, variable, Decoration.Alignment, _WIDEST_ALIGNMENT)
+    return static_view(module, code.pointer_to(element, variable), type)
+
+
+@translates("memref.alloca")
+def _alloca(body: Body, op: ir.Operation) -> Parts:
+    return allocate(body.code, op.result.type)
+
+
+@translates("memref.cast")
+def _cast(body: Body, op: ir.Operation) -> Parts:
+    return body[op.operands[0]]
+
+
+@translates("memref.dim")
+def _dim(body: Body, op: ir.Operation) -> Parts:
+    axis = known_integer(op.operands[1])
+    if axis is None or not 0 <= axis < op.operands[0].type.rank:
+        raise Untranslatable("its axis must be a constant below the rank")
+    return [body[op.operands[0]][2 + axis]]
+
+
+@translates("memref.extract_strided_metadata")
+def _metadata(body: Body, op: ir.Operation) -> Parts:
+    pointer, *extents = body[op.operands[0]]
+    return [*static_view(body.module, pointer, op.results[0].type), *extents]
+
+
+@translates("memref.reinterpret_cast")
+def _reinterpret(body: Body, op: ir.Operation) -> Parts:
+    source, *given = op.operands
+    module, dynamic = body.module, map(body.scalar, given)
+    groups = (op.attributes[f"static_{group}"] for group in ("offsets", "sizes", "strides"))
+    unknown = ir.ShapedType.get_dynamic_size()
+    extents = (
+        next(dynamic) if extent == unknown else module.constant(module.index, extent)
+        for extent in itertools.chain(*groups)
+    )
+    return [body[source][0], *extents]
+
+
+def _address(body: Body, place: Sequence[ir.Value], further: int = 0) -> Value:
+    """`place` is a memref and its indices."""
+    code, (memref, *indices) = body.code, place
+    pointer, *held = body[memref]
+    static = extents_of(memref.type) or []
+    offset, *extents = (h if s is None else s for h, s in zip(held, static, strict=True))
+    terms = [offset, further]
+    for index, stride in zip(map(body.scalar, indices), extents[len(indices) :], strict=True):
+        terms.append(index if stride == 1 else code.combine(Op.IMul, index, stride))
+    for term in filter(None, terms):
+        step = body.module.constant(body.module.index, term) if isinstance(term, int) else term
+        pointer = code.compute(Op.PtrAccessChain, pointer.type, pointer, step)
+    return pointer
+
+
+def _access(body: Body, op: ir.Operation, alignment: int) -> tuple[int, int]:
+    hints: int = MemoryAccess.Aligned
+    if "nontemporal" in op.attributes and op.attributes["nontemporal"].value:
+        hints |= MemoryAccess.Nontemporal
+    # PoCL 7 would repeat a plain load after a barrier, rather than keep its value.
+    if body.has_barriers and len(op.results) and _may_change(op.operands[0]):
+        hints |= MemoryAccess.Volatile
+    return hints, alignment
+
+
+def _may_change(memref: ir.Value) -> bool:
+    source = origin(memref)
+    return argument_number(source) is None or not is_only_read(source)
+
+
+def _is_one_access(op: ir.Operation, count: int, size: int) -> bool:
+    aligned = "alignment" in op.attributes and op.attributes["alignment"].value >= count * size
+    return aligned and count in _VECTOR_SIZES
+
+
+@translates("memref.load", "vector.load")
+def _load(body: Body, op: ir.Operation) -> Parts:
+    code, place = body.code, list(op.operands)
+    element, *others = part_types(body.module, op.result.type)
+    count, size = 1 + len(others), element.bits // 8
+    if not _is_one_access(op, count, size):
+        addresses = (_address(body, place, at) for at in range(count))
+        return [code.compute(Op.Load, element, one, *_access(body, op, size)) for one in addresses]
+    vector = body.module.vector(element, count)
+    address = code.pointer_to(vector, _address(body, place))
+    loaded = code.compute(Op.Load, vector, address, *_access(body, op, count * size))
+    return [code.compute(Op.CompositeExtract, element, loaded, at) for at in range(count)]
+
+
+@translates("memref.store", "vector.store")
+def _store(body: Body, op: ir.Operation) -> None:
+    code, (value, *place) = body.code, op.operands
+    parts = body[value]
+    count, size = len(parts), parts[0].type.bits // 8
+    if not _is_one_access(op, count, size):
+        for at, part in enumerate(parts):
+            code.do(Op.Store, _address(body, place, at), part, *_access(body, op, size))
+        return
+    vector = code.compute(Op.CompositeConstruct, body.module.vector(parts[0].type, count), *parts)
+    address = code.pointer_to(vector.type, _address(body, place))
+    code.do(Op.Store, address, vector, *_access(body, op, count * size))
+
+
+@translates("memref.atomic_rmw")
+def _atomic_add(body: Body, op: ir.Operation) -> Parts:
+    """A float's is relaxed. An integer's also orders memory, as a ticket needs."""
+    module, (operand, *place) = body.module, op.operands
+    value, address, kind = body.scalar(operand), _address(body, place), op.attributes["kind"].value
+    storage = storage_of(address)
+    if kind not in (_ADD_FLOAT, _ADD_INTEGER) or value.type.bits < 32:
+        raise Untranslatable("the atomics are addf and addi, on 32 or 64 bits")
+    if storage is Storage.Function:
+        raise Untranslatable("private memory has no atomics")
+    if value.type.bits == 64:
+        module.capabilities.add(Capability.Int64Atomics)
+    scope = module.word(Scope.Workgroup if storage is Storage.Workgroup else Scope.Device)
+    if kind == _ADD_FLOAT:
+        return [_add_by_swapping(body.code, address, value, scope)]
+    memory = Semantics.WorkgroupMemory | Semantics.CrossWorkgroupMemory
+    semantics = module.word(Semantics.AcquireRelease | memory)
+    return [body.code.compute(Op.AtomicIAdd, value.type, address, scope, semantics, value)]
+
+
+def _add_by_swapping(code: Code, address: Value, value: Value, scope: Value) -> Value:
+    """Core SPIR-V has no atomic float add. Bits are compared, so a NaN ends the loop too."""
+    module = code.module
+    word, relaxed = module.integer(value.type.bits), module.word(Semantics.Relaxed)
+    address = code.pointer_to(word, address)
+    entry, attempt, done = code.label, module.new_id(), module.new_id()
+    code.do(Op.Branch, attempt)
+
+    code.begin_block(attempt)
+    guess = Value(module.new_id(), word)
+    phi = code.do(Op.Phi, word, guess, module.constant(word, 0), entry)
+    old = code.bitcast(guess, value.type)
+    new = code.bitcast(code.combine(Op.FAdd, old, value), word)
+    found = code.compute(
+        Op.AtomicCompareExchange, word, address, scope, relaxed, relaxed, new, guess
+    )
+    phi += [found, attempt]
+    swapped = code.compute(Op.IEqual, module.boolean, found, guess)
+    code.do(Op.BranchConditional, swapped, done, attempt)
+
+    code.begin_block(done)
+    return old
