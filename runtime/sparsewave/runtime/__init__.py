@@ -1,3 +1,5 @@
 """Devices, arrays on them, validated matrices, plans and launches. Never imports MLIR."""
 
-__all__: list[str] = []
+from sparsewave.runtime.bundle import Bundle
+
+__all__ = ["Bundle"]

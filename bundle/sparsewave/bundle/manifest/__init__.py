@@ -1,0 +1,1 @@
+"""HSACO bundles: a folder of code objects, and the manifest from which lrrt launches them."""

@@ -1,0 +1,136 @@
+"""What a bundle can hold. Executors rely on every name and every order in these tables."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+ROWS, NONZEROS = "output_rows", "nnz"
+OFFSETS = "offsets"
+"""The one dimension that is derived: it is `ROWS` + 1."""
+
+
+class Buffer(NamedTuple):
+    kind: str
+    """`input`, `intermediate` or `output`."""
+    dimensions: tuple[str, ...]
+    holds_indices: bool = False
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One kernel of an application."""
+
+    name: str
+    operation: str
+    """Its name after `sparsewave.`."""
+    arguments: tuple[str, ...]
+    """Buffers, of which the kernel writes the last."""
+    mappings: tuple[str, ...] = ("thread-per-row",)
+    """The default comes first."""
+
+
+@dataclass(frozen=True)
+class Application:
+    name: str
+    stages: tuple[Stage, ...]
+    """In launch order."""
+    buffers: Mapping[str, Buffer]
+    specialization: tuple[str, ...]
+    """The dimensions that are always compiled in."""
+
+    @property
+    def is_attention(self) -> bool:
+        return self.name == ATTENTION.name
+
+    @property
+    def matrix_columns(self) -> str:
+        """The dimension that the column indices count."""
+        return "key_value_rows" if self.is_attention else "matrix_columns"
+
+    def may_share(self, read: str, written: str) -> bool:
+        """Whether a kernel may be given one array as both of these buffers."""
+        is_matrix_values = self.buffers[read] == _STORED_VALUES
+        return is_matrix_values and self.buffers[written].dimensions == (NONZEROS,)
+
+
+_PATTERN = {
+    "rowOffsets": Buffer("input", (OFFSETS,), holds_indices=True),
+    "columnIndices": Buffer("input", (NONZEROS,), holds_indices=True),
+}
+_STORED_VALUES = Buffer("input", (NONZEROS,))
+
+
+def _product(name: str, mappings: tuple[str, ...], **dense: Buffer) -> Application:
+    buffers = {**_PATTERN, "values": _STORED_VALUES, **dense}
+    others = {dimension for buffer in dense.values() for dimension in buffer.dimensions}
+    specialization = (ROWS, *sorted(others - {ROWS, NONZEROS}))
+    stage = Stage(name, name, tuple(buffers), mappings)
+    return Application(name, (stage,), buffers, specialization)
+
+
+SPMV = _product(
+    "spmv",
+    ("wave-per-row", "thread-per-row", "block-per-row"),
+    vector=Buffer("input", ("matrix_columns",)),
+    output=Buffer("output", (ROWS,)),
+)
+SPMM = _product(
+    "spmm",
+    ("wave-per-row-tile", "thread-per-output"),
+    rhs=Buffer("input", ("matrix_columns", "rhs_columns")),
+    output=Buffer("output", (ROWS, "rhs_columns")),
+)
+SDDMM = _product(
+    "sddmm",
+    ("thread-per-row",),
+    lhs=Buffer("input", (ROWS, "depth")),
+    rhs=Buffer("input", ("depth", "matrix_columns")),
+    output=Buffer("output", (NONZEROS,)),
+)
+
+ATTENTION_PREFIX = "sparse_attention_"
+
+
+def _role(role: str, operation: str, arguments: str, mapping: str = "thread-per-row") -> Stage:
+    return Stage(ATTENTION_PREFIX + role, operation, tuple(arguments.split()), (mapping,))
+
+
+ATTENTION = Application(
+    "sparse-attention",
+    stages=(
+        _role("scores", "sddmm", "rowOffsets columnIndices maskValues query transposedKey scores"),
+        _role("row_max", "csr_row_reduce", "rowOffsets scores rowMaximum"),
+        _role("exp", "csr_rowwise_map", "rowOffsets rowMaximum scores"),
+        _role("row_sum", "csr_row_reduce", "rowOffsets scores rowSum"),
+        _role("normalize", "csr_rowwise_map", "rowOffsets rowSum scores"),
+        _role(
+            "output", "spmm", "rowOffsets columnIndices scores value output", "thread-per-output"
+        ),
+    ),
+    buffers={
+        **_PATTERN,
+        "maskValues": _STORED_VALUES,
+        "query": Buffer("input", (ROWS, "head_dimension")),
+        "transposedKey": Buffer("input", ("head_dimension", "key_value_rows")),
+        "value": Buffer("input", ("key_value_rows", "value_columns")),
+        "scores": Buffer("intermediate", (NONZEROS,)),
+        "rowMaximum": Buffer("intermediate", (ROWS,)),
+        "rowSum": Buffer("intermediate", (ROWS,)),
+        "output": Buffer("output", (ROWS, "value_columns")),
+    },
+    specialization=(ROWS, "key_value_rows", "head_dimension", "value_columns"),
+)
+
+_FUSED = _role(
+    "fused",
+    "attention",
+    "rowOffsets columnIndices query transposedKey value output",
+    "wave-per-row",
+)
+FUSED_ATTENTION = replace(
+    ATTENTION,
+    stages=(_FUSED,),
+    buffers={name: ATTENTION.buffers[name] for name in _FUSED.arguments},
+)
+
+APPLICATIONS = (SPMV, SPMM, SDDMM, ATTENTION, FUSED_ATTENTION)

@@ -1,0 +1,118 @@
+"""A bundle in memory: the few facts from which all of its manifest follows."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from sparsewave.bundle.code_object import CodeObject, KernelInfo, read_code_object
+from sparsewave.bundle.manifest.applications import OFFSETS, ROWS, Application, Stage
+
+INDEX_DTYPES = {"i8": "i8", "i16": "i16", "i32": "i32", "i64": "i64"}
+VALUE_DTYPES = {"f16": "fp16", "bf16": "bf16", "f32": "fp32", "f64": "fp64"}
+"""Both give the manifest's word for each element type."""
+
+TRIPLE = "amdgcn-amd-amdhsa"
+TILED_MAPPING = "wave-per-row-tile"
+
+
+@dataclass(frozen=True)
+class Signature:
+    """An application, with its types and sizes."""
+
+    application: Application
+    index_element: str
+    value_element: str
+    sizes: Mapping[str, int]
+    """By dimension. One that is absent is known only at launch."""
+
+    def element(self, buffer: str) -> str:
+        holds_indices = self.application.buffers[buffer].holds_indices
+        return self.index_element if holds_indices else self.value_element
+
+    def shape(self, buffer: str) -> tuple[int | None, ...]:
+        sizes = {**self.sizes, OFFSETS: self.sizes[ROWS] + 1}
+        return tuple(map(sizes.get, self.application.buffers[buffer].dimensions))
+
+
+class Grid(NamedTuple):
+    """Work-items along x, in the one form that lrrt evaluates."""
+
+    divisor: int
+    multiplier: int
+
+    def __str__(self) -> str:
+        return f"ceil_div(n, {self.divisor}) * {self.multiplier}"
+
+    def work_items(self, n: int) -> int:
+        return -(-n // self.divisor) * self.multiplier
+
+
+@dataclass(frozen=True)
+class BundledKernel:
+    signature: Signature
+    stage: Stage
+    mapping: str
+    tile_size: int
+    symbol: str
+    path: str
+    """Of its code object, within the folder."""
+    code: bytes
+
+    @cached_property
+    def code_object(self) -> CodeObject:
+        return read_code_object(self.code)
+
+    @property
+    def info(self) -> KernelInfo:
+        return self.code_object.kernel(self.symbol)
+
+    @property
+    def block_size(self) -> int:
+        return self.info.max_flat_workgroup_size
+
+    @property
+    def team_size(self) -> int:
+        """The threads that share an item of work."""
+        sizes = {"thread": 1, "wave": self.info.wave_size, "block": self.block_size}
+        return sizes[self.mapping.partition("-")[0]]
+
+    @property
+    def counts_elements(self) -> bool:
+        """Whether n is the output's elements, and not its rows."""
+        return self.mapping == "thread-per-output"
+
+    @property
+    def n(self) -> int | None:
+        """What a launch must pass; None if the manifest does not say."""
+        rows = self.signature.sizes[ROWS]
+        if not self.counts_elements:
+            return rows
+        return None if self._width is None else rows * self._width
+
+    @property
+    def grid(self) -> Grid:
+        """The fewest whole rows that fill whole blocks, and the work-items that those take.
+
+        The last such group may reach past the output. Its spare blocks do nothing.
+        """
+        tiles = -(-(self._width or 1) // self.tile_size) if self.mapping == TILED_MAPPING else 1
+        teams = self.block_size // self.team_size
+        common = math.gcd(teams, tiles)
+        return Grid(teams // common, tiles // common * self.block_size)
+
+    @property
+    def _width(self) -> int | None:
+        return self.signature.shape("output")[-1]
+
+
+@dataclass(frozen=True)
+class Contents:
+    signature: Signature
+    kernels: tuple[BundledKernel, ...]
+    """In launch order."""
+
+    @property
+    def chip(self) -> str:
+        return self.kernels[0].code_object.chip
