@@ -13,7 +13,7 @@ from sparsewave.compiler.dialect.operation import (
     Operation,
     declarations,
 )
-from sparsewave.compiler.dialect.syntax import admission, upstream
+from sparsewave.compiler.dialect.syntax import admission, opaque, upstream
 from sparsewave.compiler.dialect.syntax.edits import Edit, Piece, apply, joined, rewrite
 from sparsewave.compiler.dialect.syntax.formats import Directive, Element, Optional, format_of
 from sparsewave.compiler.dialect.syntax.generic import Generic
@@ -33,6 +33,7 @@ def translate(source: Source, allow_unregistered: bool) -> tuple[str, list[Origi
 
 
 def _edits(tokens: Tokens) -> Iterator[Edit]:
+    yield from opaque.read_torch(tokens)
     for cursor in tokens.operations(PREFIX, *upstream.READERS):
         name = cursor.next.strip('"')
         if name in upstream.READERS:
