@@ -1,0 +1,1 @@
+"""What `sparsewave-bundle` does between a module and a folder."""
