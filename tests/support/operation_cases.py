@@ -61,17 +61,21 @@ def spmm(inputs):
             yield product_trial(inputs, inputs.csr(matrix), matrix, b)
 
 
+def bsr_trial(inputs, pattern, block, width):
+    blocks = inputs.numbers(pattern.nnz, block, block)
+    shape = tuple(block * extent for extent in pattern.shape)
+    matrix = scipy.sparse.bsr_array((blocks, pattern.indices, pattern.indptr), shape=shape)
+    stored = {
+        "offsets": inputs.indices(pattern.indptr),
+        "columns": inputs.indices(pattern.indices),
+        "values": inputs.floats(blocks.ravel()),
+    }
+    return product_trial(inputs, stored, matrix, inputs.numbers(shape[1], width))
+
+
 def bsr_spmm(inputs):
     for pattern in inputs.matrices([0, 1, 90, 0, 0, 11, 0]):
-        blocks = inputs.numbers(pattern.nnz, BLOCK, BLOCK)
-        shape = tuple(BLOCK * extent for extent in pattern.shape)
-        matrix = scipy.sparse.bsr_array((blocks, pattern.indices, pattern.indptr), shape=shape)
-        stored = {
-            "offsets": inputs.indices(pattern.indptr),
-            "columns": inputs.indices(pattern.indices),
-            "values": inputs.floats(blocks.ravel()),
-        }
-        yield product_trial(inputs, stored, matrix, inputs.numbers(shape[1], 5))
+        yield bsr_trial(inputs, pattern, BLOCK, 5)
 
 
 def sddmm(inputs):
@@ -93,7 +97,7 @@ def row_reduce(inputs, reduce):
     for matrix in inputs.matrices([0, 2, *ROW_LENGTHS, 3]):
         if matrix.nnz:
             matrix.data[:2] *= -1
-            matrix.data[-2] = np.nan
+            matrix.data[-2:-1] = np.nan
         bounds = zip(matrix.indptr, matrix.indptr[1:], strict=False)
         expected = [reduce(matrix.data[begin:end]) for begin, end in bounds]
         yield Trial(inputs.csr(matrix) | {"out": inputs.output(len(expected))}, {"out": expected})
@@ -152,13 +156,16 @@ def multiply(inputs):
     return elementwise(inputs, np.multiply)
 
 
-def keyed_sum(inputs):
+def keyed_sum_trial(inputs, lower, upper):
     """What SCATTERED_KEYS computes: runs of three positions, whose keys recur in no order."""
+    positions = np.arange(lower, upper)
+    expected = np.bincount((positions // 3) ** 2 % KEYS, positions % 64, KEYS)
+    return Trial({"lower": lower, "upper": upper, "out": inputs.output(KEYS)}, {"out": expected})
+
+
+def keyed_sum(inputs):
     for lower, upper in [(5, 1500), (7, 8), (9, 9)]:
-        positions = np.arange(lower, upper)
-        expected = np.bincount((positions // 3) ** 2 % KEYS, positions % 64, KEYS)
-        operands = {"lower": lower, "upper": upper, "out": inputs.output(KEYS)}
-        yield Trial(operands, {"out": expected})
+        yield keyed_sum_trial(inputs, lower, upper)
 
 
 def axpby(inputs):

@@ -12,6 +12,7 @@ import scipy.sparse
 
 from sparsewave.bundle.elements import accumulator_of, dtype_of, element_of
 from sparsewave.bundle.request import Operand, Request, scalar
+from sparsewave.runtime.reference import Reference
 from tests.support.launch import launch
 
 COLUMNS = 640
@@ -108,16 +109,25 @@ class Case:
     def requests(self, target):
         return [self._request(trial, target) for trial in self._trials()]
 
-    def check(self, target, device=None, program=None):
+    def check(self, target, device=None, program=None, source=None):
         for trial in self._trials():
             request = self._request(trial, target)
-            launch(request, device, program, **trial.operands)
-            for name, exact in trial.expected.items():
-                actual = trial.operands[name]
-                rounded = np.asarray(exact).astype(actual.dtype).astype(np.float64)
-                np.testing.assert_allclose(
-                    actual.astype(np.float64), rounded, self.tolerance, err_msg=name, strict=True
-                )
+            launch(
+                request, device, source.program(request) if source else program, **trial.operands
+            )
+            for name, expected in trial.expected.items():
+                self._compare(name, trial.operands[name], expected)
+
+    @np.errstate(over="ignore")
+    def _compare(self, name, actual, expected):
+        if isinstance(expected, Reference):
+            comparison = expected.compare(actual)
+            assert comparison.is_right, f"{name}: {comparison}"
+            return
+        rounded = np.asarray(expected).astype(actual.dtype).astype(np.float64)
+        np.testing.assert_allclose(
+            actual.astype(np.float64), rounded, self.tolerance, err_msg=name, strict=True
+        )
 
     def _trials(self):
         return self.trials(Inputs(self.element, self.index, self.layout))

@@ -29,6 +29,8 @@ class EmulatorDevice(Device):
         self._assemblies: dict[bytes, str] = {}
         self.capacity = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
         """Half the host's memory, so that running out is an error, not the process's end."""
+        self.seed, self.cohorts = 0, 1
+        """They decide how waves interleave: see `LoadedKernel.launch`."""
 
     def _allocate(self, nbytes: int) -> int | None:
         with self._busy:
@@ -99,7 +101,13 @@ class EmulatorDevice(Device):
             kernarg = launch.arguments.data.raw
             with self._busy:
                 launch.function.handle.launch(
-                    self._memory, launch.grid, launch.block, kernarg, launch.dynamic_lds
+                    self._memory,
+                    launch.grid,
+                    launch.block,
+                    kernarg,
+                    launch.dynamic_lds,
+                    seed=self.seed,
+                    cohorts=self.cohorts,
                 )
 
         return enqueue

@@ -1,0 +1,40 @@
+"""The differential fuzzer's short mode: machine code against float64, in every family."""
+
+import pytest
+from hypothesis import given, note
+
+from sparsewave.runtime.kernels.source import PACK_VARIABLE
+from tests.fuzz import long, running, strategies
+from tests.fuzz.settings import seeded
+from tests.support import trials
+
+
+@pytest.mark.parametrize(
+    "family", strategies.FAMILIES, ids=lambda family: "planned-" * family[1] + family[0]
+)
+def test_machine_code_agrees_with_float64(family):
+    @seeded(3 * strategies.WEIGHTS.get(family, 1))
+    @given(strategies.recipes(family, strategies.EMULATED_CHIPS, cases=4))
+    def agrees(recipe):
+        note(recipe.to_json())
+        source = running.kernel_source()
+        for sample in recipe.samples:
+            running.check(recipe, sample, source)
+
+    agrees()
+
+
+def test_exported_cases_run_from_their_pack_alone(tmp_path, monkeypatch, capsys):
+    assert long.main(["--recipes=4", "--cases=2", f"--export={tmp_path}"]) == 0
+    monkeypatch.setenv(PACK_VARIABLE, str(tmp_path / "kernels.pack"))
+    assert long.main([f"--replay={tmp_path / 'cases.jsonl'}"]) == 0
+    assert "8 cases, 0 different kernels compiled, 0 failures" in capsys.readouterr().err
+
+
+def test_a_failure_is_printed_as_a_case_that_fails_again(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(trials, "launch", lambda *_, **__: None)
+    assert long.main(["--recipes=1", "--only=coo_spmv"]) == 1
+    (tmp_path / "failed.jsonl").write_text(capsys.readouterr().out)
+    assert long.main([f"--replay={tmp_path / 'failed.jsonl'}"]) == 1
+    monkeypatch.undo()
+    assert long.main([f"--replay={tmp_path / 'failed.jsonl'}"]) == 0
