@@ -13,6 +13,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from multiprocessing.connection import Connection
+from typing import NoReturn
 
 from sparsewave.bundle.errors import SparseWaveError
 from sparsewave.compiler.ir.diagnostics import CompileError
@@ -65,6 +66,14 @@ def write_output(text: str) -> None:
     LIBC.fwrite(data, ctypes.c_size_t(1), ctypes.c_size_t(len(data)), _stdout())
 
 
+def exit_child(status: int) -> NoReturn:
+    """Stands for C's `exit`, which would run the handlers of the parent's libraries."""
+    sys.stderr.flush()
+    if LIBC.fflush(None) or LIBC.ferror(_stdout()):
+        raise ProgramError("cannot write the program's output")
+    os._exit(status)
+
+
 def _stdout() -> ctypes.c_void_p:
     return ctypes.c_void_p.in_dll(LIBC, "stdout")
 
@@ -87,9 +96,7 @@ def _child(work: Callable[[Guard], None], report: Connection) -> None:
 
     with guard():
         work(guard)
-        sys.stderr.flush()
-        if LIBC.fflush(None) or LIBC.ferror(_stdout()):
-            raise ProgramError("cannot write the program's output")
+        exit_child(0)
 
 
 def _portable(error: Exception) -> Exception:

@@ -15,9 +15,10 @@ from sparsewave.compiler.ir.diagnostics import CompileError, op_error
 from sparsewave.compiler.ir.operations import children, find
 from sparsewave.runner import runner_utils
 from sparsewave.runner.binaries import Binary
+from sparsewave.runner.callbacks import Callback
 from sparsewave.runner.gpu_runtime import GpuRuntime
 from sparsewave.runner.linking import link
-from sparsewave.runner.process import Guard, run_in_child, write_output
+from sparsewave.runner.process import Guard, exit_child, run_in_child, write_output
 from sparsewave.runtime.devices import Device, open_device
 
 ENTRY_RESULTS: dict[str, tuple[Any, str]] = {
@@ -53,6 +54,7 @@ def _run(text: str, filename: str, settings: Settings, guard: Guard) -> None:
         _require_lowered(module)
         result_type, result_format = ENTRY_RESULTS[_entry_result(module, settings)]
         callbacks = GpuRuntime(_device_for(module, settings)).callbacks() | runner_utils.callbacks()
+        callbacks["exit"] = Callback(exit_child, [ctypes.c_int])
         defined = link(module, callbacks, settings.shared_libraries)
         natives = {name: call.native(guard) for name, call in callbacks.items()}
         with located_errors(context):

@@ -10,6 +10,7 @@ from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.devices import open_device
 from sparsewave.runtime.devices.timing import Timing, measure
 from sparsewave.sparse.compilation import default_source
+from tests.support import host_programs
 from tests.support.device_cases import NUMBERS, DeviceCases
 from tests.support.library_cases import CSR, GraphCases, LibraryCases, X
 from tests.support.spmv_cases import upload
@@ -69,6 +70,14 @@ def test_hip_refuses_code_for_another_chip(drivers):
     (kernel,) = default_source().program(request).kernels
     with pytest.raises(SparseWaveError, match="is for gfx1101, but hip:1 is a gfx942"):
         open_device("hip:1").load(kernel.code, kernel.symbol)
+
+
+def test_a_host_program_runs_on_hip(drivers, capfd, tmp_path):
+    (example,) = (path for path in host_programs.EXAMPLES if path.stem == "linalg_spmv")
+    text = host_programs.lowered(example.read_text(), "chip=gfx942")
+    status, output, errors = host_programs.execute(capfd, tmp_path, text, "--device=hip:1")
+    assert (status, errors) == (0, "")
+    assert host_programs.printed_rows(output) == host_programs.promised_rows(example)
 
 
 def test_hip_counts_its_grid_limit_in_work_items(drivers):

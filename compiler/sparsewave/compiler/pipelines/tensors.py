@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from sparsewave.compiler.backends.llvm.pipeline import spelled
 from sparsewave.compiler.backends.stage import Stage
 from sparsewave.compiler.frontends.linalg.dense_operands import erase_overwritten_fills
 from sparsewave.compiler.frontends.linalg.formats import is_dense
@@ -25,6 +24,7 @@ class LowerTensors(Pass):
     def run(self, module: ir.Operation) -> None:
         if not any(map(_handles_tensors, walk(module))):
             return
+        host_registration.mark_existing_buffers(module)
         manager.run([ConvertLinalgSpmv(), ConvertLinalgSpmm(), ConvertLinalgSddmm()], module)
         manager.run(["convert-elementwise-to-linalg"], module)
         if any(map(_is_sparse, walk(module, lambda name: name.startswith("linalg.")))):
@@ -33,13 +33,11 @@ class LowerTensors(Pass):
 
 
 def _bufferization() -> list[Step]:
-    in_all_functions = TOOLCHAIN.has_public_function_options
+    everywhere = "{modify-public-functions}" if TOOLCHAIN.has_public_function_options else ""
     return [
-        Stage(rewrite=host_registration.mark_existing_buffers),
         "sparsification-and-bufferization",
         Stage(rewrite=erase_overwritten_fills),
-        "drop-equivalent-buffer-results"
-        + (spelled(modify_public_functions=True) if in_all_functions else ""),
+        f"drop-equivalent-buffer-results{everywhere}",
         "sparse-storage-specifier-to-llvm, expand-realloc, canonicalize, cse, canonicalize",
         Stage(rewrite=host_registration.register_new_buffers),
     ]

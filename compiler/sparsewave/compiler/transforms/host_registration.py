@@ -36,7 +36,12 @@ def _register(buffer: ir.Operation) -> None:
     with before(buffer):
         twin = buffer.clone().operation  # The bindings insert only before an operation.
         type = ir.UnrankedMemRefType.get(twin.result.type.element_type, None)
-        create(_REGISTER, [create("memref.cast", [twin.result], [type]).result])
+        unranked = create("memref.cast", [twin.result], [type]).result
+        create(_REGISTER, [unranked])
+    for user in [use.owner.operation for use in buffer.result.uses]:
+        if user.name == "memref.dealloc":
+            with before(user):
+                create("gpu.host_unregister", [unranked])
     buffer.result.replace_all_uses_with(twin.result)
     buffer.erase()
 

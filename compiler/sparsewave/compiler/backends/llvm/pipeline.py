@@ -112,10 +112,11 @@ class LlvmPipeline(Backend):
         )
         return [
             f"func.func(expand-realloc, {TO_LOOPS}, convert-complex-to-standard, arith-expand, "
-            "convert-scf-to-cf, convert-vector-to-llvm, convert-math-to-llvm, "
-            "convert-index-to-llvm)",
+            "convert-scf-to-cf, convert-math-to-llvm, convert-index-to-llvm)",
             "convert-math-to-libm",
             f"gpu-to-llvm{conventions}",
+            # Any earlier, it would declare print functions that the program declares too.
+            "llvm.func(convert-vector-to-llvm, convert-arith-to-llvm)",
             "convert-ub-to-llvm",
             "reconcile-unrealized-casts",
         ]

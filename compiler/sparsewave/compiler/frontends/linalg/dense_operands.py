@@ -4,7 +4,7 @@ Bufferization knows nothing of our operations. So a product stands in this frame
 
     %claimed = linalg.fill ins(%zero) outs(%destination)    the write, which is not also a read
     %y = to_buffer %claimed
-    %x = to_buffer %input read_only                         after the write, so never the same buffer
+    %x = to_buffer %input read_only                         after the write, so never that buffer
     sparsewave.spmv ..., %x, %y
     %result = linalg.copy ins(to_tensor %y) outs(%claimed)  the result lives in that buffer
 

@@ -4,10 +4,15 @@ import enum
 import functools
 import itertools
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from sparsewave.compiler.ir.bindings import ir
+from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.arrays import Array
+from sparsewave.compiler.ir.builder.control import loop
+from sparsewave.compiler.ir.operations import create
 
 _WIDTHS = {0, 8, 16, 32, 64}
 """Of positions and coordinates. 0 is `index`."""
@@ -35,7 +40,7 @@ def is_dense(tensor: ir.Value) -> bool:
 
 
 def format_of(tensor: ir.Value) -> Format | None:
-    """None for any other encoding, and where offsets and columns would differ in type.
+    """None for any other encoding.
 
     Not every toolchain shows an encoding's parts, so it is compared whole with those that have
     the numbers that it prints.
@@ -46,8 +51,6 @@ def format_of(tensor: ir.Value) -> Format | None:
     numbers = {0, *map(int, re.findall(r"\b\d+\b", str(encoding)))}
     widths = numbers & _WIDTHS
     for layout, positions, coordinates in itertools.product(Layout, widths, widths):
-        if positions != coordinates and layout is not Layout.COO:
-            continue
         sizes = numbers - {0, 1} if layout is Layout.BSR else [1]
         for levels, size in itertools.product(layout.value, sizes):
             if encoding == ir.Attribute.parse(
@@ -58,14 +61,30 @@ def format_of(tensor: ir.Value) -> Format | None:
     return None
 
 
-def buffers(tensor: ir.Value, layout: Layout) -> dict[str, Array]:
+@contextmanager
+def buffers(tensor: ir.Value, layout: Layout) -> Iterator[dict[str, Array]]:
     """The tensor's arrays, without their spare capacity, under the dialect's names."""
     take = functools.partial(_buffer, tensor)
     if layout is Layout.COO:
-        first = {"rows": take("coordinates", level=0)}
+        indices = {"rows": take("coordinates", level=0)}
     else:
-        first = {"offsets": take("positions", level=1)}
-    return first | {"columns": take("coordinates", level=1), "values": take("values")}
+        indices = {"offsets": take("positions", level=1)}
+    indices["columns"] = take("coordinates", level=1)
+    # An operation's index arrays have one type, so the narrower is copied.
+    widest = max((array.element for array in indices.values()), key=types.bits)
+    copies = {name: _widened(a, widest) for name, a in indices.items() if a.element != widest}
+    yield indices | copies | {"values": take("values")}
+    for copy in copies.values():
+        create("memref.dealloc", [copy.handle])
+
+
+def _widened(narrow: Array, element: ir.Type) -> Array:
+    size, type = narrow.size(), ir.MemRefType.get(narrow.handle.type.shape, element)
+    segments = ir.DenseI32ArrayAttr.get([1, 0])
+    wide = Array(create("memref.alloc", [size.handle], [type], operandSegmentSizes=segments).result)
+    with loop(0, size) as at:
+        wide[at] = narrow[at].to(element, signed=False)
+    return wide
 
 
 def _buffer(tensor: ir.Value, name: str, **numbers: int) -> Array:

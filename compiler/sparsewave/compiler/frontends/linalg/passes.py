@@ -57,9 +57,9 @@ class ConvertLinalgSpmv(_ConvertContraction):
         if format is None or format.layout is Layout.BSR or not is_dense(found.destination):
             return None
         y = Output(found.destination, found.zeros.type)
-        (Spmv if format.layout is Layout.CSR else CooSpmv).build(
-            **buffers(matrix, format.layout), x=input_array(x), y=y.array, kernel_name=_name(found)
-        )
+        product = Spmv if format.layout is Layout.CSR else CooSpmv
+        with buffers(matrix, format.layout) as arrays:
+            product.build(**arrays, x=input_array(x), y=y.array, kernel_name=_name(found))
         return y.result()
 
 
@@ -76,11 +76,12 @@ class ConvertLinalgSpmm(_ConvertContraction):
         if format is None or format.layout is Layout.COO or not is_dense(found.destination):
             return None
         c = Output(found.destination, found.zeros.type)
-        operands = buffers(matrix, format.layout) | {"b": input_array(b), "c": c.array}
-        if format.layout is Layout.CSR:
-            Spmm.build(**operands, kernel_name=_name(found))
-        else:
-            BsrSpmm.build(**operands, block_size=format.block_size, kernel_name=_name(found))
+        with buffers(matrix, format.layout) as arrays:
+            operands = arrays | {"b": input_array(b), "c": c.array}
+            if format.layout is Layout.CSR:
+                Spmm.build(**operands, kernel_name=_name(found))
+            else:
+                BsrSpmm.build(**operands, block_size=format.block_size, kernel_name=_name(found))
         return c.result()
 
 
@@ -105,14 +106,9 @@ class ConvertLinalgSddmm(_ConvertContraction):
             sample = create(
                 "bufferization.alloc_tensor", [sample], [sample.type], operandSegmentSizes=sizes
             ).result
-        matrix = buffers(sample, Layout.CSR)
-        op = Sddmm.build(
-            **matrix,
-            lhs=input_array(lhs),
-            rhs=input_array(rhs),
-            out=matrix["values"],
-            kernel_name=_name(found),
-        )
+        with buffers(sample, Layout.CSR) as arrays:
+            dense = {"lhs": input_array(lhs), "rhs": input_array(rhs)}
+            op = Sddmm.build(**arrays, **dense, out=arrays["values"], kernel_name=_name(found))
         with op.body.define() as (stored, dot):
             Yield.build(values=[stored * dot])
         return create("sparse_tensor.load", [sample], [sample.type]).result
