@@ -1,7 +1,7 @@
 """The chip table: the only place that knows one GPU from another."""
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sparsewave.bundle.errors import InputError
 
@@ -36,6 +36,8 @@ class Chip:
     addressable_registers: int = 256
     has_shuffles: bool = True
     """Without them, the lanes of a wave trade values through workgroup memory."""
+    compute_units: int = 64
+    """Roughly, for its family's cards. Planners judge by it whether a matrix can fill one."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ _F32_AND_F64 = frozenset({"f32", "f64"})
 
 
 def _cdna(name: str, lds_bytes: int = 64 * KIB) -> Chip:
-    return Chip(name, Vendor.AMD, 9, (64,), 512, 8, 8, lds_bytes, _F32_AND_F64)
+    return Chip(name, Vendor.AMD, 9, (64,), 512, 8, 8, lds_bytes, _F32_AND_F64, compute_units=256)
 
 
 def _rdna(name: str, generation: int, registers: int, atomic_add: frozenset[str] = _F32) -> Chip:
@@ -73,7 +75,8 @@ def _rdna(name: str, generation: int, registers: int, atomic_add: frozenset[str]
 
 
 def _nvidia(name: str, generation: int, waves: int) -> Chip:
-    return Chip(name, Vendor.NVIDIA, generation, (32,), 512, 8, waves, 48 * KIB, _F32_AND_F64, 255)
+    chip = Chip(name, Vendor.NVIDIA, generation, (32,), 512, 8, waves, 48 * KIB, _F32_AND_F64, 255)
+    return replace(chip, compute_units=128)
 
 
 def _opencl(name: str, has_shuffles: bool) -> Chip:

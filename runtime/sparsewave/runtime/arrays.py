@@ -1,6 +1,7 @@
 """Arrays in a device's memory."""
 
 import contextlib
+import functools
 import math
 import weakref
 from collections.abc import Sequence
@@ -14,8 +15,17 @@ from sparsewave.runtime import dlpack
 from sparsewave.runtime.devices import DEFAULT_STREAM, Device, DeviceError
 
 
-def row_major_strides(shape: Sequence[int]) -> tuple[int, ...]:
+@functools.lru_cache
+def row_major_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+@functools.lru_cache
+def _is_row_major(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
+    return 0 in shape or all(
+        extent == 1 or stride == dense
+        for extent, stride, dense in zip(shape, strides, row_major_strides(shape), strict=True)
+    )
 
 
 class Layout(NamedTuple):
@@ -60,10 +70,7 @@ class DeviceArray:
         self._owner = owner
         self.stream = DEFAULT_STREAM
         """The one on which it was last used."""
-        self.is_contiguous = 0 in shape or all(
-            extent == 1 or stride == dense
-            for extent, stride, dense in zip(shape, strides, row_major_strides(shape), strict=True)
-        )
+        self.is_contiguous = _is_row_major(shape, strides)
         self.bounds: tuple[int, int] | None = (address, address)
         """The first byte that it reaches, and the one after the last. None once closed."""
         if 0 not in shape:
@@ -77,7 +84,7 @@ class DeviceArray:
 
     @staticmethod
     def empty(device: Device, shape: Sequence[int], dtype: DTypeLike) -> "DeviceArray":
-        layout = Layout(device, np.dtype(dtype), tuple(shape), row_major_strides(shape))
+        layout = Layout(device, np.dtype(dtype), tuple(shape), row_major_strides(tuple(shape)))
         nbytes = math.prod(shape) * layout.dtype.itemsize
         if nbytes == 0:
             return DeviceArray(layout, 0, None)
@@ -131,6 +138,22 @@ class DeviceArray:
     @property
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
+
+    def transposed(self) -> "DeviceArray":
+        """A view with the axes in reverse order."""
+        return self._view(self.shape[::-1], self.strides[::-1])
+
+    def reshaped(self, shape: tuple[int, ...]) -> "DeviceArray":
+        """A view of a contiguous array, with as many elements."""
+        return self._view(shape, row_major_strides(shape))
+
+    def _view(self, shape: tuple[int, ...], strides: tuple[int, ...]) -> "DeviceArray":
+        """Of the same bytes. Calls make these, so it skips what the constructor works out."""
+        view = DeviceArray.__new__(DeviceArray)
+        view.layout = Layout(self.layout.device, self.layout.dtype, shape, strides)
+        view.address, view.bounds, view._owner = self.address, self.bounds, self._owner
+        view.stream, view.is_contiguous = self.stream, _is_row_major(shape, strides)
+        return view
 
     def to_numpy(self) -> NDArray[Any]:
         """A copy on the host, made once the work that writes the array is done."""

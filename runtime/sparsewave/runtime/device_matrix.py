@@ -85,6 +85,11 @@ class DeviceMatrix:
         values = self._stored(snapshot)
         return DeviceMatrix(self.structure, values if order is None else values.arranged(order))
 
+    def adopting(self, values: DeviceArray, stream: int) -> "DeviceMatrix":
+        """With values in CSR's order that `stream` is writing, and that nobody else holds."""
+        self.device.synchronize(stream)
+        return DeviceMatrix(self.structure, self._stored(values))
+
     def transposed(self) -> "DeviceMatrix":
         transpose = self._transpose_of() if self._transpose_of else None
         transpose = transpose or self._transpose

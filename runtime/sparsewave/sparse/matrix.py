@@ -48,10 +48,13 @@ class SparseMatrix:
     @property
     def T(self) -> "SparseMatrix":
         """The transpose, which is worked out once and has plans of its own."""
-        return SparseMatrix(_opened(self).transposed())
+        return SparseMatrix(opened(self).transposed())
 
     def __matmul__(self, x: Any) -> Any:
-        return spmv(self, x)
+        from sparsewave.sparse.products import spmm  # That module imports this one.
+
+        rank = len(x.shape) if hasattr(x, "shape") else host_array("x", x).ndim
+        return spmm(self, x) if rank == 2 else spmv(self, x)
 
     def matvec(self, x: ArrayLike) -> NDArray[Any]:
         """`A @ x` as SciPy's `LinearOperator` wants it: x may be a column, of any real type."""
@@ -69,7 +72,7 @@ class SparseMatrix:
 
         They are on the host or the device, in the order in which the first ones were given.
         """
-        matrix = _opened(self)
+        matrix = opened(self)
         call = Call(matrix, stream, values)
         shared = call.shared("values", values)
         if shared is None:
@@ -78,15 +81,15 @@ class SparseMatrix:
 
     def diagonal(self) -> NDArray[Any]:
         """The main diagonal, on the host, with zeros where nothing is stored."""
-        return _opened(self).diagonal()
+        return opened(self).diagonal()
 
     def to_scipy(self) -> "csr_array[Any, tuple[int, int]]":
         """A copy in canonical CSR. SciPy has no 16-bit floats, so those widen to float32."""
-        return _opened(self).to_csr().to_scipy()
+        return opened(self).to_csr().to_scipy()
 
     def explain(self) -> str:
         """For people: each schedule in use and why it was chosen, or else the default SpMV's."""
-        matrix = _opened(self)
+        matrix = opened(self)
         operations = [*matrix.operations.values()] or [
             matrix.operation(planning.plan_spmv, "auto", None)
         ]
@@ -118,7 +121,7 @@ class SparseMatrix:
         )
 
 
-def _opened(A: SparseMatrix) -> DeviceMatrix:
+def opened(A: SparseMatrix) -> DeviceMatrix:
     if not isinstance(A, SparseMatrix):
         raise InputError(f"A must come from sparse.upload or its kin, not be a {type(A).__name__}")
     matrix = A._matrix
@@ -143,7 +146,7 @@ def spmv(
     With `beta` 0, what `out` holds is not read. `mapping` and `block_size` override the planner.
     The work is enqueued on `stream`, by default the current one of the operands' library.
     """
-    matrix = _opened(A)
+    matrix = opened(A)
     rows, columns = matrix.shape
     alpha, beta = real_number("alpha", alpha), real_number("beta", beta)
     call = Call(matrix, stream, x, out)

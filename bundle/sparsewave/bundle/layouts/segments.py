@@ -57,7 +57,7 @@ class Tiling:
     """Entries whose dense rows are in flight together."""
     block_size: int
     deep: bool = False
-    """Whether a dot product may be longer than a panel. Allowing for that costs registers."""
+    """Whether SDDMM's or attention's rows may be longer than a panel, which costs registers."""
 
     @property
     def panel(self) -> int:
@@ -75,25 +75,25 @@ class Tiling:
 def spmm_request(value: str, index: str, tiling: Tiling, target: Target) -> Request:
     """`c = alpha * A @ b + beta * c`."""
     operands = (
-        *_walk(index),
-        *_teamwork(value, index),
+        *walk(index),
+        *teamwork(value, index),
         Operand("slot_values", value),
         Operand("b", value, (None, None)),
-        *_scaled(Operand("c", value, (None, None))),
+        *scaled(Operand("c", value, (None, None))),
     )
-    return _request("segmented_spmm", operands, tiling, target)
+    return request("segmented_spmm", operands, tiling, target)
 
 
 def sddmm_request(value: str, index: str, tiling: Tiling, target: Target) -> Request:
     """`out = alpha * values * (lhs @ rhs.T at A's entries) + beta * out`, in CSR's order."""
     operands = (
-        *_walk(index),
+        *walk(index),
         Operand("segment_positions", index),
         Operand("values", value),
         *(Operand(name, value, (None, None)) for name in ("lhs", "rhs")),
-        *_scaled(Operand("out", value)),
+        *scaled(Operand("out", value)),
     )
-    return _request("segmented_sddmm", operands, tiling, target)
+    return request("segmented_sddmm", operands, tiling, target)
 
 
 def attention_request(value: str, index: str, tiling: Tiling, target: Target) -> Request:
@@ -102,15 +102,15 @@ def attention_request(value: str, index: str, tiling: Tiling, target: Target) ->
         Operand(name, value, (None, None, None)) for name in ("query", "key", "value", "output")
     )
     scale = scalar("scale", accumulator_of(value))
-    operands = (*_walk(index), *_teamwork(value, index), query, key, attended, scale)
-    return _request("segmented_attention", (*operands, *_scaled(output)), tiling, target)
+    operands = (*walk(index), *teamwork(value, index), query, key, attended, scale)
+    return request("segmented_attention", (*operands, *scaled(output)), tiling, target)
 
 
-def _walk(index: str) -> list[Operand]:
+def walk(index: str) -> list[Operand]:
     return [Operand(name, index) for name in ("slot_columns", "slice_starts", "segment_rows")]
 
 
-def _teamwork(value: str, index: str) -> list[Operand]:
+def teamwork(value: str, index: str) -> list[Operand]:
     return [
         Operand("segment_teams", "i16"),
         Operand("pieces", index),
@@ -119,9 +119,9 @@ def _teamwork(value: str, index: str) -> list[Operand]:
     ]
 
 
-def _scaled(output: Operand) -> list[Operand]:
+def scaled(output: Operand) -> list[Operand]:
     return [*(scalar(name, accumulator_of(output.element)) for name in ("alpha", "beta")), output]
 
 
-def _request(name: str, operands: tuple[Operand, ...], tiling: Tiling, target: Target) -> Request:
+def request(name: str, operands: tuple[Operand, ...], tiling: Tiling, target: Target) -> Request:
     return Request(name, operands, target, asdict(tiling), layout_version=VERSION)

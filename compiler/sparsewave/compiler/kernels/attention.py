@@ -56,7 +56,11 @@ def _attend(op: Attention, wave: Team, head: tuple[Value, ...], outputs: list[Va
     def state(position: Value, so_far: list[Value]) -> list[Value]:
         other = op.columns[position].to_index()
         values = [attended(other, column) for column in outputs]
-        return softmax.include(so_far, [score(other)], [values])
+
+        def accumulate(weights: list[Value], sums: list[Value]) -> list[Value]:
+            return [fma(weights[0], *pair) for pair in zip(values, sums, strict=True)]
+
+        return softmax.include(so_far, [score(other)], accumulate)
 
     for column, result in zip(outputs, softmax.mean(state), strict=True):
         with when(column < width):

@@ -219,5 +219,12 @@ def fma(left: Value, right: Operand, addend: Value) -> Value:
     return emit("math.fma", [addend.like(left), addend.like(right), addend], addend.type)
 
 
-def exp(value: Value) -> Value:
-    return emit("math.exp", [value], value.type)
+def exp(value: Value, *, approximate: bool = False) -> Value:
+    """An approximate one may be off by as much as if `value` had been rounded once more."""
+    flags = {"fastmath": ir.Attribute.parse("#arith.fastmath<afn>")} if approximate else {}
+    return emit("math.exp", [value], value.type, **flags)
+
+
+def unspecified(type: ir.Type) -> Value:
+    """A value that costs no instruction. Whatever is computed from it must be selected away."""
+    return emit("ub.poison", [], type)

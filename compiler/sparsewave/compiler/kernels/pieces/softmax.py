@@ -4,14 +4,14 @@ Its state is a list: the largest score so far, then the sum of the weights and t
 the rows, both relative to that score, so that no exponential overflows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 
 import ml_dtypes
 
 from sparsewave.bundle.elements import dtype_of
 from sparsewave.compiler.ir.builder import types
-from sparsewave.compiler.ir.builder.values import Value, constant, exp, fma, maximum, select
+from sparsewave.compiler.ir.builder.values import Value, constant, exp, maximum, select
 
 
 def empty(zeros: list[Value]) -> list[Value]:
@@ -22,16 +22,15 @@ def empty(zeros: list[Value]) -> list[Value]:
 
 
 def include(
-    state: list[Value], scores: Sequence[Value], rows: Sequence[list[Value]]
+    state: list[Value],
+    scores: Sequence[Value],
+    accumulate: Callable[[list[Value], list[Value]], list[Value]],
 ) -> list[Value]:
-    """Takes in rows with their scores. A score of -inf gives its row no weight."""
+    """Takes in rows that have `scores`. `accumulate(weights, sums)` adds them to the sums."""
     peak = reduce(maximum, scores, state[0])
     total, *sums = _relative_to(peak, state)
-    for score, row in zip(scores, rows, strict=True):
-        weight = exp(score - peak)
-        total += weight
-        sums = [fma(weight, *pair) for pair in zip(row, sums, strict=True)]
-    return [peak, total, *sums]
+    weights = [exp(score - peak, approximate=True) for score in scores]
+    return [peak, sum(weights, total), *accumulate(weights, sums)]
 
 
 def merge(left: list[Value], right: list[Value]) -> list[Value]:
@@ -48,5 +47,5 @@ def mean(state: list[Value]) -> list[Value]:
 
 
 def _relative_to(peak: Value, state: list[Value]) -> list[Value]:
-    decay = exp(state[0] - peak)
+    decay = exp(state[0] - peak, approximate=True)
     return [part * decay for part in state[1:]]

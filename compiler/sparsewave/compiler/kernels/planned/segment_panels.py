@@ -6,9 +6,17 @@ from functools import partial, reduce
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.arrays import Array
 from sparsewave.compiler.ir.builder.control import choose, fold, when
-from sparsewave.compiler.ir.builder.values import Operand, Value, constant, fma, vector_of
+from sparsewave.compiler.ir.builder.values import (
+    Operand,
+    Value,
+    constant,
+    fma,
+    select,
+    unspecified,
+    vector_of,
+)
 from sparsewave.compiler.kernels.planned.output import ScaledOutput
-from sparsewave.compiler.kernels.planned.segments import Chunk, Segment, is_present
+from sparsewave.compiler.kernels.planned.segments import Chunk, Row, Segment
 
 Share = list[Value]
 """A lane's vectors of one dense row."""
@@ -43,26 +51,53 @@ class Panel:
         """Sums of nothing."""
         return widened([self._zero] * len(self._offsets))
 
-    def load(self, row: Value) -> Share:
-        """An absent row is zeros, and is not read."""
+    def load(self, row: Row) -> Share:
+        """What does not exist is not read, and only this class's methods may use the result."""
+        nothing = unspecified(self._zero.type)
         return [
-            choose(exists, partial(self._elements.load, place, width=self._vector), self._zero)
+            choose(exists, partial(self._elements.load, place, width=self._vector), nothing)
             for place, exists in self._places(row)
         ]
 
     def gather(self, chunk: Chunk) -> list[Share]:
-        return [self.load(row) for row in chunk.columns]
+        return [self.load(row) for row in chunk.rows]
 
-    def store(self, row: Value, share: Share, alpha: Value, beta: Value) -> None:
+    def accumulate(
+        self, chunk: Chunk, gathered: list[Share], weights: list[Value], sums: Share
+    ) -> Share:
+        """`sums`, plus each of the chunk's rows times its weight."""
+        for row, share, weight in zip(chunk.rows, gathered, weights, strict=True):
+            sums = [
+                select(exists, fma(weight, vector, total), total)
+                for exists, vector, total in zip(
+                    self._exist(row), widened(share), sums, strict=True
+                )
+            ]
+        return sums
+
+    def dots(self, left: Share, chunk: Chunk, gathered: list[Share]) -> list[Value]:
+        """This lane's part of the product of `left` with each of the chunk's rows."""
+        left, parts = widened(left), []
+        for row, share in zip(chunk.rows, gathered, strict=True):
+            part = constant(0, types.element(left[0].type))
+            for exists, ours, theirs in zip(self._exist(row), left, widened(share), strict=True):
+                part = select(exists, _dot(ours, theirs, part), part)
+            parts.append(part)
+        return parts
+
+    def store(self, row: Row, share: Share, alpha: Value, beta: Value) -> None:
         output = ScaledOutput(self._elements, alpha, beta)
         for (place, exists), total in zip(self._places(row), share, strict=True):
             with when(exists):
                 output.store(place, total, streaming=True)
 
-    def _places(self, row: Value) -> list[tuple[Value, Value]]:
+    def _places(self, row: Row) -> list[tuple[Value, Value]]:
         """Where each of this lane's vectors of the row is, and whether there is one."""
-        first = row.to_index() * self._stride + self._first
-        return [(first + at, is_present(row) & (self._columns_left > at)) for at in self._offsets]
+        first = row.number.to_index() * self._stride + self._first
+        return list(zip([first + at for at in self._offsets], self._exist(row), strict=True))
+
+    def _exist(self, row: Row) -> list[Value]:
+        return [row.is_present & (self._columns_left > at) for at in self._offsets]
 
 
 class DotProducts:
@@ -71,21 +106,22 @@ class DotProducts:
     def __init__(self, segment: Segment, left: Dense, right: Dense, head: Operand = 0) -> None:
         self._segment, self._left, self._right, self._head = segment, left, right, head
         self._resident = self._panel(left, constant(0)).load(segment.row)
+        self._first = self._panel(right, constant(0))
 
     def gather(self, chunk: Chunk) -> list[Share]:
-        return self._panel(self._right, constant(0)).gather(chunk)
+        return self._first.gather(chunk)
 
     def parts(self, chunk: Chunk, gathered: list[Share]) -> list[Value]:
         """For each entry, this lane's part of the product. The group's parts add up to it."""
-        tiling, first = self._segment.tiling, [_dot(self._resident, row) for row in gathered]
+        tiling, first = self._segment.tiling, self._first.dots(self._resident, chunk, gathered)
         if not tiling.deep:
             return first
 
         @fold(tiling.panel, self._left.width, tiling.panel, initial=first)
         def totals(start: Value, so_far: list[Value]) -> list[Value]:
             left = self._panel(self._left, start).load(self._segment.row)
-            rows = self._panel(self._right, start).gather(chunk)
-            return add(so_far, [_dot(left, row) for row in rows])
+            right = self._panel(self._right, start)
+            return add(so_far, right.dots(left, chunk, right.gather(chunk)))
 
         return totals
 
@@ -102,10 +138,7 @@ def add(left: list[Value], right: list[Value]) -> list[Value]:
     return list(map(operator.add, left, right))
 
 
-def _dot(left: Share, right: Share) -> Value:
-    (a, b), *pairs = (
-        pair
-        for ours, theirs in zip(widened(left), widened(right), strict=True)
-        for pair in zip(ours.elements(), theirs.elements(), strict=True)
-    )
-    return reduce(lambda total, pair: fma(pair[0], pair[1], total), pairs, a * b)
+def _dot(left: Value, right: Value, total: Value) -> Value:
+    for ours, theirs in zip(left.elements(), right.elements(), strict=True):
+        total = fma(ours, theirs, total)
+    return total

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from functools import partial
 
 from sparsewave.compiler.dialect.segmented import SegmentedAttention
 from sparsewave.compiler.ir.builder.values import Value, ceil_div, select
@@ -12,13 +13,12 @@ from sparsewave.compiler.kernels.planned.segment_panels import (
     DotProducts,
     Panel,
     Share,
-    widened,
 )
 from sparsewave.compiler.kernels.planned.segment_teams import State, Team
 from sparsewave.compiler.kernels.planned.segments import (
     Chunk,
+    Row,
     divide,
-    is_present,
     segments,
 )
 from sparsewave.compiler.kernels.schedule import Schedule
@@ -30,15 +30,17 @@ def lower_segmented_attention(op: SegmentedAttention, schedule: Schedule) -> Non
     heads, panels_a_head = op.output.size(1), ceil_div(op.output.size(2), op.tiling.panel)
     with segments(op, schedule, heads * panels_a_head) as segment:
         team, tiling = Team(op, segment), segment.tiling
-        head, panel = divide(segment.panel, panels_a_head.to(segment.panel.type))
+        head, panel = segment.panel, segment.panel.like(0)
+        if tiling.deep:
+            head, panel = divide(segment.panel, panels_a_head.to(segment.panel.type))
         products = DotProducts(segment, query, key, head.to_index())
         value, output = (
             Panel(segment, dense, panel * tiling.panel, head.to_index()) for dense in across
         )
 
-        def score(column: Value, part: Value) -> Value:
+        def score(row: Row, part: Value) -> Value:
             dot = segment.thread.wave.reduce(part, operator.add, group=tiling.lanes)
-            return select(is_present(column), dot * op.scale, -math.inf)
+            return select(row.is_present, dot * op.scale, -math.inf)
 
         def gather(chunk: Chunk) -> list[list[Share]]:
             return [products.gather(chunk), value.gather(chunk)]
@@ -46,8 +48,8 @@ def lower_segmented_attention(op: SegmentedAttention, schedule: Schedule) -> Non
         @segment.walk(gather, softmax.empty(output.zeros()))
         def state(chunk: Chunk, gathered: list[list[Share]], so_far: State) -> State:
             keys, values = gathered
-            scores = list(map(score, chunk.columns, products.parts(chunk, keys)))
-            return softmax.include(so_far, scores, list(map(widened, values)))
+            scores = list(map(score, chunk.rows, products.parts(chunk, keys)))
+            return softmax.include(so_far, scores, partial(value.accumulate, chunk, values))
 
         with team.finish(state, softmax.merge) as whole:
             output.store(segment.row, softmax.mean(whole), op.alpha, op.beta)

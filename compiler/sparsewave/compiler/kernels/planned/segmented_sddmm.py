@@ -4,11 +4,11 @@ import operator
 
 from sparsewave.compiler.dialect.segmented import SegmentedSddmm
 from sparsewave.compiler.ir.builder.control import choose, when
-from sparsewave.compiler.ir.builder.values import Value, constant, select
+from sparsewave.compiler.ir.builder.values import Value, constant, select, unspecified
 from sparsewave.compiler.kernels.lowering import lower
 from sparsewave.compiler.kernels.planned.output import ScaledOutput
 from sparsewave.compiler.kernels.planned.segment_panels import Dense, DotProducts, Share, widened
-from sparsewave.compiler.kernels.planned.segments import Chunk, Segment, is_present, segments
+from sparsewave.compiler.kernels.planned.segments import Chunk, Segment, segments
 from sparsewave.compiler.kernels.schedule import Schedule
 
 _Gathered = tuple[list[Share], list[Value]]
@@ -26,13 +26,14 @@ def lower_segmented_sddmm(op: SegmentedSddmm, schedule: Schedule) -> None:
 
         def entries(chunk: Chunk) -> list[tuple[Value, Value]]:
             """Those that this lane writes: each one's position, and whether it is stored."""
+            present = [row.is_present for row in chunk.rows]
             return [
-                (start + chunk.first + turn * lanes, is_present(column) & (segment.lane < size))
-                for turn, column in enumerate(_deal(segment, chunk.columns))
+                (start + chunk.first + turn * lanes, is_present & (segment.lane < size))
+                for turn, is_present in enumerate(_deal(segment, present))
             ]
 
         def sample(position: Value, is_stored: Value) -> Value:
-            return choose(is_stored, lambda: op.values[position], constant(0, op.values.element))
+            return choose(is_stored, lambda: op.values[position], unspecified(op.values.element))
 
         def gather(chunk: Chunk) -> _Gathered:
             return products.gather(chunk), [sample(*entry) for entry in entries(chunk)]

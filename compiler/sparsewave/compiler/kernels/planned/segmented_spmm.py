@@ -1,7 +1,7 @@
 """The tuned SpMM: a group adds up the dense rows that its segment names."""
 
 from sparsewave.compiler.dialect.segmented import SegmentedSpmm
-from sparsewave.compiler.ir.builder.values import ceil_div, fma
+from sparsewave.compiler.ir.builder.values import Value, ceil_div
 from sparsewave.compiler.kernels.lowering import lower
 from sparsewave.compiler.kernels.planned.segment_panels import Dense, Panel, Share, add, widened
 from sparsewave.compiler.kernels.planned.segment_teams import Team
@@ -16,11 +16,13 @@ def lower_segmented_spmm(op: SegmentedSpmm, schedule: Schedule) -> None:
         team, start = Team(op, segment), segment.panel * segment.tiling.panel
         b, c = (Panel(segment, dense, start) for dense in operands)
 
-        @segment.walk(b.gather, c.zeros(), op.slot_values)
-        def sums(chunk: Chunk, rows: list[Share], so_far: Share) -> Share:
-            for value, row in zip(chunk.values, map(widened, rows), strict=True):
-                so_far = [fma(value, *pair) for pair in zip(row, so_far, strict=True)]
-            return so_far
+        def gather(chunk: Chunk) -> tuple[list[Value], list[Share]]:
+            return segment.stream(op.slot_values, chunk.slot), b.gather(chunk)
+
+        @segment.walk(gather, c.zeros())
+        def sums(chunk: Chunk, gathered: tuple[list[Value], list[Share]], so_far: Share) -> Share:
+            values, rows = gathered
+            return b.accumulate(chunk, rows, widened(values), so_far)
 
         with team.finish(sums, add) as totals:
             c.store(segment.row, totals, op.alpha, op.beta)

@@ -5,20 +5,34 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from sparsewave.bundle.layouts.segments import ABSENT, WIDEST_ACCESS
 from sparsewave.compiler.dialect.segmented import Segmented
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.arrays import Array
-from sparsewave.compiler.ir.builder.control import Carry, choose, repeat_while, when
+from sparsewave.compiler.ir.builder.control import Carry, alternate, choose, when
 from sparsewave.compiler.ir.builder.launch import Thread, launch
-from sparsewave.compiler.ir.builder.values import Value, constant
+from sparsewave.compiler.ir.builder.values import Value, unspecified
 from sparsewave.compiler.kernels.schedule import Schedule
 
 Gathered = TypeVar("Gathered")
-_Slots = list[list[Value]]
-"""A chunk's slots as they are loaded: for each array, its vectors."""
+
+
+def is_present(row_or_column: Value) -> Value:
+    return row_or_column > ABSENT
+
+
+class Row(NamedTuple):
+    """A row of a dense operand, as a slot or a segment names it."""
+
+    number: Value
+    is_present: Value
+
+    @staticmethod
+    def of(number: Value) -> "Row":
+        return Row(number, is_present(number))
 
 
 class Chunk(NamedTuple):
@@ -26,22 +40,16 @@ class Chunk(NamedTuple):
 
     first: Value
     """How many of the segment's entries come before them."""
-    columns: list[Value]
-    values: list[Value]
-    """In the type in which they are summed; none if the walk was given none."""
-
-
-def is_present(row_or_column: Value) -> Value:
-    return row_or_column > ABSENT
+    slot: Value
+    rows: list[Row]
 
 
 class _Step(NamedTuple):
-    """A chunk whose loads are under way."""
+    """A chunk whose loads are under way, and the next one's columns."""
 
-    first: Value
-    slots: _Slots
+    chunk: Chunk
     gathered: Any
-    upcoming: _Slots
+    upcoming: list[Value]
 
 
 class Segment:
@@ -60,46 +68,50 @@ class Segment:
         self.lane = self.in_block % tiling.lanes
         self.number = self.block * tiling.groups_per_block + self.in_block // tiling.lanes
         self.groups_per_slice = thread.wave_size // tiling.lanes
-        self.row = op.segment_rows[self.number]
+        self.row = Row.of(op.segment_rows[self.number])
+
+    def stream(self, array: Array, slot: Value) -> list[Value]:
+        """A chunk's elements of an array of slots, in as few loads as can be."""
+        size = self.tiling.chunk
+        width = min(size, WIDEST_ACCESS * 8 // types.bits(array.element))
+        starts = (slot.to_index() + at for at in range(0, size, width))
+        loads = [array.load(start, width=width, streaming=True) for start in starts]
+        return [element for loaded in loads for element in loaded.elements()]
 
     def walk(
-        self, gather: Callable[[Chunk], Gathered], initial: Carry, values: Array | None = None
+        self, gather: Callable[[Chunk], Gathered], initial: Carry
     ) -> Callable[[Callable[[Chunk, Gathered, Carry], Carry]], Carry]:
         """A `control.fold` over the chunks, and over what `gather` loads for each.
 
-        A step starts its loads and fetches the next step's slots, all in the trip before the one
+        A step starts its loads, and that of the next step's columns, in the trip before the one
         that uses them. So it waits once, however the assembler orders instructions. The first step
         needs nothing from `slice_starts`. A wave's lanes all make the same number of steps.
         """
         groups, size = self.groups_per_slice, self.tiling.chunk
-        streams = [self._columns] if values is None else [self._columns, values]
-
-        def fetch(slot: Value) -> _Slots:
-            return [_stream(array, slot.to_index(), size) for array in streams]
-
-        head = fetch(self.number * size)
+        head = self.stream(self._columns, self.number * size)
         slice_, slices = (self.number // groups).to_index(), self._starts.size() - 1
         begin, end = self._starts[slice_], self._starts[slice_ + 1]
         later = ((slices.to(begin.type) + begin) * groups + self.number % groups) * size
         last = (end - begin) * size
 
-        def start(first: Value, slots: _Slots) -> _Step:
-            gathered = gather(_unpacked(first, slots))
-            upcoming = choose(first < last, lambda: fetch(later + first * groups), slots)
-            return _Step(first, slots, gathered, upcoming)
+        def start(first: Value, slot: Value, columns: list[Value]) -> _Step:
+            chunk = Chunk(first, slot, list(map(Row.of, columns)))
+            gathered = gather(chunk)  # Were it last, LLVM would move its loads to their uses.
+            fetch = partial(self.stream, self._columns, later + first * groups)
+            upcoming = choose(first < last, fetch, [unspecified(first.type)] * size)
+            return _Step(chunk, gathered, upcoming)
+
+        def advance(carried: tuple[_Step, Carry]) -> tuple[_Step, Carry]:
+            (chunk, _, upcoming), state = carried
+            return start(chunk.first + size, later + chunk.first * groups, upcoming), state
 
         def build(visit: Callable[[Chunk, Gathered, Carry], Carry]) -> Carry:
-            beginning = (constant(1, types.integer(1)), start(last.like(0), head), initial)
+            def finish(carried: tuple[_Step, Carry]) -> tuple[Value, tuple[_Step, Carry]]:
+                step, state = carried
+                return step.chunk.first < last, (step, visit(step.chunk, step.gathered, state))
 
-            @repeat_while(lambda carried: carried[0], initial=beginning)
-            def walked(carried: tuple[Value, _Step, Carry]) -> tuple[Value, _Step, Carry]:
-                _, step, state = carried
-                state = visit(_unpacked(step.first, step.slots), step.gathered, state)
-                goes_on = step.first < last
-                following = choose(goes_on, lambda: start(step.first + size, step.upcoming), step)
-                return goes_on, following, state
-
-            return walked[-1]
+            first_step = start(last.like(0), self.number * size, head)
+            return alternate((first_step, initial), finish, advance)[1]
 
         return build
 
@@ -121,15 +133,3 @@ def divide(count: Value, divisor: Value) -> tuple[Value, Value]:
     """Quotient and remainder. A division is slow, and often there is only one panel."""
     times = choose(count >= divisor, lambda: count // divisor, count.like(0))
     return times, count - times * divisor
-
-
-def _stream(array: Array, slot: Value, count: int) -> list[Value]:
-    """`count` elements from `slot` on, in as few loads as can be."""
-    width = min(count, WIDEST_ACCESS * 8 // types.bits(array.element))
-    return [array.load(slot + at, width=width, streaming=True) for at in range(0, count, width)]
-
-
-def _unpacked(first: Value, slots: _Slots) -> Chunk:
-    columns, *rest = ([one for loaded in loads for one in loaded.elements()] for loads in slots)
-    values = [value.to(types.accumulator(value.type)) for stream in rest for value in stream]
-    return Chunk(first, columns, values)

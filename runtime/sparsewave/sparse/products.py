@@ -1,0 +1,143 @@
+"""The operations whose dense operands are matrices: SpMM, SDDMM and attention."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sparsewave.bundle.errors import InputError
+from sparsewave.bundle.layouts.segments import WIDEST_ACCESS
+from sparsewave.runtime import planning
+from sparsewave.runtime.arrays import DeviceArray
+from sparsewave.sparse.call import Call, Shape, host_array, real_number
+from sparsewave.sparse.matrix import SparseMatrix, opened
+
+
+def spmm(
+    A: SparseMatrix,
+    B: Any,
+    *,
+    alpha: float = 1.0,
+    beta: float = 0.0,
+    out: Any = None,
+    mapping: str = "auto",
+    block_size: int | None = None,
+    stream: Any = None,
+) -> Any:
+    """`alpha * A @ B + beta * out`, in the manner of `spmv`."""
+    matrix = opened(A)
+    rows, columns = matrix.shape
+    alpha, beta = real_number("alpha", alpha), real_number("beta", beta)
+    call = Call(matrix, stream, B, out)
+    B, (_, width) = _measured(call, "B", B, 2)
+    c = call.output(out, (rows, width), is_read=beta != 0)
+    b = call.input("B", B, (columns, width))
+    aligned = _are_aligned(b, c)
+    operation = matrix.operation(planning.plan_spmm, width, mapping, block_size, aligned)
+    if rows and width:
+        operation({"b": b, "c": c, "alpha": alpha, "beta": beta}, call.stream)
+    return call.result()
+
+
+def sddmm(
+    A: SparseMatrix,
+    P: Any,
+    R: Any,
+    *,
+    alpha: float = 1.0,
+    beta: float = 0.0,
+    out: Any = None,
+    stream: Any = None,
+) -> Any:
+    """A matrix of A's pattern with the values `alpha * A[i, j] * (P @ R)[i, j]`.
+
+    With `out`, an array of `A.nnz` elements, those values plus `beta * out` go there instead, in
+    the order of `A.to_scipy().data`. A column-major `R` is read in place.
+    """
+    matrix = opened(A)
+    rows, columns = matrix.shape
+    alpha, beta = real_number("alpha", alpha), real_number("beta", beta)
+    call = Call(matrix, stream, P, R, out)
+    P, (_, depth) = _measured(call, "P", P, 2)
+    R, shape = _measured(call, "R", R, 2)
+    if shape != (depth, columns):
+        raise InputError(
+            f"R has shape {shape}, but a matrix of shape {matrix.shape} "
+            f"and P with {depth} columns need {(depth, columns)}"
+        )
+    values = call.output(out, (A.nnz,), is_read=beta != 0)
+    lhs = call.input("P", P, (rows, depth))
+    rhs = call.input("R", _transposed(R), (columns, depth))
+    operation = matrix.operation(planning.plan_sddmm, depth, _are_aligned(lhs, rhs))
+    if A.nnz:
+        arrays = {"lhs": lhs, "rhs": rhs, "out": values}
+        operation({**arrays, "alpha": alpha, "beta": beta}, call.stream)
+    return SparseMatrix(matrix.adopting(values, call.stream)) if out is None else call.result()
+
+
+def attention(
+    A: SparseMatrix,
+    Q: Any,
+    K: Any,
+    V: Any,
+    *,
+    scale: float | None = None,
+    alpha: float = 1.0,
+    beta: float = 0.0,
+    out: Any = None,
+    stream: Any = None,
+) -> Any:
+    """The softmax of `scale * Q @ K.T` over each row's stored entries, times V.
+
+    The operands are rows x columns, or all rows x heads x columns. A's values play no part, and an
+    empty row gives zeros. `scale` defaults to one over the square root of Q's columns. `alpha`,
+    `beta`, `out` and `stream` are as in `spmv`.
+    """
+    matrix = opened(A)
+    rows, columns = matrix.shape
+    alpha, beta = real_number("alpha", alpha), real_number("beta", beta)
+    call = Call(matrix, stream, Q, K, V, out)
+    Q, (_, *heads, depth) = _measured(call, "Q", Q, 2, 3)
+    V, (*_, width) = _measured(call, "V", V, 2 + len(heads))
+    scale = 1 / math.sqrt(depth or 1) if scale is None else real_number("scale", scale)
+    arrays = {
+        "output": call.output(out, (rows, *heads, width), is_read=beta != 0),
+        "query": call.input("Q", Q, (rows, *heads, depth)),
+        "key": call.input("K", K, (columns, *heads, depth)),
+        "value": call.input("V", V, (columns, *heads, width)),
+    }
+    if not heads:
+        heads, arrays = (
+            [1],
+            {name: array.reshaped(_with_one_head(array.shape)) for name, array in arrays.items()},
+        )
+    aligned = _are_aligned(*arrays.values())
+    operation = matrix.operation(planning.plan_attention, heads[0], depth, width, aligned)
+    if rows and heads[0] and width:
+        operation({**arrays, "scale": scale, "alpha": alpha, "beta": beta}, call.stream)
+    return call.result()
+
+
+def _measured(call: Call, name: str, given: Any, *ranks: int) -> tuple[Any, Shape]:
+    """`given`, borrowed once if it is another library's, and its shape."""
+    shared = call.shared(name, given)
+    shape = host_array(name, given).shape if shared is None else shared.shape
+    if len(shape) not in ranks:
+        wanted = " or ".join(map(str, ranks))
+        raise InputError(f"{name} must have {wanted} dimensions, but has shape {shape}")
+    return given if shared is None else shared, shape
+
+
+def _transposed(given: Any) -> Any:
+    if isinstance(given, DeviceArray):
+        return given.transposed()
+    # Python's floats are rounded to the matrix's type, where an array of float64 would be refused.
+    return np.asarray(given).T if hasattr(given, "dtype") else np.asarray(given).T.tolist()
+
+
+def _with_one_head(shape: Shape) -> Shape:
+    return shape[0], 1, shape[1]
+
+
+def _are_aligned(*arrays: DeviceArray) -> bool:
+    return not any(array.address % WIDEST_ACCESS for array in arrays)
