@@ -70,7 +70,7 @@ def refusal(capsys):
     [
         ("--chip gfx9999", "unknown chip"),
         ("--chip sm_90", "bundles are for AMD chips"),
-        ("--chip gfx90a:xnack-", "use --chip gfx90a --features=-xnack"),
+        ("--chip gfx90a:xnack-", "use --chip gfx90a,"),
         ("--chip gfx942 --wavefront-size 32", "has waves of 64 lanes"),
         ("--block-size 48", "cannot be 48; use 64"),
         ("--block-size 2048", "at most 1024"),
@@ -143,11 +143,11 @@ def test_attention_in_the_dialect_is_the_bundle_of_torch_s(six_operations, flags
 
 
 def test_options_of_the_back_end_reach_the_code_object():
-    flags = "--chip gfx90a --features=-xnack --abi-version 500 --triple amdgcn-amd-amdhsa"
-    assert write(SPMM, flags) == 0
-    code = read_code_object(Path("out/kernels.hsaco").read_bytes())
-    assert (code.target, code.version) == ("amdgcn-amd-amdhsa--gfx90a:xnack-", 5)
-    assert manifest_of(Path("out"))["target"] == "gfx90a"
+    assert write(SPMM, "--abi-version 500 --triple amdgcn-amd-amdhsa", "plain") == 0
+    assert write(SPMM, "--abi-version 500 --features=+cumode", "cumode") == 0
+    plain, cumode = (Path(name, "kernels.hsaco").read_bytes() for name in ("plain", "cumode"))
+    assert read_code_object(plain).version == 5
+    assert plain != cumode
 
 
 def test_the_operation_chooses_among_functions():

@@ -31,10 +31,10 @@ def amd_target(chip: str, wave_size: int | None, triple: str | None) -> Target:
         raise InputError(
             f"bundles are for AMD chips, and {chip} is not one; sparsewave-pack compiles for it"
         )
-    if settings := chip.split(":")[1:]:
-        features = ",".join(setting[-1:] + setting[:-1] for setting in settings)
+    if chip != target.chip.name:
         raise InputError(
-            f"a manifest names the bare chip; use --chip {target.chip.name} --features={features}"
+            f"a manifest names the bare chip; use --chip {target.chip.name}, "
+            "whose code runs under any xnack and sramecc setting"
         )
     return target
 

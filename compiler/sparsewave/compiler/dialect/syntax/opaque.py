@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sparsewave.compiler.dialect.syntax.edits import Edit, rewrite
-from sparsewave.compiler.dialect.syntax.tokens import Cursor, Span, Tokens
+from sparsewave.compiler.dialect.syntax.tokens import Cursor, Tokens
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.context import located_errors
 from sparsewave.compiler.ir.diagnostics import CompileError
@@ -18,7 +18,8 @@ class TensorType(NamedTuple):
 
     shape: tuple[int | None, ...]
     element: str
-    encoding: ir.Attribute | None
+    encoding: str | None
+    """As text: MLIR aborts on some malformed encodings, and has never parsed this one."""
 
 
 def read_torch(tokens: Tokens) -> Iterator[Edit]:
@@ -64,9 +65,40 @@ def tensor_type(type: ir.Type) -> TensorType | None:
             return TensorType(shape, element, None)
         cursor.expect(",")
         rest = cursor.tokens.span(cursor.index, cursor.tokens.closers[1] - 1)
-        return TensorType(shape, element, _attribute(cursor, rest))
+        return TensorType(shape, element, cursor.tokens.text(rest))
     except (CompileError, ValueError):
         return None
+
+
+def is_csr(encoding: str) -> bool:
+    """With any widths, spacing and names for the dimensions."""
+    cursor = _cursor(encoding)
+    try:
+        for text in ("#sparse_tensor.encoding", "<"):
+            cursor.expect(text)
+        entries = [e for e in cursor.dictionary() if e.name not in ("posWidth", "crdWidth")]
+    except CompileError:
+        return False
+    match [cursor.tokens.texts[at] for entry in entries for at in entry.value]:
+        case [
+            "(",
+            i,
+            ",",
+            j,
+            ")",
+            "->",
+            "(",
+            row,
+            ":",
+            "dense",
+            ",",
+            column,
+            ":",
+            "compressed",
+            ")",
+        ]:
+            return (row, column) == (i, j)
+    return False
 
 
 def property_of(op: ir.Operation, name: str) -> ir.Attribute | None:
@@ -79,14 +111,11 @@ def property_of(op: ir.Operation, name: str) -> ir.Attribute | None:
     cursor.take()
     for entry in cursor.dictionary() if cursor.accept("<") else []:
         if entry.name == name and entry.value:
-            return _attribute(cursor, cursor.tokens.span(entry.value[0], entry.value[-1]))
+            span = cursor.tokens.span(entry.value[0], entry.value[-1])
+            with located_errors(op.context):
+                return ir.Attribute.parse(cursor.tokens.text(span))
     return None
 
 
 def _cursor(text: str) -> Cursor:
     return Cursor(Tokens(Source(text, "<printed>")), 0)
-
-
-def _attribute(cursor: Cursor, span: Span) -> ir.Attribute:
-    with located_errors(ir.Context.current):
-        return ir.Attribute.parse(cursor.tokens.text(span))

@@ -3,18 +3,13 @@
 from dataclasses import dataclass
 
 from sparsewave.bundle.elements import FLOATS
-from sparsewave.compiler.dialect.syntax.opaque import property_of, tensor_type
+from sparsewave.compiler.dialect.syntax.opaque import is_csr, property_of, tensor_type
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.diagnostics import CompileError, op_error
 from sparsewave.compiler.ir.operations import children, producer
 from sparsewave.compiler.transforms.launches import argument_number
 
-_CSR = (
-    "#sparse_tensor.encoding<{{ map = (i, j) -> (i : dense, j : compressed), "
-    "posWidth = {}, crdWidth = {} }}>"
-)
-_WIDTHS = (0, 8, 16, 32, 64)
 _MAX_EXTENT = 2**31 - 1
 _NONE = "torch.constant.none"
 _NUMBERS = ("torch.constant.int", "torch.constant.float")
@@ -143,15 +138,14 @@ class Operand:
     def csr_argument(self) -> Matrix:
         self._check_argument()
         matrix, encoding = self.matrix(), self._encoding()
-        spellings = (_CSR.format(positions, other) for positions in _WIDTHS for other in _WIDTHS)
-        if encoding is None or encoding not in map(ir.Attribute.parse, spellings):
-            raise self.must("be in CSR", "dense" if encoding is None else encoding)
+        if encoding is None or not is_csr(encoding):
+            raise self.must("be in CSR", encoding or "dense")
         return matrix
 
     def _check_argument(self) -> None:
         if argument_number(self.value) is None:
             raise self.must("be an argument of the function")
 
-    def _encoding(self) -> ir.Attribute | None:
+    def _encoding(self) -> str | None:
         tensor = tensor_type(self.value.type)
         return None if tensor is None else tensor.encoding
