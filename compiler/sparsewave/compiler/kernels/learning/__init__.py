@@ -1,0 +1,1 @@
+"""The kernels of training, on the segments of `kernels.planned`."""
