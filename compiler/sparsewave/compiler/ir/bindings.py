@@ -12,6 +12,8 @@ from typing import Any
 class Toolchain:
     """How the packages that supply MLIR's Python API differ."""
 
+    project: str
+    """What installs it."""
     package: str
     llvm_version: int
     missing_chips: tuple[str, ...]
@@ -34,6 +36,7 @@ class Toolchain:
 
 _TOOLCHAINS = (
     Toolchain(
+        project="mlir-python-bindings",
         package="mlir",
         llvm_version=19,
         missing_chips=("gfx950",),
@@ -47,6 +50,7 @@ _TOOLCHAINS = (
         has_public_function_options=False,
     ),
     Toolchain(
+        project="flydsl",
         package="flydsl._mlir",
         llvm_version=24,
         missing_chips=(),

@@ -91,6 +91,12 @@ class Csr:
         return _sorted(rows, columns, values, shape, dtype)
 
     @staticmethod
+    def of_graph(rows: NDArray[Any], columns: NDArray[Any], shape: tuple[int, int]) -> "Csr":
+        """Zeros at checked coordinates. Repeats stay apart, which only plans of segments allow."""
+        zeros = np.zeros(len(rows), np.float32)
+        return _sorted(rows, columns, zeros, shape, zeros.dtype, add_repeats=False)
+
+    @staticmethod
     def from_scipy(matrix: Any, dtype: DTypeLike | None = None) -> "Csr":
         """From any SciPy format. For CSR, CSC, COO and BSR, the order given is that of `data`."""
         scipy_formats.check_sparse(matrix)
@@ -149,13 +155,15 @@ def _sorted(
     values: NDArray[Any],
     shape: tuple[int, int],
     dtype: np.dtype[Any],
+    add_repeats: bool = True,
 ) -> Csr:
     index = _index_type(*shape, len(values))
     rows, columns = rows.astype(index, copy=False), columns.astype(index, copy=False)
     order = _row_major_order(rows, columns, shape)
     rows, columns = rows[order], columns[order]
     is_new = np.ones(len(order), dtype=bool)
-    is_new[1:] = (rows[1:] != rows[:-1]) | (columns[1:] != columns[:-1])
+    if add_repeats:
+        is_new[1:] = (rows[1:] != rows[:-1]) | (columns[1:] != columns[:-1])
     rows, columns = rows[is_new], columns[is_new]
 
     slots = np.empty(len(order), index)

@@ -1,0 +1,151 @@
+"""Times forward and backward passes of `sparsewave.torch` beside PyTorch's own.
+
+python -m sparsewave.benchmarks.training --matrix rmat20
+"""
+
+import statistics
+import time
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+import sparsewave.torch as sw
+from sparsewave.benchmarks import suite
+from sparsewave.benchmarks.checking import WrongResultError
+from sparsewave.benchmarks.peers.pytorch_training import Prepared, csr_tensor
+from sparsewave.runtime.matrices.csr import Csr
+from sparsewave.tools import cli
+
+_RUNS = 11
+_TOLERANCE = 1e-3
+"""For the norm of a difference from the first contender's result, over that result's norm."""
+
+Forward = Callable[..., Tensor]
+_Makers = Mapping[str, Callable[[], Forward]]
+"""What sets each contender up, so that its memory is counted from then on."""
+
+
+class Outcome(NamedTuple):
+    seconds: float
+    peak_bytes: int
+    """Beyond the dense operands: the pattern, its plans, results and temporaries."""
+
+
+def main(argv: Sequence[str]) -> int:
+    parser = cli.Parser(
+        "python -m sparsewave.benchmarks.training",
+        "Checks and times forward and backward passes in float32, and prints a Markdown table. "
+        "Without a GPU it only checks them, on the emulator, which needs a large --shrink.",
+    )
+    add, number = parser.add_argument, cli.positive_integer
+    add("--matrix", default="rmat20", help="as for sparsewave-bench (default: rmat20)")
+    add("--width", type=number, default=64, help="features of a node (default: 64)")
+    add("--shrink", type=number, default=1, help="make a synthetic graph that many times smaller")
+    return parser.execute(_run, argv)
+
+
+def _run(flags: cli.Flags) -> None:
+    warnings.filterwarnings("ignore", "Sparse")  # PyTorch says that CSR tensors are in beta.
+    place = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    product = torch.cuda.get_device_name() if place.type == "cuda" else "the emulator"
+    for matrix in suite.load(suite.select([flags.matrix]), shrink=flags.shrink):
+        print(f"{matrix.name}, {matrix.csr.nnz:,} edges, width {flags.width}, on {product}")
+        print(f"PyTorch {torch.__version__}\n")
+        print("| Forward and backward | By | ms | Against the first | Peak MB |")
+        print("| --- | --- | ---: | ---: | ---: |")
+        for row in _rows(matrix.csr, flags.width, place):
+            print(f"| {' | '.join(row)} |", flush=True)
+        print()
+
+
+def _rows(csr: Csr, width: int, place: torch.device) -> Iterator[tuple[str, ...]]:
+    graph = sw.Graph.from_sparse(csr_tensor(csr, torch.device("cpu")))
+
+    def weighted(spmm: Forward) -> Forward:
+        return partial(spmm, values=torch.tensor(csr.values, device=place))
+
+    def composed(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        return sw.spmm(graph, value, sw.softmax(graph, sw.sddmm(graph, query, key) * width**-0.5))
+
+    layers: _Makers = {
+        "sparsewave.torch": lambda: weighted(partial(sw.spmm, graph)),
+        "torch.sparse.mm": lambda: partial(torch.sparse.mm, csr_tensor(csr, place)),
+        "torch.sparse, transpose kept": lambda: weighted(Prepared(csr, place).spmm),
+    }
+    attentions: _Makers = {
+        "sparsewave.torch": lambda: partial(sw.attention, graph),
+        "torch.sparse composed, transpose kept": lambda: Prepared(csr, place).attention,
+        "sparsewave.torch composed": lambda: composed,
+    }
+    torch.manual_seed(0)
+    rows, columns = csr.shape
+    gradient, query, key, value = (
+        torch.randn(height, width, device=place) for height in (rows, rows, columns, columns)
+    )
+    yield from _compare("SpMM", layers, [value], gradient)
+    yield from _compare("Attention", attentions, [query, key, value], gradient)
+
+
+def _compare(
+    work: str, makers: _Makers, operands: list[Tensor], gradient: Tensor
+) -> Iterator[tuple[str, ...]]:
+    operands = [operand.requires_grad_() for operand in operands]
+
+    def step(forward: Forward) -> list[Tensor]:
+        result = forward(*operands)
+        return [result.detach(), *torch.autograd.grad(result, operands, gradient)]
+
+    first: list[Tensor] = []
+    first_seconds = 0.0
+    for name, make in makers.items():
+        held = _bytes_held() if gradient.is_cuda else 0
+        enqueue = partial(step, make())
+        outcome = _measure(enqueue, held) if gradient.is_cuda else None
+        results = enqueue()
+        first = first or results
+        _check(f"{work} by {name}", results, first)
+        del enqueue, results
+        if outcome is None:
+            yield work, name, "-", "-", "-"
+            continue
+        seconds, peak_bytes = outcome
+        first_seconds = first_seconds or seconds
+        ratio = seconds / first_seconds
+        yield work, name, f"{seconds * 1e3:.2f}", f"{ratio:.2f}x", f"{peak_bytes / 1e6:.0f}"
+
+
+def _check(name: str, results: list[Tensor], expected: list[Tensor]) -> None:
+    for found, wanted in zip(results, expected, strict=True):
+        if not (distance := (found - wanted).norm()) <= _TOLERANCE * wanted.norm():
+            raise WrongResultError(f"{name} is {distance / wanted.norm():.2g} from the first")
+
+
+def _measure(enqueue: Callable[[], object], held: int) -> Outcome:
+    """By the wall clock, so that the host's share counts too."""
+
+    def seconds() -> float:
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        enqueue()
+        torch.cuda.synchronize()
+        return time.perf_counter() - start
+
+    seconds()  # The first call plans.
+    torch.cuda.reset_peak_memory_stats()
+    median = statistics.median(seconds() for _ in range(_RUNS))
+    transient = torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated()
+    return Outcome(median, _bytes_held() + transient - held)
+
+
+def _bytes_held() -> int:
+    """Tensors, and all that is outside PyTorch's allocator, as plans are."""
+    free, total = torch.cuda.mem_get_info()
+    return int(total - free - torch.cuda.memory_reserved() + torch.cuda.memory_allocated())
+
+
+if __name__ == "__main__":
+    cli.exit_with(main)

@@ -1,0 +1,63 @@
+"""Reads PyTorch's tensors. Whoever has one has imported PyTorch, so this module need not."""
+
+import sys
+from typing import Any
+
+from numpy.typing import NDArray
+
+from sparsewave.bundle.elements import dtype_of
+from sparsewave.bundle.errors import InputError
+from sparsewave.runtime.matrices.structure import checked_offsets, expand_offsets
+
+
+def is_tensor(given: object) -> bool:
+    return "torch" in sys.modules and isinstance(given, sys.modules["torch"].Tensor)
+
+
+def gpu_name(place: Any) -> str:
+    """Our name for a `torch.device`. PyTorch calls AMD's GPUs `cuda` too."""
+    return f"{'hip' if sys.modules['torch'].version.hip else 'cuda'}:{place.index}"
+
+
+def host_array(tensor: Any) -> NDArray[Any]:
+    """A dense tensor's elements. Those of a tensor on the CPU are shared."""
+    torch, tensor = sys.modules["torch"], tensor.detach().cpu()
+    is_bfloat = tensor.dtype == torch.bfloat16
+    array: NDArray[Any] = (tensor.view(torch.int16) if is_bfloat else tensor).numpy()
+    return array.view(dtype_of("bf16")) if is_bfloat else array
+
+
+def coordinates(matrix: Any) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The row and the column of each of a sparse tensor's values, yet to be checked for range."""
+    layout = _layout(matrix)
+    if layout == "coo":
+        rows, columns = host_array(matrix._indices())
+        return rows, columns
+    if layout == "csr":
+        columns = host_array(matrix.col_indices())
+        return _expanded("row", matrix.crow_indices(), matrix.shape[0], len(columns)), columns
+    rows = host_array(matrix.row_indices())
+    return rows, _expanded("column", matrix.ccol_indices(), matrix.shape[1], len(rows))
+
+
+def values(matrix: Any) -> NDArray[Any]:
+    return host_array(matrix._values() if _layout(matrix) == "coo" else matrix.values())
+
+
+def _layout(matrix: Any) -> str:
+    if not is_tensor(matrix):
+        raise InputError(f"expected a sparse tensor, not a {type(matrix).__name__}")
+    layout = str(matrix.layout).removeprefix("torch.sparse_")
+    if layout not in ("coo", "csr", "csc"):
+        raise InputError(f"the tensor must be sparse COO, CSR or CSC, but is {matrix.layout}")
+    if matrix.dim() != 2 or matrix.dense_dim():
+        raise InputError(
+            f"the tensor must have two dimensions, both sparse, but has {matrix.dim()}, "
+            f"of which {matrix.sparse_dim()} are sparse"
+        )
+    return layout
+
+
+def _expanded(axis: str, offsets: Any, count: int, entries: int) -> NDArray[Any]:
+    name = f"the {axis} offsets"
+    return expand_offsets(checked_offsets(name, host_array(offsets), count, axis, entries))

@@ -1,0 +1,78 @@
+"""The operators as users call them. Dimensions before those named are a batch, and broadcast."""
+
+import numbers
+
+import torch
+from sparsewave.bundle.errors import InputError
+from sparsewave.torch.call import accumulator_of
+from sparsewave.torch.graph import Graph, handle_of
+from sparsewave.torch.operators import attention as attention_operators
+from sparsewave.torch.operators import maximum, products
+from sparsewave.torch.operators import softmax as softmax_operators
+from torch import Tensor
+
+
+def spmm(graph: Graph, x: Tensor, values: Tensor | None = None, *, reduce: str = "sum") -> Tensor:
+    """For each row i, the sum, mean or max of `values[e] * x[j]` over its entries e = (i, j).
+
+    `x` is columns x width, and `values` default to ones. An empty row gives zeros.
+    """
+    handle, rows, x = handle_of(graph), graph.shape[0], _operand("x", x)
+    values = None if values is None else _operand("values", values)
+    if reduce == "sum":
+        return products.spmm(handle, values, x, rows, False)
+    if reduce == "mean":
+        return _mean(handle, values, x, rows)
+    if reduce == "max":
+        return maximum.spmm_max(
+            handle, x.new_ones(graph.nnz) if values is None else values, x, rows
+        )[0]
+    raise InputError(f"reduce must be 'sum', 'mean' or 'max', not {reduce!r}")
+
+
+def sddmm(graph: Graph, left: Tensor, right: Tensor) -> Tensor:
+    """For each entry (i, j), the dot product of `left[i]` and `right[j]`."""
+    handle = handle_of(graph)
+    return products.sddmm(handle, _operand("left", left), _operand("right", right), graph.nnz)
+
+
+def softmax(graph: Graph, values: Tensor) -> Tensor:
+    """The softmax of `values`, one for each entry, over each row."""
+    return softmax_operators.softmax(handle_of(graph), _operand("values", values, torch.float32))
+
+
+def attention(
+    graph: Graph, query: Tensor, key: Tensor, value: Tensor, *, scale: float | None = None
+) -> Tensor:
+    """`spmm(graph, value, softmax(graph, scale * sddmm(graph, query, key)))`, fused.
+
+    `scale` defaults to one over the square root of the length of a query.
+    """
+    operands = _operand("query", query), _operand("key", key), _operand("value", value)
+    if scale is None:
+        scale = max(query.size(-1) if query.dim() else 1, 1) ** -0.5
+    elif not isinstance(scale, numbers.Real):
+        raise InputError(f"scale must be a real number, not a {type(scale).__name__}")
+    return attention_operators.attention(handle_of(graph), *operands, scale)
+
+
+def _mean(handle: Tensor, values: Tensor | None, x: Tensor, rows: int) -> Tensor:
+    dtype = x.dtype
+    if dtype == torch.float16 and (values is None or values.dtype == dtype):
+        # The sum could overflow where the mean does not.
+        values, x = None if values is None else values.float(), x.float()
+    lengths = products.row_lengths(handle, rows, x.device).clamp(min=1).to(accumulator_of(dtype))
+    return (products.spmm(handle, values, x, rows, False) / lengths[:, None]).to(dtype)
+
+
+def _operand(name: str, tensor: Tensor, under_autocast: torch.dtype | None = None) -> Tensor:
+    """Under autocast it takes the type given, or else autocast's. As ever, float64 is spared."""
+    if not isinstance(tensor, Tensor):
+        raise InputError(f"{name} must be a tensor, not a {type(tensor).__name__}")
+    if tensor.layout != torch.strided:
+        raise InputError(f"{name} must be dense, but is {tensor.layout}")
+    kind = tensor.device.type
+    is_eligible = tensor.is_floating_point() and tensor.dtype != torch.float64
+    if is_eligible and kind != "meta" and torch.is_autocast_enabled(kind):
+        return tensor.to(under_autocast or torch.get_autocast_dtype(kind))
+    return tensor

@@ -1,0 +1,94 @@
+"""SpMM and SDDMM. Each one's gradients are products again, so they differentiate to any order."""
+
+from typing import Any
+
+import torch
+from sparsewave.runtime.planning import learning
+from sparsewave.torch.call import Call
+from sparsewave.torch.patterns import pattern_of
+from torch import Tensor
+
+
+def _spmm(graph: Tensor, values: Tensor | None, x: Tensor, rows: int, transposed: bool) -> Tensor:
+    source, target = ("rows", "columns") if transposed else ("columns", "rows")
+    weights = {} if values is None else {"values": (values, "entries")}
+    call = Call(pattern_of(graph), x=(x, f"{source} width"), **weights)
+    result = call.empty(f"{target} width")
+    call.run(
+        learning.plan_sum,
+        call.sizes["width"],
+        bool(weights),
+        inputs={"b": call["x"], **{name: call[name] for name in weights}},
+        outputs={"c": result},
+        transposed=transposed,
+    )
+    return result
+
+
+def traced_spmm(_: Tensor, values: Tensor | None, x: Tensor, rows: int, *__: bool) -> Tensor:
+    batch = torch.broadcast_shapes(x.shape[:-2], () if values is None else values.shape[:-1])
+    return x.new_empty((*batch, rows, x.shape[-1]))
+
+
+def _keep_for_spmm(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    graph, values, x, _, ctx.transposed = inputs
+    ctx.x_shape = x.shape
+    ctx.save_for_backward(graph, values, x if values is not None and values.requires_grad else None)
+
+
+def _spmm_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+    (graph, values, x), of_values, of_x = ctx.saved_tensors, None, None
+    if x is not None:
+        sides = (x, gradient) if ctx.transposed else (gradient, x)
+        of_values = sddmm(graph, *sides, values.shape[-1]).sum_to_size(values.shape)
+    if ctx.needs_input_grad[2]:
+        of_x = spmm(graph, values, gradient, ctx.x_shape[-2], not ctx.transposed)
+        of_x = of_x.sum_to_size(ctx.x_shape)
+    return None, of_values, of_x, None, None
+
+
+def _sddmm(graph: Tensor, left: Tensor, right: Tensor, entries: int) -> Tensor:
+    call = Call(pattern_of(graph), left=(left, "rows depth"), right=(right, "columns depth"))
+    result = call.empty("entries")
+    call.run(
+        learning.plan_products,
+        call.sizes["depth"],
+        inputs={"lhs": call["left"], "rhs": call["right"]},
+        outputs={"products": result},
+    )
+    return result
+
+
+def _traced_sddmm(_: Tensor, left: Tensor, right: Tensor, entries: int) -> Tensor:
+    return left.new_empty((*torch.broadcast_shapes(left.shape[:-2], right.shape[:-2]), entries))
+
+
+def _keep_for_sddmm(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.save_for_backward(*inputs[:3])
+
+
+def _sddmm_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+    (graph, left, right), of_left, of_right = ctx.saved_tensors, None, None
+    if ctx.needs_input_grad[1]:
+        of_left = spmm(graph, gradient, right, left.shape[-2], False).sum_to_size(left.shape)
+    if ctx.needs_input_grad[2]:
+        of_right = spmm(graph, gradient, left, right.shape[-2], True).sum_to_size(right.shape)
+    return None, of_left, of_right, None
+
+
+def _row_lengths(graph: Tensor, rows: int, device: torch.device) -> Tensor:
+    return pattern_of(graph).row_lengths(device).clone()
+
+
+spmm = torch.library.custom_op("sparsewave::spmm", _spmm, mutates_args=())
+spmm.register_fake(traced_spmm)
+spmm.register_autograd(_spmm_backward, setup_context=_keep_for_spmm)
+
+sddmm = torch.library.custom_op("sparsewave::sddmm", _sddmm, mutates_args=())
+sddmm.register_fake(_traced_sddmm)
+sddmm.register_autograd(_sddmm_backward, setup_context=_keep_for_sddmm)
+
+row_lengths = torch.library.custom_op("sparsewave::row_lengths", _row_lengths, mutates_args=())
+row_lengths.register_fake(
+    lambda _, rows, device: torch.empty(rows, dtype=torch.int64, device=device)
+)

@@ -1,0 +1,155 @@
+import pytest
+
+torch = pytest.importorskip("torch")
+
+import sparsewave.torch as sw
+from sparsewave.torch.graph import handle_of
+from tests.support.torch_cases import CASES, check, edges, skewed, tiny
+
+OPERATORS = ["sum", "mean", "max", "sddmm", "softmax", "attention"]
+SKEWED, TINY = skewed(), tiny()
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_result_and_gradients_on_skewed_rows(name):
+    case = CASES[name]
+    check(case, SKEWED, case.operands(SKEWED.graph, 24, 32, dtype=torch.float32))
+
+
+@pytest.mark.parametrize(
+    "name, depth, width", [("max", 0, 133), ("attention", 133, 3), ("attention", 3, 133)]
+)
+def test_rows_of_several_panels(name, depth, width):
+    e, case = skewed(longest=40), CASES[name]
+    check(case, e, case.operands(e.graph, depth, width, dtype=torch.float32))
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+def test_batches_broadcast(name):
+    case = CASES[name]
+    first, *others = case.operands(TINY.graph, 2, 2, batch=(2,))
+    check(case, TINY, [first, *(other[0] for other in others)])
+    if others:
+        check(case, TINY, [first[0], *others])
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+@pytest.mark.parametrize(
+    "lengths, columns, width", [([0, 0], 3, 2), ([], 0, 2), ([0], 0, 2), ([], 2, 2), ([2], 2, 0)]
+)
+def test_empty_sizes(name, lengths, columns, width):
+    e = edges(lengths, columns)
+    check(CASES[name], e, CASES[name].operands(e.graph, width, width))
+
+
+def test_strided_and_misaligned_operands():
+    x, values = CASES["sum"].operands(TINY.graph, 2, 2)
+    shifted = torch.cat([x.new_zeros(1), x.flatten()])[1:].view_as(x)
+    for dense in (x.T, shifted):
+        check(CASES["sum"], TINY, [dense, values.repeat_interleave(2)[::2]])
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+def test_gradcheck(name):
+    case = CASES[name]
+    operands = case.operands(TINY.graph, 2, 2)
+    assert torch.autograd.gradcheck(lambda *given: case.ours(TINY.graph, *given), operands)
+
+
+def test_products_have_second_derivatives():
+    operands = CASES["sum"].operands(TINY.graph, 2, 2)
+    assert torch.autograd.gradgradcheck(
+        lambda *given: sw.spmm(TINY.graph, *given), operands, fast_mode=True
+    )
+
+
+def opcheck_arguments():
+    rows, entries = TINY.graph.shape[0], TINY.graph.nnz
+    query, key, value = CASES["attention"].operands(TINY.graph, 2, 2)
+    (values,) = CASES["softmax"].operands(TINY.graph, 2, 2)
+    q, k, v, e = (tensor.detach() for tensor in (query, key, value, values))
+    return {
+        "spmm": (values, value, rows, False),
+        "sddmm": (query, key, entries),
+        "spmm_max": (values, value, rows),
+        "spmm_max_backward": (e, v, torch.zeros_like(q, dtype=torch.int32), q),
+        "softmax": (values,),
+        "softmax_backward": (e, e),
+        "attention": (query, key, value, 0.5),
+        "attention_backward": (q, k, v, q, q, 0.5),
+        "row_lengths": (rows, torch.device("cpu")),
+    }
+
+
+@pytest.mark.parametrize("name", opcheck_arguments())
+def test_opcheck(name):
+    arguments = (handle_of(TINY.graph), *opcheck_arguments()[name])
+    outcomes = torch.library.opcheck(getattr(torch.ops.sparsewave, name), arguments)
+    assert set(outcomes.values()) == {"SUCCESS"}
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+def test_one_compiled_graph_serves_any_pattern(name):
+    case = CASES[name]
+    torch.compiler.reset()
+    compiled = torch.compile(case.ours, fullgraph=True, backend="aot_eager")
+    for e in (TINY, edges([1, 3, 1], 2), edges([4, 1, 0, 2], 3)):
+        check(case, e, case.operands(e.graph, 2, 2), ours=compiled)
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+def test_autocast(name):
+    case = CASES[name]
+    operands = case.operands(TINY.graph, 8, 8, dtype=torch.float32)
+    with torch.autocast("cpu", torch.bfloat16):
+        found = case.ours(TINY.graph, operands[0].bfloat16(), *operands[1:])
+    assert found.dtype == (torch.float32 if name == "softmax" else torch.bfloat16)
+    expected = case.plain(TINY, *operands)
+    torch.testing.assert_close(found.float(), expected, rtol=0.03, atol=0.03)
+    gradients = (torch.autograd.grad(y.square().sum(), operands) for y in (found, expected))
+    torch.testing.assert_close(*gradients, rtol=0.1, atol=0.2)
+
+
+def test_a_float16_mean_does_not_overflow():
+    x = torch.full((2, 2), 60000.0, dtype=torch.float16)
+    assert sw.spmm(TINY.graph, x, reduce="mean")[:, 0].tolist() == [60000, 0, 60000]
+
+
+def test_the_maximum_takes_nan_and_the_first_of_equals():
+    graph = sw.Graph.from_edge_index(torch.tensor([[2, 0, 1], [0, 0, 0]]), (3, 1))
+    x = torch.tensor([[-torch.inf, 1], [-torch.inf, torch.nan], [-torch.inf, 5]]).double()
+    y = sw.spmm(graph, x.requires_grad_(), reduce="max")
+    y.sum().backward()
+    assert y[0, 0] == -torch.inf
+    assert y[0, 1].isnan()
+    assert x.grad.tolist() == [[0, 0], [0, 1], [1, 0]]
+
+
+def test_softmax_takes_large_and_masked_scores():
+    values = torch.tensor([1e4, -torch.inf, 1e4 + 1], dtype=torch.float64)
+    torch.testing.assert_close(sw.softmax(edges([3], 3).graph, values), values.softmax(0))
+
+
+X = torch.ones(2, 4)
+
+
+@pytest.mark.parametrize(
+    "call, message",
+    [
+        (lambda g: sw.spmm(g, X.T), r"x has shape \(4, 2\).*graph of shape \(3, 2\) has 2"),
+        (lambda g: sw.spmm(g, X[0]), r"x has shape \(4,\), but must end in \(columns, width\)"),
+        (lambda g: sw.spmm(g, X, torch.ones(4)), r"values has shape \(4,\).* has 5 for entries"),
+        (lambda g: sw.spmm(g, X, torch.ones(5).double()), "float64, but x has torch.float32"),
+        (lambda g: sw.spmm(g, X.long()), "floats, not torch.int64"),
+        (lambda g: sw.spmm(g, X.numpy()), "x must be a tensor, not a ndarray"),
+        (lambda g: sw.spmm(g, X.to_sparse()), "x must be dense"),
+        (lambda g: sw.spmm(g, X, reduce="min"), "not 'min'"),
+        (lambda g: sw.spmm(X, X), "Graph.from_edge_index"),
+        (lambda g: sw.spmm(g, X.expand(2, 2, 4), torch.ones(3, 5)), r"\(2,\), values has \(3,\)"),
+        (lambda g: sw.sddmm(g, torch.ones(3, 3), X), r"\(2, 4\).*left of shape \(3, 3\) has 3"),
+        (lambda g: sw.attention(g, X, X, X, scale="1"), "scale must be a real number"),
+    ],
+)
+def test_errors_name_both_sides(call, message):
+    with pytest.raises(ValueError, match=message):
+        call(TINY.graph)

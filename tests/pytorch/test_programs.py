@@ -1,0 +1,48 @@
+"""The examples, the manual's code and the training benchmark."""
+
+import re
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+torch = pytest.importorskip("torch")
+
+from sparsewave.benchmarks import training
+
+ROOT = Path(__file__).parents[2]
+
+
+def output_of(example, capsys, *argv):
+    runpy.run_path(str(ROOT / "examples" / example))["main"](list(argv))
+    return capsys.readouterr().out
+
+
+def test_conjugate_gradients(capsys):
+    assert float(output_of("conjugate_gradients.py", capsys, "--side", "8").split()[-1]) < 1e-8
+
+
+def test_the_networks_loss_follows_that_of_torch_sparse(capsys):
+    table = output_of("graph_network.py", capsys, "--nodes", "40", "--epochs", "10")
+    _, ours, theirs = np.loadtxt(table.splitlines(), skiprows=1).T
+    np.testing.assert_allclose(ours, theirs, rtol=1e-4)
+    assert ours[-1] < ours[0] / 2
+
+
+def test_the_manuals_first_example():
+    page, names = (ROOT / "docs/pytorch.md").read_text(), {}
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+    assert names["weights"].grad.shape == (4,)
+
+
+def test_the_benchmarks_contenders_agree(capsys):
+    assert training.main(["--shrink", "20000", "--width", "32"]) == 0
+    assert len(re.findall(r"^\| (SpMM|Attention) \|", capsys.readouterr().out, re.MULTILINE)) == 6
+
+
+def test_the_benchmark_refuses_a_wrong_result(monkeypatch, capsys):
+    right = training.sw.spmm
+    monkeypatch.setattr(training.sw, "spmm", lambda *a, **k: 1.01 * right(*a, **k))
+    assert training.main(["--shrink", "20000", "--width", "32"]) == 1
+    assert "from the first" in capsys.readouterr().err

@@ -1,0 +1,69 @@
+"""Run as a program, this file is one of the processes."""
+
+import os
+import subprocess
+import sys
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+
+torch = pytest.importorskip("torch")
+
+import sparsewave.torch as sw
+from tests.support.torch_cases import CASES, edges
+
+GRAPHS = {
+    "sum": edges([20, 1, 0, 4, 6, 9], 6).graph,
+    "max": edges([3, 0, 2, 5], 3).graph,
+    "mean": edges([0, 7], 2).graph,  # One process gets no rows.
+}
+
+
+def product_and_gradients(spmm, reduce, columns=slice(None), entries=slice(None)):
+    x, values = CASES[reduce].operands(GRAPHS[reduce], 2, 2, batch=(2,))
+    x, values = x[:, columns], values[:, entries]
+    y = spmm(x, values, reduce=reduce)
+    return [y.detach(), *torch.autograd.grad(y.sin().sum(), (x, values))]
+
+
+def work(rank, folder):
+    torch.distributed.init_process_group(
+        "gloo", f"file://{folder}/store", timedelta(minutes=2), world_size=2, rank=rank
+    )
+    found = {}
+    for reduce, graph in GRAPHS.items():
+        shard = sw.ShardedGraph(graph)
+        results = product_and_gradients(shard.spmm, reduce, shard.columns, shard.entries)
+        found[reduce] = (*results, shard.entries)
+    torch.save(found, f"{folder}/{rank}.pt")
+    torch.distributed.destroy_process_group()
+
+
+def test_two_processes_give_what_one_does(tmp_path):
+    path = os.pathsep.join([str(Path(__file__).parents[2]), os.environ["PYTHONPATH"]])
+    environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "PYTHONPATH": path}
+    expected = {
+        reduce: product_and_gradients(lambda *a, g=graph, **k: sw.spmm(g, *a, **k), reduce)
+        for reduce, graph in GRAPHS.items()
+    }
+    commands = ([sys.executable, __file__, rank, tmp_path] for rank in "01")
+    processes = [subprocess.Popen(command, env=environment) for command in commands]
+    assert [process.wait() for process in processes] == [0, 0]
+
+    first, second = (torch.load(tmp_path / f"{rank}.pt") for rank in "01")
+    assert len(first["sum"][-1]) == len(second["sum"][-1]) == 20
+    for reduce, whole in expected.items():
+        *dense, of_values, entries = zip(first[reduce], second[reduce], strict=True)
+        joined = [torch.cat(shards, dim=1) for shards in dense]
+        joined.append(torch.cat(of_values, dim=1)[:, torch.cat(entries).argsort()])
+        torch.testing.assert_close(joined, whole)
+
+
+def test_it_needs_a_process_group():
+    with pytest.raises(ValueError, match="init_process_group"):
+        sw.ShardedGraph(GRAPHS["sum"])
+
+
+if __name__ == "__main__":
+    work(int(sys.argv[1]), sys.argv[2])

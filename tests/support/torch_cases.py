@@ -1,0 +1,111 @@
+"""Graphs, and each operator beside its definition in plain PyTorch. For the CPU and GPUs alike."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+
+import sparsewave.torch as sw
+
+
+class Edges(NamedTuple):
+    graph: sw.Graph
+    rows: torch.Tensor
+    columns: torch.Tensor
+
+
+def edges(row_lengths, columns):
+    """Shuffled, and with repeats."""
+    random = torch.Generator().manual_seed(0)
+    rows = torch.repeat_interleave(torch.tensor(row_lengths, dtype=torch.int64))
+    rows = rows[torch.randperm(len(rows), generator=random)]
+    sources = (torch.rand(len(rows), generator=random) ** 3 * columns).long()
+    graph = sw.Graph.from_edge_index(torch.stack([sources, rows]), (columns, len(row_lengths)))
+    return Edges(graph, rows, sources)
+
+
+def tiny():
+    return edges([2, 0, 3], 2)
+
+
+def skewed(longest=9000):
+    """Rows for each way in which segments meet: shuffles, a block and, both ways, the grid."""
+    return edges([0, 1, 3, longest, 0, 17, 300, 2, 70], 11)
+
+
+def reduced(e, terms, how):
+    """Over each row's entries, which are the second last dimension of `terms`."""
+    result = terms.new_zeros(*terms.shape[:-2], e.graph.shape[0], terms.shape[-1])
+    rows = e.rows[:, None].expand_as(terms)
+    return result.scatter_reduce(-2, rows, terms, how, include_self=False)
+
+
+def plain_spmm(e, x, values=None, how="sum"):
+    terms = x[..., e.columns, :]
+    return reduced(e, terms if values is None else terms * values[..., None], how)
+
+
+def plain_sddmm(e, left, right):
+    return (left[..., e.rows, :] * right[..., e.columns, :]).sum(-1)
+
+
+def plain_softmax(e, values):
+    weights = (values - reduced(e, values.detach()[..., None], "amax")[..., e.rows, 0]).exp()
+    return weights / reduced(e, weights[..., None], "sum")[..., e.rows, 0]
+
+
+def plain_attention(e, query, key, value):
+    scores = plain_sddmm(e, query, key) / max(query.shape[-1], 1) ** 0.5
+    return plain_spmm(e, value, plain_softmax(e, scores))
+
+
+class Case(NamedTuple):
+    ours: Callable
+    plain: Callable
+    axes: str
+    """Of each operand: m rows, n columns, e entries, d depth and w width."""
+
+    def operands(self, graph, depth, width, batch=(), dtype=torch.float64):
+        sizes = dict(zip("mnedw", (*graph.shape, graph.nnz, depth, width), strict=True))
+        random = torch.Generator().manual_seed(1)
+        shapes = [(*batch, *map(sizes.get, axes)) for axes in self.axes.split()]
+        return [torch.randn(shape, generator=random).to(dtype).requires_grad_() for shape in shapes]
+
+
+def _spmm(reduce, how, axes):
+    return Case(
+        lambda graph, *operands: sw.spmm(graph, *operands, reduce=reduce),
+        lambda e, *operands: plain_spmm(e, *operands, how=how),
+        axes,
+    )
+
+
+CASES = {
+    "sum": _spmm("sum", "sum", "nw e"),
+    "mean": _spmm("mean", "mean", "nw e"),
+    "max": _spmm("max", "amax", "nw e"),
+    "unweighted-mean": _spmm("mean", "mean", "nw"),
+    "unweighted-max": _spmm("max", "amax", "nw"),
+    "sddmm": Case(sw.sddmm, plain_sddmm, "md nd"),
+    "softmax": Case(sw.softmax, plain_softmax, "e"),
+    "attention": Case(sw.attention, plain_attention, "md nd nw"),
+}
+_TOLERANCES = {torch.float64: 1e-11, torch.float32: 1e-4, torch.float16: 4e-3, torch.bfloat16: 3e-2}
+
+
+def check(case, e, operands, device="cpu", ours=None):
+    """That the result and each gradient are the definition's, in float64 on the CPU."""
+    exact = [operand.detach().double().requires_grad_() for operand in operands]
+    expected = case.plain(e, *exact)
+    placed = [operand.to(device) for operand in operands]
+    found = (ours or case.ours)(e.graph, *placed)
+    assert (found.dtype, found.device) == (placed[0].dtype, placed[0].device)
+    seed = torch.randn(found.shape, generator=torch.Generator().manual_seed(2)).to(found)
+    for mine, theirs in zip(
+        (found, *torch.autograd.grad(found, placed, seed)),
+        (expected, *torch.autograd.grad(expected, exact, seed.to(expected))),
+        strict=True,
+    ):
+        largest = theirs.detach().abs().max().item() if theirs.numel() else 0
+        tolerance = _TOLERANCES[found.dtype] * max(largest, 1e-3)
+        torch.testing.assert_close(mine.to(theirs), theirs, rtol=0, atol=tolerance)
