@@ -1,46 +1,122 @@
 """Chooses how to multiply a matrix by a vector."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
 
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.errors import InputError
+from sparsewave.bundle.layouts.slices import SliceKernel
+from sparsewave.bundle.layouts.tiles import TileKernel
 from sparsewave.bundle.request import Request
 from sparsewave.runtime.matrices.csr import Csr
 from sparsewave.runtime.planning import named
+from sparsewave.runtime.planning.candidates import Candidate
 from sparsewave.runtime.planning.plan import Plan, Types
+from sparsewave.runtime.planning.spmv_schedules import Schedule, Slices, Tiles
 
-MAPPINGS = ("auto", *named.SPMV_MAPPINGS)
+MAPPINGS = ("auto", Tiles.name, Slices.name, *named.SPMV_MAPPINGS)
+
+_SHALLOW_TILES = Tiles(TileKernel(256, 4))
+_DEEP_TILES = Tiles(TileKernel(256, 8))
+_REGULAR_SLICES = Slices(SliceKernel(), depth=96, window=32)
+_SORTED_SLICES = Slices(SliceKernel(), depth=32, window=4096)
+_LAYOUTS = (_SHALLOW_TILES, _DEEP_TILES, _REGULAR_SLICES, _SORTED_SLICES)
+
+_FILLS_THE_GPU = 600_000
+"""Entries. With fewer, every thread runs at once, and the time is that of one thread."""
+_LEAVES_THE_CACHE = 4_000_000
+"""Entries. With more, the time is that of moving the bytes."""
+_LEAST_STEPS = 5
+"""With fewer, a slice has too few loads in flight to hide the wait for its header."""
+_MOST_PADDING = 1.1
+_L1_BYTES = 128 * 1024
 
 
 def plan_spmv(
     csr: Csr, target: Target, mapping: str = "auto", block_size: int | None = None
 ) -> Plan:
+    """For a call with `x`, `y`, `alpha` and `beta`."""
     if mapping not in MAPPINGS:
         raise InputError(f"unknown SpMV mapping {mapping!r}; choose from {', '.join(MAPPINGS)}")
-    if mapping == "auto":
-        from sparsewave.runtime.planning.spmv_schedules import (
-            SliceKernel,
-            Slices,
-            TileKernel,
-            Tiles,
-            plan_of,
-        )
-
-        if csr.nnz < 4e6:
-            return plan_of(csr, target, Tiles(TileKernel(256, 4)))
-        return plan_of(
-            csr,
-            target,
-            Slices(SliceKernel(), 32, 512)
-            if csr.nnz > 4 * csr.shape[0]
-            else Tiles(TileKernel(256, 8)),
-        )
     threads = named.checked_block_size(block_size, target, mapping)
-    return named.named_spmv(csr.shape[0], Types.of(csr), target, mapping, threads)
+    if mapping in named.SPMV_MAPPINGS:
+        return named.named_spmv(csr.shape[0], Types.of(csr), target, mapping, threads)
+    schedule, reasons = _choose(csr, target, mapping)
+    if block_size is not None:
+        kernel = replace(schedule.layout.kernel, block_size=threads)
+        schedule = replace(schedule, layout=replace(schedule.layout, kernel=kernel))  # type: ignore[arg-type]
+    return schedule.plan(csr, target, reasons)
+
+
+def _choose(csr: Csr, target: Target, mapping: str) -> tuple[Schedule, list[str]]:
+    layout, reason = _choose_layout(csr, target)
+    if mapping not in ("auto", layout.name):
+        layout = _DEEP_TILES if mapping == Tiles.name else _SORTED_SLICES
+        reason = "it was asked for by name"
+    if sorting_reason := _reason_to_sort_x(csr):
+        return Schedule(layout, sorts_x=True), [reason, sorting_reason]
+    return Schedule(layout), [reason]
+
+
+def _choose_layout(csr: Csr, target: Target) -> tuple[Slices | Tiles, str]:
+    if csr.nnz < _LEAVES_THE_CACHE:
+        tiles = _SHALLOW_TILES if csr.nnz < _FILLS_THE_GPU else _DEEP_TILES
+        depth = tiles.kernel.depth
+        return tiles, f"the matrix is small, so latency counts: each thread takes {depth} entries"
+    if csr.nnz < _LEAST_STEPS * csr.shape[0]:
+        return _DEEP_TILES, "rows are short, so each thread takes several"
+    for slices in (_REGULAR_SLICES, _SORTED_SLICES):
+        if slices.cut(csr.offsets, target).slot_count <= _MOST_PADDING * csr.nnz:
+            return slices, f"among each {slices.window:,} rows, lengths are alike enough for a wave"
+    return _DEEP_TILES, "rows differ much in length, so threads take equal shares of entries"
+
+
+def _reason_to_sort_x(csr: Csr) -> str | None:
+    """Sorting pays if x is too large for L1, but a part that fits serves most entries."""
+    cached = _L1_BYTES // csr.values.itemsize
+    if csr.nnz < _LEAVES_THE_CACHE or not 2 * cached < csr.shape[1] < csr.nnz // 4:
+        return None
+    uses = np.bincount(csr.columns)
+    share = np.sort(uses)[-cached:].sum() / csr.nnz
+    if share < 0.5 or len(uses) < 2 * cached or share < 2 * cached / np.count_nonzero(uses):
+        return None
+    return f"{cached:,} columns hold {share:.0%} of the entries, so x is sorted to keep them cached"
+
+
+def candidates(csr: Csr, target: Target) -> Iterator[Candidate]:
+    default, reasons = _choose(csr, target, "auto")
+    words = max(csr.values.itemsize // 4, 1)
+    for schedule in (default, *_tunable()):
+        if schedule is default or not schedule.sorts_x or csr.nnz >= _LEAVES_THE_CACHE:
+            layout = schedule.layout
+            plan = partial(schedule.plan, csr, target, reasons if schedule is default else ())
+            registers = 2 * words * layout.in_flight
+            yield Candidate(schedule.settings(), registers, layout.kernel.block_size, plan)
+
+
+def _tunable() -> Iterator[Schedule]:
+    yield from _defaults()
+    for block_size in (128, 256, 512):
+        yield from (Schedule(Tiles(TileKernel(block_size, depth))) for depth in (2, 4, 8))
+    yield from (Schedule(Slices(SliceKernel(), depth, 8192)) for depth in (4, 8, 16))
+
+
+def _defaults() -> Iterator[Schedule]:
+    return (Schedule(layout, sorts_x) for layout in _LAYOUTS for sorts_x in (False, True))
 
 
 def catalog(target: Target) -> Iterator[Request]:
-    for value in ("f32", "f64"):
+    for types in (Types("f32", "i32"), Types("f64", "i32")):
+        for schedule in _defaults():
+            yield from schedule.requests(types, target)
         for mapping in named.SPMV_MAPPINGS:
-            types = Types(value, "i32")
             yield from named.named_spmv(0, types, target, mapping, named.DEFAULT_BLOCK_SIZE).steps
+
+
+def candidate_catalog(target: Target) -> Iterator[Request]:
+    for types in (Types("f32", "i32"), Types("f64", "i32")):
+        for schedule in _tunable():
+            yield from schedule.requests(types, target)

@@ -1,6 +1,8 @@
 """The tuned SpMV schedules, and the plan that each makes of a matrix."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -10,74 +12,133 @@ from sparsewave.bundle.layouts.slices import SliceKernel
 from sparsewave.bundle.layouts.tiles import TileKernel
 from sparsewave.bundle.request import Operand, Request
 from sparsewave.runtime.matrices.csr import Csr
+from sparsewave.runtime.planning.candidates import Settings, settings_of
 from sparsewave.runtime.planning.packing import Integers, Packing
 from sparsewave.runtime.planning.plan import Plan, Scratch, Types
 from sparsewave.runtime.planning.slices import Slicing, pack_slices
 from sparsewave.runtime.planning.tiles import pack_tiles
+
+_X, _SORTED_X = "x", "sorted_x"
 
 
 @dataclass(frozen=True)
 class Slices:
     kernel: SliceKernel
     depth: int
+    """The most entries that a lane takes."""
     window: int
+    """Rows are sorted by length among this many."""
 
-    name = "slices"
+    name: ClassVar[str] = "slices"
+
+    @property
+    def in_flight(self) -> int:
+        return self.kernel.batch
+
+    def settings(self) -> Settings:
+        return settings_of(self.kernel, depth=self.depth, window=self.window)
+
+    def cut(self, offsets: Integers, target: Target) -> Slicing:
+        return Slicing.of(offsets, target.wave_size, self.depth, self.window)
 
     def pack(self, offsets: Integers, columns: Integers, target: Target) -> Packing:
-        return pack_slices(Slicing.of(offsets, target.wave_size, self.depth, self.window), columns)
+        return pack_slices(self.cut(offsets, target), columns)
 
-    def request(self, packing: Packing, types: Types, target: Target, x: str) -> Request:
-        return self.kernel.request(types.value, types.index, target, x)
+    def requests(self, types: Types, target: Target, x: str) -> Sequence[Request]:
+        return [self.kernel.request(types.value, types.index, target, x)]
 
 
 @dataclass(frozen=True)
 class Tiles:
     kernel: TileKernel
 
-    name = "tiles"
+    name: ClassVar[str] = "tiles"
+
+    @property
+    def in_flight(self) -> int:
+        return self.kernel.depth
+
+    def settings(self) -> Settings:
+        return settings_of(self.kernel)
 
     def pack(self, offsets: Integers, columns: Integers, target: Target) -> Packing:
         return pack_tiles(offsets, columns, self.kernel)
 
-    def request(self, packing: Packing, types: Types, target: Target, x: str) -> Request:
-        column = element_of(packing.arrays["slot_columns"].dtype)
-        return self.kernel.request(types.value, types.index, column, target, x)
+    def requests(self, types: Types, target: Target, x: str) -> Sequence[Request]:
+        return [
+            self.kernel.request(types.value, types.index, column, target, x)
+            for column in ("i16", types.index)
+        ]
 
 
-def plan_of(csr: Csr, target: Target, layout: Slices | Tiles, renumber: bool = False) -> Plan:
-    types, columns, x = Types.of(csr), csr.columns, "x"
-    steps, arrays, workspace = [], {}, {}
-    if renumber:
-        degrees = np.bincount(columns, minlength=csr.shape[1])
-        order = np.argsort(-degrees, kind="stable").astype(columns.dtype)
-        ranks = np.empty_like(order)
-        ranks[order] = np.arange(len(order), dtype=order.dtype)
-        columns, x = ranks[columns], "sorted_x"
-        if renumber == 2:
-            from sparsewave.runtime.matrices.structure import expand_offsets
+@dataclass(frozen=True)
+class Schedule:
+    layout: Slices | Tiles
+    sorts_x: bool = False
+    """A first step gathers x with its most used elements in front, where they share cache lines."""
 
-            perm = np.argsort(expand_offsets(csr.offsets) << 32 | columns)
-            columns = columns[perm]
-        arrays["x_order"] = order[: np.count_nonzero(degrees)]
-        workspace[x] = Scratch(types.value, arrays["x_order"].shape)
-        operands = (
-            Operand("x", types.value),
-            Operand("x_order", types.index),
-            Operand(x, types.value),
+    def settings(self) -> Settings:
+        return {"layout": self.layout.name, "sorts_x": self.sorts_x, **self.layout.settings()}
+
+    def requests(self, types: Types, target: Target) -> Iterator[Request]:
+        """All that its plans may need."""
+        if self.sorts_x:
+            yield _sorting_request(types, target)
+        yield from self.layout.requests(types, target, _SORTED_X if self.sorts_x else _X)
+
+    def plan(self, csr: Csr, target: Target, reasons: Sequence[str] = ()) -> Plan:
+        types, columns = Types.of(csr), csr.columns
+        arrays, workspace = {}, {}
+        if self.sorts_x:
+            arrays["x_order"], columns = _by_falling_use(columns, csr.shape[1])
+            workspace[_SORTED_X] = Scratch(types.value, arrays["x_order"].shape)
+        packing = self.layout.pack(csr.offsets, columns, target)
+        arrays.update(packing.arrays)
+        workspace["partials"] = Scratch(accumulator_of(types.value), (packing.pieces,))
+        workspace["tickets"] = Scratch("i32", (packing.pieces,))
+        fitting = dict.fromkeys(r for r in self.requests(types, target) if _takes(r, packing))
+        return Plan(
+            schedule=self.layout.name,
+            reasons=(*reasons, *_describe(packing, csr)),
+            steps=tuple(fitting),
+            arrays=arrays,
+            value_orders={"slot_values": packing.value_order},
+            workspace=workspace,
         )
-        steps.append(Request("gather", operands, target))
-    packing = layout.pack(csr.offsets, columns, target)
-    workspace["partials"] = Scratch(accumulator_of(types.value), (packing.pieces,))
-    workspace["tickets"] = Scratch("i32", (packing.pieces,))
-    value_order = packing.value_order
-    if renumber == 2:
-        value_order = np.append(perm, -1).astype(value_order.dtype)[value_order]
-    return Plan(
-        schedule=layout.name,
-        reasons=(),
-        steps=(*steps, layout.request(packing, types, target, x)),
-        arrays={**arrays, **packing.arrays},
-        value_orders={"slot_values": value_order},
-        workspace=workspace,
+
+
+def _takes(request: Request, packing: Packing) -> bool:
+    """Whether the request's types are those of the packed arrays, which may have been narrowed."""
+    return all(
+        operand.element == element_of(packing.arrays[operand.name].dtype)
+        for operand in request.operands
+        if operand.name in packing.arrays
     )
+
+
+def _sorting_request(types: Types, target: Target) -> Request:
+    x, sorted_x = Operand(_X, types.value), Operand(_SORTED_X, types.value)
+    return Request("gather", (x, Operand("x_order", types.index), sorted_x), target)
+
+
+def _by_falling_use(columns: Integers, count: int) -> tuple[Integers, Integers]:
+    """The columns that are used, the most used first; and each entry's place among them."""
+    uses = np.bincount(columns, minlength=count)
+    order = np.argsort(-uses, kind="stable").astype(columns.dtype)
+    places = np.empty_like(order)
+    places[order] = np.arange(count, dtype=order.dtype)
+    return order[: np.count_nonzero(uses)], places[columns]
+
+
+def _describe(packing: Packing, csr: Csr) -> Iterator[str]:
+    if csr.nnz:
+        slots, index_bytes = (
+            len(packing.value_order),
+            sum(a.nbytes for a in packing.arrays.values()),
+        )
+        yield (
+            f"{1 - csr.nnz / slots:.0%} of the slots are empty, "
+            f"and indices take {index_bytes / csr.nnz:.1f} bytes an entry"
+        )
+    if packing.pieces:
+        yield f"the longest rows are cut into {packing.pieces:,} pieces, which are added in order"

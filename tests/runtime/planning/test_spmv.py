@@ -1,0 +1,126 @@
+"""The tuned SpMV: what the planner picks, and that each of its schedules is right."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+from sparsewave.bundle.chips import Target
+from sparsewave.bundle.code_object import read_code_object
+from sparsewave.compiler import compile_request
+from sparsewave.runtime.arrays import DeviceArray
+from sparsewave.runtime.device_matrix import DeviceMatrix
+from sparsewave.runtime.devices import open_device
+from sparsewave.runtime.matrices.csr import Csr
+from sparsewave.runtime.planning import spmv
+from sparsewave.sparse.compilation import default_source
+from tests.support.spmv_cases import assert_product, matrix_with, vector
+
+CHIPS = ["gfx1101", "gfx942"]
+TARGET = Target.of("gfx942")
+
+
+@pytest.fixture
+def all_are_large(monkeypatch):
+    """Lets a small matrix take the schedules of a large one."""
+    monkeypatch.setattr(spmv, "_LEAVES_THE_CACHE", 0)
+    monkeypatch.setattr(spmv, "_L1_BYTES", 2048)
+
+
+def grid(side):
+    line = scipy.sparse.diags_array([1.0, 2.0, 3.0], offsets=[-1, 0, 1], shape=(side, side))
+    return Csr.from_scipy(scipy.sparse.kron(line, line), "float32")
+
+
+def power_law(size=3000, entries=40_000):
+    random = np.random.default_rng(0)
+    rows, columns = random.permutation(size)[(size * random.random((2, entries)) ** 8).astype(int)]
+    return Csr.from_coordinates(rows, columns, np.ones(entries), (size, size), "float32")
+
+
+def multiply(csr, plan, device, x):
+    operation = DeviceMatrix.upload(csr, device, default_source()).operation(lambda *_: plan)
+    y = DeviceArray.from_numpy(device, np.full(csr.shape[0], np.nan, x.dtype))
+    operation({"x": DeviceArray.from_numpy(device, x), "y": y, "alpha": 1.0, "beta": 0.0})
+    return y.to_numpy()
+
+
+def assert_right(csr, plan, chip):
+    x = vector(csr.shape[1], csr.values.dtype)
+    assert_product(multiply(csr, plan, open_device(f"emulator:{chip}"), x), csr, x)
+
+
+def test_a_small_matrix_takes_tiles_in_one_launch():
+    plan = spmv.plan_spmv(grid(20), TARGET)
+    assert [step.operation for step in plan.steps] == ["tiled_spmv"]
+    assert "small" in plan.reasons[0]
+
+
+def test_a_grid_takes_slices_and_shares_their_patterns(all_are_large):
+    csr = grid(128)
+    plan = spmv.plan_spmv(csr, TARGET)
+    assert plan.schedule == "slices"
+    assert sum(array.nbytes for array in plan.arrays.values()) < csr.columns.nbytes / 10
+    assert_right(csr, plan, "gfx942")
+
+
+def test_short_rows_take_tiles(all_are_large):
+    assert spmv.plan_spmv(matrix_with([1, 2, 3] * 99, 50, "float32"), TARGET).schedule == "tiles"
+
+
+def test_x_is_sorted_when_few_columns_hold_most_entries(all_are_large):
+    csr = power_law(entries=80_000)
+    plan = spmv.plan_spmv(csr, TARGET)
+    assert plan.steps[0].operation == "gather"
+    assert_right(csr, plan, "gfx942")
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+def test_every_candidate_is_right_and_in_the_catalog(all_are_large, chip):
+    lengths = [n + step for n in (32, 96, 128, 1024, 2048, 3072, 6144) for step in (-1, 0, 1)]
+    csr = matrix_with([0, 0, *lengths, *[0, 1, 2, 7] * 40], 200_000, "float32")
+    catalog = set(spmv.candidate_catalog(Target.of(chip)))
+    for candidate in spmv.candidates(csr, Target.of(chip)):
+        plan = candidate.plan()
+        assert catalog.issuperset(plan.steps)
+        assert_right(csr, plan, chip)
+
+
+@pytest.mark.parametrize("mapping", ["tiles", "slices"])
+class TestLayouts:
+    @pytest.mark.parametrize("span", [0xFFFE, 0xFFFF, 0x10000])
+    def test_columns_around_the_reach_of_16_bits(self, mapping, span):
+        csr = Csr.from_arrays([0, 2, 3], [5, 5 + span, 9], [1, 2, 4], (2, 70_000), "float32")
+        assert_right(csr, spmv.plan_spmv(csr, TARGET, mapping), "gfx942")
+
+    @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+    def test_narrow_floats(self, mapping, dtype):
+        csr = matrix_with([0, 3, 5000, 70], 6000, dtype)
+        assert_right(csr, spmv.plan_spmv(csr, TARGET, mapping), "gfx942")
+
+    def test_64_bit_indices(self, mapping):
+        narrow = matrix_with([0, 3, 5000, 70], 200_000, "float64")
+        wide = (array.astype(np.int64) for array in (narrow.offsets, narrow.columns))
+        csr = Csr(*wide, narrow.values, narrow.shape)
+        assert_right(csr, spmv.plan_spmv(csr, TARGET, mapping), "gfx942")
+
+    @pytest.mark.parametrize("block_size", [64, 192, 1024])
+    def test_block_sizes(self, mapping, block_size):
+        csr = power_law()
+        plan = spmv.plan_spmv(csr, TARGET, mapping, block_size)
+        assert plan.steps[0].attributes["block_size"] == block_size
+        assert_right(csr, plan, "gfx942")
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+def test_amd_code_uses_dpp_and_spills_nothing(chip):
+    requests = {r for r in spmv.catalog(Target.of(chip)) if r.layout_version}
+    assert {request.operation for request in requests} == {"tiled_spmv", "sliced_spmv"}
+    for request in requests:
+        if request.operands[1].name != "x":
+            continue  # The same code under another name.
+        [kernel] = compile_request(request, assembly=True).kernels
+        assert kernel.resources.scratch_bytes == 0
+        assert read_code_object(kernel.code).kernel(kernel.symbol).spilled_registers == 0
+        assert "_dpp" in kernel.assembly
+        for slow in ("\tflat_", "ds_bpermute", "cmpswap"):
+            assert slow not in kernel.assembly
