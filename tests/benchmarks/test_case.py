@@ -8,12 +8,14 @@ import pytest
 from sparsewave.benchmarks import problem as problems
 from sparsewave.benchmarks import suite
 from sparsewave.benchmarks.case import Bench, PeerError
-from sparsewave.benchmarks.checking import Checker, WrongResultError
+from sparsewave.benchmarks.checking import Checker
 from sparsewave.benchmarks.peers import softmax
-from sparsewave.benchmarks.problem import Dense, Problem
+from sparsewave.benchmarks.problem import Problem
 from sparsewave.runtime.arrays import DeviceArray
+from sparsewave.runtime.checking import WrongResultError
 from sparsewave.runtime.devices import open_device
 from sparsewave.runtime.matrices.csr import Csr
+from sparsewave.runtime.samples import Dense
 from sparsewave.tools.running.operations import OPERATIONS, SPMM, SPMV, Options
 from tests.support.stand_in import sparse_library
 

@@ -9,24 +9,27 @@ speedups = [peer.timing.median / case.time_plan(plan).timing.median for plan in 
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
-from sparsewave.benchmarks import bandwidth
-from sparsewave.benchmarks.checking import HUGE_BYTE, NAN_BYTE, Checker, WrongResultError, poison
+from sparsewave.benchmarks import bandwidth, once
+from sparsewave.benchmarks.checking import HUGE_BYTE, Checker
 from sparsewave.benchmarks.peers import vendor
 from sparsewave.benchmarks.peers.generic_api import Descriptors, GenericApi
 from sparsewave.benchmarks.problem import Problem
 from sparsewave.bundle.errors import InputError, SparseWaveError
 from sparsewave.bundle.kernel import Resources
 from sparsewave.runtime.arrays import DeviceArray
+from sparsewave.runtime.checking import NAN_BYTE, WrongResultError, poison
 from sparsewave.runtime.device_matrix import DeviceMatrix
 from sparsewave.runtime.devices import DEFAULT_STREAM, Device
 from sparsewave.runtime.devices.device import Enqueue
 from sparsewave.runtime.devices.gpu import Gpu
 from sparsewave.runtime.devices.timing import Timing, measure
 from sparsewave.runtime.launcher import Value
+from sparsewave.runtime.planning.candidates import Settings
 from sparsewave.runtime.planning.plan import Plan
 from sparsewave.runtime.reference import Comparison
+from sparsewave.runtime.tuning.tuner import Tuner
 from sparsewave.sparse.compilation import default_source
 
 _CONTENDING = 1.1
@@ -161,8 +164,47 @@ class Case:
                 else:
                     tried = {entrant.name: entrant.brief_seconds for entrant in entrants}
                     return PeerResult(timing, best.name, best.setup_seconds, tried, refusals)
-        reasons = "; ".join(dict.fromkeys(refusals.values()))
-        raise PeerError(f"no algorithm of {library.name} works: {reasons}")
+        raise self._no_algorithm(refusals)
+
+    def time_once(self) -> tuple[Timing, Comparison]:
+        """Setting up and multiplying once, with no plan."""
+        matrix = vendor.PlainCsr.upload(self._csr, self._device)
+        run = partial(once.ours, self.problem.operation.name, matrix, *self._arrays.values())
+        poison(self._output, NAN_BYTE)
+        run()
+        comparison = self._bench.checker.check(self.problem, self._output)
+        return once.repeated(run)[0], comparison
+
+    def time_peer_once(self) -> PeerResult:
+        """The same by the vendor's library. Its `setup_seconds` are those of allocating."""
+        library, matrix = self._bench.library, vendor.PlainCsr.upload(self._csr, self._device)
+        runs = dict(
+            once.theirs(library, self.problem.operation.name, matrix, *self._arrays.values())
+        )
+        timed: dict[str, tuple[Timing, float]] = {}
+        refusals: dict[str, str] = {}
+        for name, run in runs.items():
+            try:
+                run()
+                timed[name] = once.repeated(run)
+            except SparseWaveError as error:
+                refusals[name] = str(error)
+        tried = {name: timing.median for name, (timing, _) in timed.items()}
+        for name in sorted(tried, key=tried.__getitem__):
+            poison(self._output, HUGE_BYTE)
+            runs[name]()
+            try:
+                self._bench.checker.check_peer(self.problem, self._output)
+                return PeerResult(timed[name][0], name, timed[name][1], tried, refusals)
+            except WrongResultError as error:
+                refusals[name] = str(error)
+        raise self._no_algorithm(refusals)
+
+    def tuned_plan(self, level: bool | str) -> tuple[Plan, Settings]:
+        """From a search of its own, whatever the records say."""
+        task = self.problem.operation.task(self.problem.width)
+        outcome = Tuner.on(self._device, default_source(), level).search(task, self._csr)
+        return outcome.plan, outcome.winner.settings
 
     def time_torch(self) -> Timing | None:
         """None for an operation that torch.sparse lacks."""
@@ -182,6 +224,10 @@ class Case:
             raise PeerError(str(error).partition("\n")[0]) from None
         finally:
             pytorch.release_memory()
+
+    def _no_algorithm(self, refusals: dict[str, str]) -> PeerError:
+        reasons = "; ".join(dict.fromkeys(refusals.values()))
+        return PeerError(f"no algorithm of {self._bench.library.name} works: {reasons}")
 
     def _run_on_poison(self, enqueue: Enqueue, byte: int) -> None:
         poison(self._output, byte)

@@ -12,16 +12,17 @@ from typing import NoReturn, TypeVar
 from numpy.typing import DTypeLike
 from tqdm import tqdm
 
-from sparsewave.benchmarks import families, measuring, suite, tables
+from sparsewave.benchmarks import families, measuring, once, suite, tables
 from sparsewave.benchmarks.case import Bench
 from sparsewave.benchmarks.problem import Problem
-from sparsewave.benchmarks.results import Results
+from sparsewave.benchmarks.results import NO_PLAN, Results
 from sparsewave.bundle.atomic_file import atomic_file
 from sparsewave.bundle.errors import InputError, SparseWaveError
 from sparsewave.runtime.devices import open_device
 from sparsewave.runtime.matrices.values import value_type
 from sparsewave.tools import cli
 from sparsewave.tools.running.operations import OPERATIONS, Operation
+from sparsewave.tools.running.tuning import add_tuning_flags
 
 _NAME = "sparsewave-bench"
 Item = TypeVar("Item")
@@ -40,7 +41,7 @@ def main(argv: Sequence[str]) -> int:
 
     add_filter("--op", _one_of(OPERATIONS), f"{', '.join(OPERATIONS)} (default: all)")
     add_filter("--matrix", str, "names, shell patterns, synthetic or real (default: all)")
-    add_filter("--mapping", str, "those of sparsewave-run (default: auto)")
+    add_filter("--mapping", str, f"those of sparsewave-run, or {NO_PLAN} (default: auto)")
     add_filter("--format", _one_of(measuring.FORMATS), "the matrix's format (default: csr)")
     add_filter(
         "--width", cli.positive_integer, "dense columns (default: 8,32,128 for spmm, else 64)"
@@ -56,6 +57,7 @@ def main(argv: Sequence[str]) -> int:
         metavar="N",
         help="make the synthetic matrices N times smaller, for a quick try",
     )
+    add_tuning_flags(parser, "add a column for the tuner's best schedule")
     add("--no-torch", action="store_true", help="leave out the torch.sparse column")
     add("--output", type=Path, metavar="FOLDER", help="where to write tables, CSV, JSON and plots")
     add("--from", dest="saved", type=Path, metavar="JSON", help="report saved results; run nothing")
@@ -84,6 +86,8 @@ def _run(flags: cli.Flags, command: str) -> None:
 
 def _measure(flags: cli.Flags, command: str) -> Results:
     mappings = _mappings(flags)
+    if flags.tune and not any("auto" in asked for asked in mappings.values()):
+        raise InputError("tuning starts from the default schedule, so --mapping must include auto")
     kinds = list(_kinds([OPERATIONS[name] for name in mappings], flags.width))
     dtypes = list(dict.fromkeys(map(value_type, flags.dtype or ["float32"])))
     sources = suite.select(flags.matrix or (), flags.matrices)
@@ -101,7 +105,7 @@ def _measure(flags: cli.Flags, command: str) -> Results:
             for problem in _problems(matrices, dtype, kinds):
                 progress.set_description(str(problem))
                 asked = mappings[problem.operation.name]
-                for row in measuring.measure(bench, problem, asked, with_torch):
+                for row in measuring.measure(bench, problem, asked, with_torch, flags.tune):
                     results.measurements.append(row)
                     progress.write(tables.line(row), sys.stderr)
                     progress.update()
@@ -122,6 +126,7 @@ def _problems(
 def _mappings(flags: cli.Flags) -> dict[str, list[str]]:
     """For each chosen operation that has any of the chosen mappings, those."""
     known = {name: OPERATIONS[name].mappings for name in flags.op or OPERATIONS}
+    known |= {name: (*known[name], NO_PLAN) for name in known if name in once.OPERATIONS}
     wanted = dict.fromkeys(flags.mapping or ["auto"])
     for mapping in wanted:
         if not any(mapping in names for names in known.values()):

@@ -4,14 +4,14 @@ import importlib.util
 import platform
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 
 import numpy as np
 
-from sparsewave.benchmarks.case import Bench, Case
+from sparsewave.benchmarks.case import Bench, Case, PeerResult
 from sparsewave.benchmarks.problem import Problem
-from sparsewave.benchmarks.results import Measurement, Results
+from sparsewave.benchmarks.results import NO_PLAN, Measurement, Results
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.errors import SparseWaveError
 from sparsewave.bundle.version import VERSION
@@ -47,7 +47,11 @@ def begin(bench: Bench, command: str, planned: int, with_torch: bool) -> Results
 
 
 def measure(
-    bench: Bench, problem: Problem, mappings: Sequence[str], with_torch: bool
+    bench: Bench,
+    problem: Problem,
+    mappings: Sequence[str],
+    with_torch: bool,
+    tune: bool | str = False,
 ) -> Iterator[Measurement]:
     """One for each mapping."""
     csr, operation = problem.matrix.csr, problem.operation
@@ -71,16 +75,20 @@ def measure(
     except SparseWaveError as error:
         yield from (replace(row, mapping=mapping, failure=str(error)) for mapping in mappings)
         return
-    row = _with_peer(row, case)
-    if with_torch:
-        row = _with_torch(row, case)
-    for mapping in mappings:
-        yield _with_ours(replace(row, mapping=mapping), case, bench.device.target)
+    if planned := [mapping for mapping in mappings if mapping != NO_PLAN]:
+        shared = _with_peer(row, case.time_peer)
+        if with_torch:
+            shared = _with_torch(shared, case)
+        for mapping in planned:
+            ours = _with_ours(replace(shared, mapping=mapping), case, bench.device.target)
+            yield _with_tuned(ours, case, tune) if tune and mapping == "auto" else ours
+    if NO_PLAN in mappings:
+        yield _with_ours_once(_with_peer(row, case.time_peer_once), case)
 
 
-def _with_peer(row: Measurement, case: Case) -> Measurement:
+def _with_peer(row: Measurement, time_peer: Callable[[], PeerResult]) -> Measurement:
     try:
-        peer = case.time_peer()
+        peer = time_peer()
     except SparseWaveError as error:
         return replace(row, notes=[str(error)])
     return replace(
@@ -119,6 +127,31 @@ def _with_ours(row: Measurement, case: Case, target: Target) -> Measurement:
         device_bytes=ours.device_bytes,
         max_scaled_error=ours.comparison.max_scaled_error,
         kernels=[{"name": name, **asdict(used)} for name, used in ours.kernels],
+    )
+
+
+def _with_tuned(row: Measurement, case: Case, level: bool | str) -> Measurement:
+    """The winner is timed anew, since the least of many timings flatters it."""
+    try:
+        plan, settings = case.tuned_plan(level)
+        seconds = case.time_plan(plan).timing.median
+    except SparseWaveError as error:
+        return replace(row, failure=row.failure or f"tuning failed: {error}")
+    return replace(row, tuned_seconds=seconds, tuned_settings=dict(settings))
+
+
+def _with_ours_once(row: Measurement, case: Case) -> Measurement:
+    row = replace(row, mapping=NO_PLAN)
+    try:
+        timing, comparison = case.time_once()
+    except SparseWaveError as error:
+        return replace(row, failure=str(error))
+    return replace(
+        row,
+        schedule="merge path",
+        seconds=timing.median,
+        p95_seconds=timing.p95,
+        max_scaled_error=comparison.max_scaled_error,
     )
 
 

@@ -3,76 +3,26 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
 from sparsewave.benchmarks.suite import Matrix
-from sparsewave.runtime.arrays import DeviceArray
-from sparsewave.runtime.devices import DEFAULT_STREAM, Device
-from sparsewave.runtime.matrices.csr import Csr
-from sparsewave.runtime.reference import Reference
-from sparsewave.tools.running.operands import draw
-from sparsewave.tools.running.operations import Axis, Operation
-
-_CHECKED_PRODUCTS = 2**23
-"""A problem with more multiplications than this is checked on a sample of rows with as many."""
-_PERIOD = 1_048_573
-"""A prime, so that at any width only rows this far apart are equal."""
+from sparsewave.runtime.samples import Dense, Sample
+from sparsewave.tools.running.operations import Operation
 
 
 @dataclass(frozen=True)
-class Dense:
-    """A random operand. It repeats one long sequence, so gigabytes of it cost the host nothing."""
-
-    shape: tuple[int, ...]
-    period: NDArray[Any]
-
-    @staticmethod
-    def random(name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> "Dense":
-        return Dense(shape, draw(name, (min(math.prod(shape), _PERIOD),), dtype))
-
-    def rows(self, indices: NDArray[Any]) -> NDArray[Any]:
-        width, length = math.prod(self.shape[1:]), len(self.period)
-        windows = sliding_window_view(np.resize(self.period, length + width), width)
-        starts = indices.astype(np.int64) * width % length
-        return np.asarray(windows[starts].reshape(len(indices), *self.shape[1:]))
-
-    def upload(self, device: Device) -> DeviceArray:
-        array = DeviceArray.empty(device, self.shape, self.period.dtype)
-        device.write(array.address, self.period)
-        filled = self.period.nbytes
-        while filled < array.nbytes:
-            more = min(filled, array.nbytes - filled)
-            device.copy(array.address + filled, array.address, more, DEFAULT_STREAM)
-            filled += more
-        device.synchronize()
-        return array
-
-
-@dataclass(frozen=True)
-class Problem:
+class Problem(Sample):
     matrix: Matrix
     operation: Operation
     width: int
     inputs: Mapping[str, Dense]
-    checked: NDArray[Any]
-    """The places along the output's first axis that `expected` covers, rising."""
-    expected: Reference
 
     @staticmethod
     def of(matrix: Matrix, operation: Operation, width: int = 1) -> "Problem":
         csr = matrix.csr
         shapes = operation.input_shapes(csr, width)
         inputs = {name: Dense.random(name, shapes[name], csr.values.dtype) for name in shapes}
-        rows = _sample_rows(csr, _CHECKED_PRODUCTS // width)
-        part, positions, columns = _submatrix(csr, rows)
-        places = {Axis.ROWS: rows, Axis.COLUMNS: columns, Axis.NONZEROS: positions}
-        operands = (inputs[name].rows(places[axis]) for name, axis in operation.inputs.items())
-        expected = operation.expect(part, *operands, **operation.scalars(width))
-        return Problem(matrix, operation, width, inputs, places[operation.output_axis], expected)
+        sample = Sample.take(operation, csr, inputs, operation.scalars(width))
+        return Problem(sample.checked, sample.expected, matrix, operation, width, inputs)
 
     @property
     def output_shape(self) -> tuple[int, ...]:
@@ -94,31 +44,3 @@ class Problem:
     def __str__(self) -> str:
         width = f" {self.width}" if self.operation.widths else ""
         return f"{self.operation.name}{width} {self.matrix.csr.values.dtype} {self.matrix.name}"
-
-
-def _sample_rows(csr: Csr, nonzeros: int) -> NDArray[Any]:
-    """Random rows with about that many nonzeros, both ends, and a row of each order of length.
-
-    Schedules treat rows by their length, and the few long ones take the most intricate path.
-    """
-    lengths = np.diff(csr.offsets)
-    random = np.random.default_rng(nonzeros)
-    chosen = random.random(len(lengths), np.float32) < nonzeros / csr.nnz
-    orders = np.frexp(lengths.astype(np.float32))[1]
-    one_of_order = np.zeros(orders.max() + 1, np.int64)
-    one_of_order[orders] = np.arange(len(lengths))
-    chosen[[0, -1, *one_of_order]] = True
-    return np.flatnonzero(chosen)
-
-
-def _submatrix(csr: Csr, rows: NDArray[Any]) -> tuple[Csr, NDArray[Any], NDArray[Any]]:
-    """Those rows without their empty columns; and where its entries and columns are in `csr`."""
-    lengths = csr.offsets[rows + 1] - csr.offsets[rows]
-    offsets = np.append(0, np.cumsum(lengths)).astype(csr.offsets.dtype)
-    positions = np.arange(offsets[-1]) + np.repeat(csr.offsets[rows] - offsets[:-1], lengths)
-    columns = csr.columns[positions]
-    is_used = np.zeros(csr.shape[1], bool)
-    is_used[columns] = True
-    renumbered = (np.cumsum(is_used, dtype=columns.dtype) - 1)[columns]
-    used = np.flatnonzero(is_used)
-    return Csr(offsets, renumbered, csr.values[positions], (len(rows), len(used))), positions, used

@@ -13,6 +13,8 @@ from sparsewave.bundle.errors import InputError
 
 JSON_VERSION = 1
 """Fields may be added under one version, but none is removed or given another meaning."""
+NO_PLAN = "no-plan"
+"""In place of a mapping: the times are of setting up and multiplying once."""
 _DERIVED = ("speedup", "share_of_limit", "extra_bytes", "calls_to_break_even")
 
 
@@ -59,11 +61,14 @@ class Measurement:
     max_scaled_error: float | None = None
     kernels: list[dict[str, Any]] = field(default_factory=list)
     failure: str | None = None
+    tuned_seconds: float | None = None
+    tuned_settings: dict[str, Any] = field(default_factory=dict)
 
     peer_algorithm: str | None = None
     peer_seconds: float | None = None
     peer_p95_seconds: float | None = None
     peer_setup_seconds: float | None = None
+    """With no plan, the part of `peer_seconds` in which it allocates its buffer."""
     peer_algorithms: dict[str, float] = field(default_factory=dict)
     torch_seconds: float | None = None
     notes: list[str] = field(default_factory=list)
@@ -75,6 +80,17 @@ class Measurement:
     @property
     def speedup(self) -> float | None:
         return self.peer_seconds and self.seconds and self.peer_seconds / self.seconds
+
+    @property
+    def pooled_speedup(self) -> float | None:
+        """With no plan, and a peer whose buffer costs nothing."""
+        if self.mapping != NO_PLAN or not (self.peer_seconds and self.seconds):
+            return None
+        return (self.peer_seconds - (self.peer_setup_seconds or 0)) / self.seconds
+
+    @property
+    def tuning_gain(self) -> float | None:
+        return self.tuned_seconds and self.seconds and self.seconds / self.tuned_seconds
 
     @property
     def share_of_limit(self) -> float | None:

@@ -17,7 +17,7 @@ from sparsewave.bundle.atomic_file import atomic_file
 from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.matrices.csr import Csr
 from sparsewave.runtime.matrices.market import read_matrix
-from sparsewave.tools.running.operands import draw
+from sparsewave.runtime.samples import draw
 
 FOLDER_VARIABLE = "SPARSEWAVE_MATRICES"
 GROUPS = SYNTHETIC, REAL = "synthetic", "real"

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from statistics import geometric_mean
 
-from sparsewave.benchmarks.results import Measurement, Results, Series
+from sparsewave.benchmarks.results import NO_PLAN, Measurement, Results, Series
 from sparsewave.benchmarks.suite import GROUPS
 
 
@@ -19,7 +19,8 @@ def markdown(results: Results) -> str:
         parts.append(f"**Unfinished: {len(results.measurements)} of {results.planned} cases.**")
     parts += [f"## Speed-up over {results.peer}, as geometric means", _summary(results)]
     for series, rows in results.by_series().items():
-        parts += [f"## {series}", _details(results.peer, rows), "\n".join(_remarks(rows))]
+        parts += [f"## {series}", _details(results.peer, rows), *_other_means(rows)]
+        parts.append("\n".join(_remarks(rows)))
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
@@ -63,18 +64,33 @@ def _details(peer: str, rows: Sequence[Measurement]) -> str:
         "Nonzeros": lambda row: f"{row.nnz:,}",
         "Schedule": lambda row: row.schedule or "-",
         "SparseWave, us": lambda row: "FAILED" if row.failure else _microseconds(row.seconds),
+        "Tuned, us": lambda row: _microseconds(row.tuned_seconds),
         f"{peer}, us": lambda row: _microseconds(row.peer_seconds),
         "Algorithm": lambda row: row.peer_algorithm or "-",
         "torch.sparse, us": lambda row: _microseconds(row.torch_seconds),
         "Speed-up": lambda row: _figure(row.speedup, ".2f"),
+        "With a free buffer": lambda row: _figure(row.pooled_speedup, ".2f"),
         "Of the limit": lambda row: _figure(row.share_of_limit, ".0%"),
         "Planning, ms": lambda row: _figure(row.planning_seconds, ",.1f", 1e3),
         "Extra MB": lambda row: _figure(row.extra_bytes, ",.2f", 1e-6),
         "Calls to break even": lambda row: _figure(row.calls_to_break_even, ",.0f"),
     }
-    if not any(row.torch_seconds for row in rows):
-        del columns["torch.sparse, us"]
+    for name in ("Tuned, us", "torch.sparse, us", "With a free buffer"):
+        if all(columns[name](row) == "-" for row in rows):
+            del columns[name]
+    if rows[0].mapping == NO_PLAN:
+        del columns["Planning, ms"], columns["Extra MB"], columns["Calls to break even"]
     return _table(list(columns), ([cell(row) for cell in columns.values()] for row in rows))
+
+
+def _other_means(rows: Sequence[Measurement]) -> Iterator[str]:
+    ratios = {
+        "The default's time over the tuned one's": [row.tuning_gain for row in rows],
+        "The speed-up if the peer's buffer cost nothing": [row.pooled_speedup for row in rows],
+    }
+    for title, figures in ratios.items():
+        if known := list(filter(None, figures)):
+            yield f"{title}, as a geometric mean of {len(known)}: {geometric_mean(known):.2f}."
 
 
 def _remarks(rows: Iterable[Measurement]) -> Iterator[str]:

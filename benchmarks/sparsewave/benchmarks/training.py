@@ -15,8 +15,8 @@ from torch import Tensor
 
 import sparsewave.torch as sw
 from sparsewave.benchmarks import suite
-from sparsewave.benchmarks.checking import WrongResultError
 from sparsewave.benchmarks.peers.pytorch_training import Prepared, csr_tensor
+from sparsewave.runtime.checking import WrongResultError
 from sparsewave.runtime.matrices.csr import Csr
 from sparsewave.tools import cli
 

@@ -38,19 +38,25 @@ class Strided(Protocol):
 
 def evaluate(formula: Formula, operands: Mapping[str, Any]) -> Any:
     """The value of `formula`, given a `Strided` array or a number for each operand's name."""
+    return evaluator(formula)(operands)
+
+
+def evaluator(formula: Formula) -> Callable[[Mapping[str, Any]], Any]:
+    """`evaluate` for one formula, which is taken apart only once."""
     match formula:
         case int() | float():
-            return formula
+            return lambda _: formula
         case ("scalar", name):
-            return operands[name]
+            return operator.itemgetter(name)
         case ("address", name):
-            return operands[name].address
+            return lambda operands: operands[name].address
         case ("size", name, axis):
-            return operands[name].shape[axis]
+            return lambda operands: operands[name].shape[axis]
         case ("stride", name, axis):
-            return operands[name].strides[axis]
+            return lambda operands: operands[name].strides[axis]
         case (name, left, right) if name in OPERATORS:
-            return OPERATORS[name](evaluate(left, operands), evaluate(right, operands))
+            combine, first, second = OPERATORS[name], evaluator(left), evaluator(right)
+            return lambda operands: combine(first(operands), second(operands))
     raise ValueError(f"not a formula: {formula!r}")
 
 

@@ -139,6 +139,9 @@ class DeviceArray:
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
+    def view(self) -> "DeviceArray":
+        return self._view(self.shape, self.strides)
+
     def transposed(self) -> "DeviceArray":
         """A view with the axes in reverse order."""
         return self._view(self.shape[::-1], self.strides[::-1])

@@ -47,7 +47,7 @@ class DeviceMatrix:
 
     def __init__(self, structure: Structure, values: StoredValues) -> None:
         self.structure = structure
-        self.device = structure.device
+        self.device, self.kernels, self.nnz = structure.device, structure.kernels, structure.csr.nnz
         self.shape = structure.csr.shape
         self.dtype = structure.csr.values.dtype
         self.operations: Memo[Hashable, Operation] = Memo()

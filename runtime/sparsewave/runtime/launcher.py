@@ -11,7 +11,7 @@ import numpy as np
 
 from sparsewave.bundle.elements import FLOATS, dtype_of
 from sparsewave.bundle.errors import InputError
-from sparsewave.bundle.formulas import Formula, evaluate, operands_of
+from sparsewave.bundle.formulas import Formula, evaluator, operands_of
 from sparsewave.bundle.kernel import Argument, Kernel, Program
 from sparsewave.bundle.request import Operand, Request
 from sparsewave.runtime.arrays import DeviceArray, row_major_strides
@@ -43,22 +43,39 @@ class _KernelCall:
         self.function = device.load_kernel(kernel)
         self.buffer = ArgumentBuffer(kernel.kernarg_size, [a.offset for a in kernel.arguments])
         self.stores = [(a.value, _store_of(a, self.buffer)) for a in kernel.arguments]
+        self._writes = [(formula, evaluator(formula), store) for formula, store in self.stores]
+        self._blocks = evaluator(kernel.blocks)
 
     def pack(self, device: Device, operands: Mapping[str, Value]) -> Enqueue | None:
         """Writes every argument. Returns the launch, unless the grid is empty."""
-        for formula, store in self.stores:
-            _store_checked(store, evaluate(formula, operands), formula)
-        blocks = evaluate(self.kernel.blocks, operands)
+        for formula, evaluate, store in self._writes:
+            value = evaluate(operands)
+            try:
+                store(value)
+            except (struct.error, OverflowError, TypeError):
+                names = " and ".join(sorted(operands_of(formula)))
+                raise InputError(
+                    f"the value {value!r}, from {names}, does not fit its type"
+                ) from None
+        blocks = self._blocks(operands)
         grid, block = (blocks, 1, 1), (self.kernel.block_size, 1, 1)
         return device.prepare(Launch(self.function, grid, block, self.buffer)) if blocks else None
 
 
-def _store_checked(store: _Store, value: Any, formula: Formula) -> None:
-    try:
-        store(value)
-    except (struct.error, OverflowError, TypeError):
-        names = " and ".join(sorted(operands_of(formula)))
-        raise InputError(f"the value {value!r}, from {names}, does not fit its type") from None
+class UncheckedLauncher:
+    """For operands whose shapes change with every call, and for which the caller answers.
+
+    It is not for two threads at once.
+    """
+
+    def __init__(self, device: Device, program: Program) -> None:
+        self._device = device
+        self._calls = [_KernelCall(device, kernel) for kernel in program.kernels]
+
+    def __call__(self, operands: Mapping[str, Value], stream: int) -> None:
+        for call in self._calls:
+            if enqueue := call.pack(self._device, operands):
+                enqueue(stream)
 
 
 @dataclass(slots=True)

@@ -1,7 +1,7 @@
 """A plan on a device: its arrays uploaded, its kernels loaded, and a workspace for each stream."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
 from sparsewave.bundle.elements import dtype_of
@@ -15,6 +15,11 @@ from sparsewave.runtime.planning.plan import Plan
 
 _PER_THREAD_STREAM = 2
 """In CUDA and HIP alike, this handle means another stream in each thread."""
+
+
+def queue_key(stream: int) -> Hashable:
+    """Equal for calls that the device runs in order."""
+    return (threading.get_ident(),) if stream == _PER_THREAD_STREAM else stream
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,7 @@ class LoadedPlan:
 
     def run(self, operands: dict[str, Value], stream: int) -> None:
         """Enqueues the steps. `operands` lacks only the workspace, which is added to it."""
-        key = (threading.get_ident(),) if stream == _PER_THREAD_STREAM else stream
+        key = queue_key(stream)
         queue = self._queues.get(key) or self._queues.once(key, lambda: self._new_queue(stream))
         operands.update(queue.workspace)
         with queue.lock:

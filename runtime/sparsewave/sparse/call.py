@@ -11,9 +11,11 @@ from sparsewave.runtime import dense, dlpack
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.device_matrix import DeviceMatrix
 from sparsewave.runtime.matrices.values import check_real, rounded
+from sparsewave.runtime.unplanned.matrix import UnplannedMatrix
 from sparsewave.sparse.streams import handle_of, implied_stream
 
 Shape = tuple[int, ...]
+Matrix = DeviceMatrix | UnplannedMatrix
 
 
 def real_number(name: str, value: Any) -> float:
@@ -44,7 +46,7 @@ class Call:
 
     __slots__ = ("_matrix", "_on_device", "_out", "_output", "_visible", "stream")
 
-    def __init__(self, matrix: DeviceMatrix, stream: object, *operands: object) -> None:
+    def __init__(self, matrix: Matrix, stream: object, *operands: object) -> None:
         self._matrix = matrix
         self.stream = (
             implied_stream(matrix.device, operands) if stream is None else handle_of(stream)
@@ -86,7 +88,7 @@ class Call:
         if visible is output:
             return self._out
         if isinstance(visible, DeviceArray):
-            dense.copy(self._matrix.structure.kernels, output, visible, self.stream)
+            dense.copy(self._matrix.kernels, output, visible, self.stream)
         elif visible is not None:
             visible[...] = output.to_numpy()
         else:
@@ -154,7 +156,7 @@ class Call:
 
     def _packed(self, array: DeviceArray) -> DeviceArray:
         packed = self._temporary(array.shape)
-        dense.copy(self._matrix.structure.kernels, array, packed, self.stream)
+        dense.copy(self._matrix.kernels, array, packed, self.stream)
         return packed
 
 

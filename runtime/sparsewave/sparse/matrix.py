@@ -9,7 +9,10 @@ from sparsewave.bundle.errors import InputError
 from sparsewave.runtime import planning
 from sparsewave.runtime.device_matrix import DeviceMatrix
 from sparsewave.runtime.matrices.values import rounded
-from sparsewave.sparse.call import Call, host_array, real_number
+from sparsewave.runtime.tuning import tasks
+from sparsewave.runtime.unplanned.matrix import UnplannedMatrix
+from sparsewave.sparse.call import Call, Matrix, host_array, real_number
+from sparsewave.sparse.schedules import Level, check_choice, tuned
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -23,9 +26,9 @@ class SparseMatrix:
 
     __array_ufunc__ = None  # NumPy must not wrap it in an array of objects.
 
-    def __init__(self, matrix: DeviceMatrix) -> None:
-        self._matrix: DeviceMatrix | None = matrix
-        self._shape, self._dtype, self._nnz = matrix.shape, matrix.dtype, matrix.structure.csr.nnz
+    def __init__(self, matrix: Matrix) -> None:
+        self._matrix: Matrix | None = matrix
+        self._shape, self._dtype, self._nnz = matrix.shape, matrix.dtype, matrix.nnz
         self._device = matrix.device.name
 
     @property
@@ -38,7 +41,7 @@ class SparseMatrix:
 
     @property
     def nnz(self) -> int:
-        """The number of stored entries, repeats counting once."""
+        """The number of stored entries, repeats counting once unless there is no plan."""
         return self._nnz
 
     @property
@@ -89,7 +92,9 @@ class SparseMatrix:
 
     def explain(self) -> str:
         """For people: each schedule in use and why it was chosen, or else the default SpMV's."""
-        matrix = opened(self)
+        matrix = opened_in_any_form(self)
+        if isinstance(matrix, UnplannedMatrix):
+            return f"{self!r}\nno plan: groups of lanes take equal shares of its entries and rows"
         operations = [*matrix.operations.values()] or [
             matrix.operation(planning.plan_spmv, "auto", None)
         ]
@@ -122,6 +127,16 @@ class SparseMatrix:
 
 
 def opened(A: SparseMatrix) -> DeviceMatrix:
+    matrix = opened_in_any_form(A)
+    if isinstance(matrix, UnplannedMatrix):
+        raise InputError(
+            "a matrix made with plan=False can only be multiplied, by spmv, spmm or @; "
+            "for anything else, upload it from the host with a plan"
+        )
+    return matrix
+
+
+def opened_in_any_form(A: SparseMatrix) -> Matrix:
     if not isinstance(A, SparseMatrix):
         raise InputError(f"A must come from sparse.upload or its kin, not be a {type(A).__name__}")
     matrix = A._matrix
@@ -139,20 +154,29 @@ def spmv(
     out: Any = None,
     mapping: str = "auto",
     block_size: int | None = None,
+    tune: Level = False,
     stream: Any = None,
 ) -> Any:
     """`alpha * A @ x + beta * out`, into `out` if it is given, and otherwise to where `x` is.
 
-    With `beta` 0, what `out` holds is not read. `mapping` and `block_size` override the planner.
+    With `beta` 0, what `out` holds is not read. `mapping` and `block_size` override the planner,
+    and `tune`, which is True or "exhaustive", has the first call measure its candidates.
     The work is enqueued on `stream`, by default the current one of the operands' library.
     """
-    matrix = opened(A)
+    matrix = opened_in_any_form(A)
     rows, columns = matrix.shape
     alpha, beta = real_number("alpha", alpha), real_number("beta", beta)
     call = Call(matrix, stream, x, out)
     y = call.output(out, (rows,), is_read=beta != 0)
     x = call.input("x", x, (columns,))
-    operation = matrix.operation(planning.plan_spmv, mapping, block_size)
+    check_choice(isinstance(matrix, DeviceMatrix), mapping, block_size, tune)
+    if isinstance(matrix, UnplannedMatrix):
+        matrix.multiply(x.reshaped((columns, 1)), y.reshaped((rows, 1)), alpha, beta, call.stream)
+        return call.result()
+    if tune:
+        operation = tuned(matrix, tune, tasks.spmv)
+    else:
+        operation = matrix.operation(planning.plan_spmv, mapping, block_size)
     if rows:
         operation({"x": x, "y": y, "alpha": alpha, "beta": beta}, call.stream)
     return call.result()

@@ -9,8 +9,12 @@ from sparsewave.bundle.errors import InputError
 from sparsewave.bundle.layouts.segments import WIDEST_ACCESS
 from sparsewave.runtime import planning
 from sparsewave.runtime.arrays import DeviceArray
+from sparsewave.runtime.device_matrix import DeviceMatrix
+from sparsewave.runtime.tuning import tasks
+from sparsewave.runtime.unplanned.matrix import UnplannedMatrix
 from sparsewave.sparse.call import Call, Shape, host_array, real_number
-from sparsewave.sparse.matrix import SparseMatrix, opened
+from sparsewave.sparse.matrix import SparseMatrix, opened, opened_in_any_form
+from sparsewave.sparse.schedules import Level, check_choice, tuned
 
 
 def spmm(
@@ -22,18 +26,26 @@ def spmm(
     out: Any = None,
     mapping: str = "auto",
     block_size: int | None = None,
+    tune: Level = False,
     stream: Any = None,
 ) -> Any:
     """`alpha * A @ B + beta * out`, in the manner of `spmv`."""
-    matrix = opened(A)
+    matrix = opened_in_any_form(A)
     rows, columns = matrix.shape
     alpha, beta = real_number("alpha", alpha), real_number("beta", beta)
     call = Call(matrix, stream, B, out)
     B, (_, width) = _measured(call, "B", B, 2)
     c = call.output(out, (rows, width), is_read=beta != 0)
     b = call.input("B", B, (columns, width))
+    check_choice(isinstance(matrix, DeviceMatrix), mapping, block_size, tune)
+    if isinstance(matrix, UnplannedMatrix):
+        matrix.multiply(b, c, alpha, beta, call.stream)
+        return call.result()
     aligned = _are_aligned(b, c)
-    operation = matrix.operation(planning.plan_spmm, width, mapping, block_size, aligned)
+    if tune:
+        operation = tuned(matrix, tune, tasks.spmm, width, aligned)
+    else:
+        operation = matrix.operation(planning.plan_spmm, width, mapping, block_size, aligned)
     if rows and width:
         operation({"b": b, "c": c, "alpha": alpha, "beta": beta}, call.stream)
     return call.result()
@@ -47,6 +59,7 @@ def sddmm(
     alpha: float = 1.0,
     beta: float = 0.0,
     out: Any = None,
+    tune: Level = False,
     stream: Any = None,
 ) -> Any:
     """A matrix of A's pattern with the values `alpha * A[i, j] * (P @ R)[i, j]`.
@@ -68,7 +81,11 @@ def sddmm(
     values = call.output(out, (A.nnz,), is_read=beta != 0)
     lhs = call.input("P", P, (rows, depth))
     rhs = call.input("R", _transposed(R), (columns, depth))
-    operation = matrix.operation(planning.plan_sddmm, depth, _are_aligned(lhs, rhs))
+    options = depth, _are_aligned(lhs, rhs)
+    if tune:
+        operation = tuned(matrix, tune, tasks.sddmm, *options)
+    else:
+        operation = matrix.operation(planning.plan_sddmm, *options)
     if A.nnz:
         arrays = {"lhs": lhs, "rhs": rhs, "out": values}
         operation({**arrays, "alpha": alpha, "beta": beta}, call.stream)
@@ -85,13 +102,14 @@ def attention(
     alpha: float = 1.0,
     beta: float = 0.0,
     out: Any = None,
+    tune: Level = False,
     stream: Any = None,
 ) -> Any:
     """The softmax of `scale * Q @ K.T` over each row's stored entries, times V.
 
     The operands are rows x columns, or all rows x heads x columns. A's values play no part, and an
     empty row gives zeros. `scale` defaults to one over the square root of Q's columns. `alpha`,
-    `beta`, `out` and `stream` are as in `spmv`.
+    `beta`, `out`, `tune` and `stream` are as in `spmv`.
     """
     matrix = opened(A)
     rows, columns = matrix.shape
@@ -111,8 +129,11 @@ def attention(
             [1],
             {name: array.reshaped(_with_one_head(array.shape)) for name, array in arrays.items()},
         )
-    aligned = _are_aligned(*arrays.values())
-    operation = matrix.operation(planning.plan_attention, heads[0], depth, width, aligned)
+    options = heads[0], depth, width, _are_aligned(*arrays.values())
+    if tune:
+        operation = tuned(matrix, tune, tasks.attention, *options)
+    else:
+        operation = matrix.operation(planning.plan_attention, *options)
     if rows and heads[0] and width:
         operation({**arrays, "scale": scale, "alpha": alpha, "beta": beta}, call.stream)
     return call.result()

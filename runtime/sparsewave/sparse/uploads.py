@@ -13,6 +13,8 @@ from sparsewave.runtime.device_matrix import DeviceMatrix
 from sparsewave.runtime.devices import Device, open_device
 from sparsewave.runtime.matrices.csr import Csr
 from sparsewave.runtime.matrices.values import natural_type, rounded, value_type
+from sparsewave.sparse import torch_formats
+from sparsewave.sparse.borrowing import borrow
 from sparsewave.sparse.call import host_array
 from sparsewave.sparse.compilation import default_source
 from sparsewave.sparse.matrix import SparseMatrix
@@ -30,8 +32,17 @@ def read(
 
 
 def upload(matrix: Any, dtype: DTypeLike | None = None, device: str = "auto") -> SparseMatrix:
-    """A copy of a SciPy sparse array or matrix of any format, by default in its own float type."""
-    return _on(open_device(device), Csr.from_scipy(matrix, dtype))
+    """A copy of a SciPy sparse array or matrix, or of a PyTorch COO, CSR or CSC tensor.
+
+    By default it keeps its own float type, and a tensor on a GPU stays on that GPU.
+    """
+    if not torch_formats.is_tensor(matrix):
+        return _on(open_device(device), Csr.from_scipy(matrix, dtype))
+    rows, columns = torch_formats.coordinates(matrix)
+    csr = Csr.from_coordinates(rows, columns, torch_formats.values(matrix), matrix.shape, dtype)
+    if device == "auto" and matrix.is_cuda:
+        device = torch_formats.gpu_name(matrix.device)
+    return _on(open_device(device), csr)
 
 
 def upload_csr(
@@ -41,8 +52,20 @@ def upload_csr(
     shape: Iterable[SupportsIndex],
     dtype: DTypeLike | None = None,
     device: str = "auto",
+    *,
+    plan: bool = True,
+    stream: Any = None,
 ) -> SparseMatrix:
-    """A copy of CSR arrays on the host. A row's columns may be unsorted; repeats add up."""
+    """A copy of CSR arrays on the host. A row's columns may be unsorted; repeats add up.
+
+    With `plan=False` the arrays are on a device, where they are checked on `stream`, and then used
+    in place. That is faster for a structure that is multiplied only once or twice.
+    """
+    if not plan:
+        arrays = row_offsets, column_indices, values
+        return SparseMatrix(borrow(arrays, shape, dtype, device, stream))
+    if place := dlpack.device_name_of(row_offsets):
+        raise InputError(f"row_offsets is on {place}: pass plan=False, or arrays on the host")
     csr = Csr.from_arrays(row_offsets, column_indices, values, shape, dtype)
     return _on(open_device(device), csr)
 

@@ -12,6 +12,8 @@ from sparsewave.bundle.errors import InputError
 from sparsewave.bundle.pack import encode_pack
 from sparsewave.bundle.request import Request
 from sparsewave.runtime import dense, planning
+from sparsewave.runtime.tuning import tasks
+from sparsewave.runtime.unplanned import schedule
 from sparsewave.sparse.compilation import compiling_source
 from sparsewave.tools import cli
 
@@ -35,6 +37,9 @@ def main(argv: Sequence[str]) -> int:
         metavar="FILE",
         help="more kernels, one a line, as the error for a missing kernel prints them",
     )
+    parser.add_argument(
+        "--candidates", action="store_true", help="add every kernel that the tuner may try"
+    )
     parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the pack to write")
     return parser.execute(_pack, argv)
 
@@ -46,7 +51,8 @@ def run() -> NoReturn:
 def _pack(flags: cli.Flags) -> None:
     requests = [request for path in flags.requests for request in _read_requests(Path(path))]
     for target in map(Target.of, flags.chip):
-        requests += [*planning.catalog(target), *dense.catalog(target)]
+        requests += [*planning.catalog(target), *dense.catalog(target), *schedule.catalog(target)]
+        requests += tasks.catalog(target) if flags.candidates else ()
     source = compiling_source()
     with (
         cli.output_file(flags.output) as file,
@@ -56,7 +62,7 @@ def _pack(flags: cli.Flags) -> None:
 
 
 def _read_requests(path: Path) -> Iterator[Request]:
-    for number, line in enumerate(path.read_bytes().splitlines(), start=1):
+    for number, line in enumerate(cli.read_input(str(path)).splitlines(), start=1):
         if not line.strip():
             continue
         try:

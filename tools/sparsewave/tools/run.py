@@ -12,10 +12,12 @@ from sparsewave.bundle.errors import InputError, SparseWaveError
 from sparsewave.runtime.devices import open_device
 from sparsewave.runtime.matrices.market import read_matrix
 from sparsewave.runtime.matrices.values import VALUE_TYPES, value_type
+from sparsewave.runtime.samples import draw
 from sparsewave.tools import cli
 from sparsewave.tools.running import operands, report
 from sparsewave.tools.running.operations import OPERATIONS, Operation, Options
 from sparsewave.tools.running.trial import run_trial
+from sparsewave.tools.running.tuning import add_tuning_flags
 
 _DEFAULT_WIDTH = 64
 
@@ -45,6 +47,7 @@ def main(argv: Sequence[str]) -> int:
         help="how threads share the work: %(choices)s (default: auto, the planner's choice)",
     )
     add("--block-size", type=cli.positive_integer, metavar="N", help="threads in a block")
+    add_tuning_flags(parser, "measure the planner's candidates, and use and remember the fastest")
     add(
         "--dtype",
         default="float32",
@@ -73,7 +76,8 @@ def _run(flags: cli.Flags) -> None:
         _check_output(flags.output, flags.matrix)
     matrix = read_matrix(flags.matrix, dtype)
     inputs = _inputs(operation.input_shapes(matrix, options.width), flags.input, dtype)
-    trial = run_trial(operation, matrix, inputs, open_device(flags.device, flags.chip), options)
+    device = open_device(flags.device, flags.chip)
+    trial = run_trial(operation, matrix, inputs, device, options, flags.tune)
 
     if flags.output is not None and trial.comparison.is_right:
         operands.save(flags.output, trial.result.reshape(_without_heads(trial.result.shape)))
@@ -91,6 +95,8 @@ def _options(operation: Operation, flags: cli.Flags) -> Options:
         raise InputError(f"{name} has no mapping '{flags.mapping}', only {', '.join(mappings)}")
     if flags.block_size is not None and len(mappings) == 1:
         raise InputError(f"{name} takes no --block-size: its planner chooses one")
+    if flags.tune and (flags.mapping != "auto" or flags.block_size is not None):
+        raise InputError("--tune chooses the schedule, so it takes no --mapping or --block-size")
     if flags.input is not None and len(flags.input) != len(operation.inputs):
         wanted = ", ".join(operation.inputs)
         raise InputError(f"{name} takes one --input for each of {wanted}, not {len(flags.input)}")
@@ -102,7 +108,7 @@ def _inputs(
     shapes: dict[str, tuple[int, ...]], paths: Sequence[str] | None, dtype: np.dtype[Any]
 ) -> dict[str, NDArray[Any]]:
     if paths is None:
-        return {name: operands.draw(name, shape, dtype) for name, shape in shapes.items()}
+        return {name: draw(name, shape, dtype) for name, shape in shapes.items()}
     return {
         name: operands.load(path, name, _without_heads(shape), dtype).reshape(shape)
         for path, (name, shape) in zip(paths, shapes.items(), strict=True)

@@ -75,7 +75,10 @@ class Cusparse(GenericApi):
         typed = [ctypes.c_int64(each) if isinstance(each, int) else each for each in arguments]
 
         def with_status() -> tuple[_Status]:
-            return (_Status(self._library[with_status.__name__](*typed)),)
+            entry = self._library[with_status.__name__]
+            with self.stopwatch:
+                status = entry(*typed)
+            return (_Status(status),)
 
         with_status.__name__ = f"cusparse{function}"
         self._device.call(with_status)

@@ -1,9 +1,11 @@
 """The generic API that cuSPARSE and hipSPARSE share, under names without the vendor's prefix."""
 
 import ctypes
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import ExitStack
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,18 @@ from sparsewave.runtime.devices.device import Device, Enqueue
 _DATA_TYPES = {"f16": "R_16F", "bf16": "R_16BF", "f32": "R_32F", "f64": "R_64F"}
 
 
+class Stopwatch:
+    """Adds up the time spent inside its `with` blocks."""
+
+    seconds = 0.0
+
+    def __enter__(self) -> None:
+        self._start = time.perf_counter()
+
+    def __exit__(self, *_: object) -> None:
+        self.seconds += time.perf_counter() - self._start
+
+
 class GenericApi(ABC):
     """Arguments are integers for sizes, `c_void_p` for addresses, and what these methods give."""
 
@@ -23,6 +37,11 @@ class GenericApi(ABC):
     handle: Any
     constants: Mapping[str, Any]
     """The members of its enumerations."""
+
+    @cached_property
+    def stopwatch(self) -> Stopwatch:
+        """It runs while the library does."""
+        return Stopwatch()
 
     def algorithms(self, routine: str) -> list[str]:
         """All that take CSR."""
@@ -103,8 +122,7 @@ class Descriptors(ExitStack):
             api.constants[_DATA_TYPES[compute]],
             api.constants[f"{routine.upper()}_{algorithm}"],
         )
-        size = max(api.buffer_size(routine, *arguments), 1)
-        buffer = _address(self.enter_context(DeviceArray.empty(self._device, [size], np.uint8)))
+        buffer = self._buffer(api.buffer_size(routine, *arguments))
         self._preprocess(routine, *arguments, buffer)
 
         def enqueue(stream: int) -> None:
@@ -112,6 +130,10 @@ class Descriptors(ExitStack):
             api.call(routine, *arguments, buffer)
 
         return enqueue
+
+    def _buffer(self, size: int) -> ctypes.c_void_p:
+        array = DeviceArray.empty(self._device, [max(size, 1)], np.uint8)
+        return _address(self.enter_context(array))
 
     def _preprocess(self, routine: str, *arguments: Any) -> None:
         self._device.synchronize()

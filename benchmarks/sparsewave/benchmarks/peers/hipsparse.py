@@ -38,7 +38,8 @@ class Hipsparse(GenericApi):
         )
 
     def call(self, function: str, *arguments: Any) -> Any:
-        return self._device.call(getattr(self._bindings, f"hipsparse{function}"), *arguments)
+        with self.stopwatch:
+            return self._device.call(getattr(self._bindings, f"hipsparse{function}"), *arguments)
 
     def create(self, kind: str, *arguments: Any) -> Any:
         return self.call(f"Create{kind}", *arguments)

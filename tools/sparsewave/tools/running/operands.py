@@ -16,12 +16,6 @@ from sparsewave.runtime.matrices.values import check_real, rounded
 from sparsewave.tools import cli
 
 
-def draw(name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """The same every time. No element is near zero, where it would hide a dropped entry."""
-    uniform = np.random.default_rng(list(name.encode())).uniform(-0.5, 0.5, shape)
-    return np.asarray(uniform + np.copysign(0.5, uniform), dtype)
-
-
 def load(path: str, name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
     """The file's header is checked before anything is allocated, and nothing is unpickled."""
     with Path(path).open("rb") as file:

@@ -16,6 +16,7 @@ from sparsewave.runtime.matrices.csr import Csr
 from sparsewave.runtime.planning.plan import Plan
 from sparsewave.runtime.reference import Comparison
 from sparsewave.sparse.compilation import default_source
+from sparsewave.sparse.schedules import tuned
 from sparsewave.tools.running.operations import Operation, Options
 
 
@@ -39,9 +40,13 @@ def run_trial(
     inputs: Mapping[str, NDArray[Any]],
     device: Device,
     options: Options,
+    tune: bool | str = False,
 ) -> Trial:
     uploaded = DeviceMatrix.upload(matrix, device, default_source())
-    call = uploaded.operation(operation.plan, options)
+    if tune:
+        call = tuned(uploaded, tune, operation.task, options.width)
+    else:
+        call = uploaded.operation(operation.plan, options)
     scalars = operation.scalars(options.width)
     expected = operation.expect(matrix, *inputs.values(), **scalars)
     output = DeviceArray.from_numpy(device, expected.poison())

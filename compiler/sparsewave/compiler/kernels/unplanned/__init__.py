@@ -1,0 +1,1 @@
+"""Kernels that read CSR as the caller has it, with nothing worked out beforehand."""

@@ -1,0 +1,63 @@
+"""Tuning records: a JSON file for each structure, task and kind of card.
+
+Writers replace whole files, and need no lock. A record only picks among the candidates that the
+planner offers anyway, so a damaged or outdated one costs time and cannot cause a wrong result.
+"""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from sparsewave.bundle.atomic_file import atomic_file
+from sparsewave.runtime.devices import Device
+from sparsewave.runtime.matrices.csr import Csr
+from sparsewave.runtime.planning.candidates import Candidate, Settings
+from sparsewave.runtime.tuning.tasks import Task
+
+VERSION = 1
+"""Fields may be added under one version, but none is removed or given another meaning."""
+
+
+@dataclass(frozen=True)
+class Record:
+    settings: Settings
+    exhaustive: bool
+    seconds: float
+    default_seconds: float
+
+    @staticmethod
+    def read(path: Path) -> "Record | None":
+        """None unless there is a whole one of this version."""
+        try:
+            stored = json.loads(path.read_bytes())
+            if stored["version"] != VERSION:
+                return None
+            seconds = float(stored["seconds"]), float(stored["default_seconds"])
+            return Record({**stored["settings"]}, stored["exhaustive"] is True, *seconds)
+        except (OSError, ValueError, TypeError, KeyError, OverflowError, RecursionError):
+            return None
+
+    def write(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_file(path) as file:
+            file.write(json.dumps({"version": VERSION, **asdict(self)}, indent=1).encode() + b"\n")
+
+    def pick(self, candidates: Sequence[Candidate]) -> Candidate | None:
+        """The first that agrees on every setting that both have, of which there must be some."""
+        for candidate in candidates:
+            shared = self.settings.keys() & candidate.settings.keys()
+            if shared and all(self.settings[name] == candidate.settings[name] for name in shared):
+                return candidate
+        return None
+
+
+def path_of(folder: Path, task: Task, csr: Csr, device: Device) -> Path:
+    """Stored records are found by this name, so it must never change for an existing task."""
+    types = csr.values.dtype.name, csr.columns.dtype.name
+    facts = [device.product, str(device.target), *types, *csr.shape, *map(int, task.options)]
+    digest = hashlib.sha256(json.dumps(facts).encode())
+    digest.update(csr.offsets.data)
+    digest.update(csr.columns.data)
+    return folder / "tuning" / f"{task.signature.name}-{digest.hexdigest()[:32]}.json"

@@ -1,0 +1,62 @@
+"""What can be tuned: an operation, with the shapes that its planner is told."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from sparsewave.bundle.chips import Target
+from sparsewave.bundle.request import Request
+from sparsewave.runtime import planning, signatures
+from sparsewave.runtime.matrices.csr import Csr
+from sparsewave.runtime.planning.candidates import Candidate
+
+_PLANNERS = {
+    "spmv": planning.spmv,
+    "spmm": planning.spmm,
+    "sddmm": planning.sddmm,
+    "attention": planning.attention,
+}
+_PLAIN = {"alpha": 1.0, "beta": 0.0}
+
+
+@dataclass(frozen=True)
+class Task:
+    signature: signatures.Signature
+    options: tuple[int, ...]
+    """What the planner takes after the matrix and the target."""
+    row_shapes: Mapping[str, tuple[int, ...]]
+    """Each dense operand's shape, but for its first axis."""
+    scalars: Mapping[str, float]
+
+    def candidates(self, csr: Csr, target: Target) -> list[Candidate]:
+        """The default first, and none twice."""
+        distinct: dict[object, Candidate] = {}
+        offer: Callable[..., Iterable[Candidate]] = _PLANNERS[self.signature.name].candidates
+        for candidate in offer(csr, target, *self.options):
+            distinct.setdefault(frozenset(candidate.settings.items()), candidate)
+        return list(distinct.values())
+
+
+def spmv() -> Task:
+    return Task(signatures.SPMV, (), {"x": (), "y": ()}, _PLAIN)
+
+
+def spmm(width: int, aligned: bool = True) -> Task:
+    return Task(signatures.SPMM, (width, aligned), {"b": (width,), "c": (width,)}, _PLAIN)
+
+
+def sddmm(depth: int, aligned: bool = True) -> Task:
+    shapes = {"lhs": (depth,), "rhs": (depth,), "out": ()}
+    return Task(signatures.SDDMM, (depth, aligned), shapes, _PLAIN)
+
+
+def attention(heads: int, depth: int, width: int, aligned: bool = True) -> Task:
+    scored, summed = (heads, depth), (heads, width)
+    shapes = {"query": scored, "key": scored, "value": summed, "output": summed}
+    scalars = {**_PLAIN, "scale": (depth or 1) ** -0.5}
+    return Task(signatures.ATTENTION, (heads, depth, width, aligned), shapes, scalars)
+
+
+def catalog(target: Target) -> Iterator[Request]:
+    """Every request that a candidate can make."""
+    for planner in _PLANNERS.values():
+        yield from planner.candidate_catalog(target)

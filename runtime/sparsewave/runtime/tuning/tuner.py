@@ -1,0 +1,92 @@
+"""A tuned plan: the remembered one, or else the winner of a search. Its reasons are the report."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from sparsewave.bundle.chips import Target
+from sparsewave.bundle.errors import InputError
+from sparsewave.runtime.devices import Device
+from sparsewave.runtime.devices.gpu import Gpu
+from sparsewave.runtime.kernels.cache import cache_folder
+from sparsewave.runtime.kernels.source import KernelSource
+from sparsewave.runtime.matrices.csr import Csr
+from sparsewave.runtime.planning.candidates import Settings
+from sparsewave.runtime.planning.plan import Plan
+from sparsewave.runtime.tuning import records
+from sparsewave.runtime.tuning.rig import Rig
+from sparsewave.runtime.tuning.search import Outcome, search
+from sparsewave.runtime.tuning.tasks import Task
+
+EXHAUSTIVE = "exhaustive"
+
+
+@dataclass(frozen=True)
+class Tuner:
+    """A planner, whose options are a function of `tasks` and then that function's arguments."""
+
+    device: Gpu
+    kernels: KernelSource
+    exhaustive: bool = False
+
+    @staticmethod
+    def on(device: Device, kernels: KernelSource, level: object) -> "Tuner":
+        """`level` is what a user gave: True, or `EXHAUSTIVE`."""
+        if level is not True and not (isinstance(level, str) and level == EXHAUSTIVE):
+            raise InputError(f"tune must be False, True or '{EXHAUSTIVE}', not {level!r}")
+        if not isinstance(device, Gpu):
+            raise InputError(
+                f"tuning compares times, and {device} has none: tune on a HIP or CUDA device, "
+                "or leave tuning off for the planner's own choice"
+            )
+        return Tuner(device, kernels, level == EXHAUSTIVE)
+
+    def __call__(self, csr: Csr, target: Target, kind: Callable[..., Task], *options: int) -> Plan:
+        task = kind(*options)
+        candidates = task.candidates(csr, target)
+        if not csr.nnz or any(0 in shape for shape in task.row_shapes.values()):
+            return _explained(candidates[0].plan(), "not tuned: there is nothing to multiply")
+        folder = cache_folder()
+        path = folder and records.path_of(folder, task, csr, self.device)
+        record = path and records.Record.read(path)
+        if record and record.exhaustive >= self.exhaustive and (known := record.pick(candidates)):
+            times = _times(record.seconds, record.default_seconds)
+            return _explained(known.plan(), f"tuned earlier: {times}", f"remembered in {path}")
+
+        outcome = self.search(task, csr)
+        lines = list(_report(outcome))
+        if path:
+            seconds = outcome.seconds, outcome.default_seconds
+            try:
+                records.Record(outcome.winner.settings, self.exhaustive, *seconds).write(path)
+                lines.append(f"remembered in {path}")
+            except OSError as error:
+                warnings.warn(f"the tuned schedule is not remembered: {error}", stacklevel=1)
+        return _explained(outcome.plan, *lines)
+
+    def search(self, task: Task, csr: Csr) -> Outcome:
+        """Measures afresh, and remembers nothing."""
+        rig = Rig(task, csr, self.device, self.kernels)
+        candidates = task.candidates(csr, self.device.target)
+        return search(candidates, rig, self.exhaustive, f"tuning {task.signature.name}")
+
+
+def _report(outcome: Outcome) -> Iterator[str]:
+    default = outcome.timed[0][0]
+
+    def changes(settings: Settings) -> str:
+        changed = (f"{name}={to}" for name, to in settings.items() if default.get(name) != to)
+        return " ".join(changed) or "the default"
+
+    counts = f"{len(outcome.timed)} measured and {len(outcome.dropped)} dropped"
+    times = _times(outcome.seconds, outcome.default_seconds)
+    yield f"tuned, with {counts}: {changes(outcome.winner.settings)} wins, {times}"
+    yield from (f"dropped {changes(settings)}: {why}" for settings, why in outcome.dropped)
+
+
+def _times(seconds: float, default_seconds: float) -> str:
+    return f"{seconds * 1e6:.2f} us against the default's {default_seconds * 1e6:.2f} us"
+
+
+def _explained(plan: Plan, *lines: str) -> Plan:
+    return replace(plan, reasons=(*plan.reasons, *lines))

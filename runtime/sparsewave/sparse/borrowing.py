@@ -1,0 +1,54 @@
+"""A caller's CSR arrays, used where they are."""
+
+from collections.abc import Iterable
+from typing import Any, SupportsIndex
+
+from numpy.typing import DTypeLike
+
+from sparsewave.bundle.errors import InputError
+from sparsewave.runtime import dlpack
+from sparsewave.runtime.arrays import DeviceArray
+from sparsewave.runtime.devices import Device, open_device
+from sparsewave.runtime.matrices.values import value_type
+from sparsewave.runtime.unplanned.matrix import UnplannedMatrix
+from sparsewave.sparse.compilation import default_source
+from sparsewave.sparse.streams import handle_of, implied_stream
+
+_NAMES = "row_offsets", "column_indices", "values"
+
+
+def borrow(
+    arrays: tuple[Any, Any, Any],
+    shape: Iterable[SupportsIndex],
+    dtype: DTypeLike | None,
+    device: str,
+    stream: Any,
+) -> UnplannedMatrix:
+    opened = _device_of(_NAMES[0], arrays[0]) if device == "auto" else open_device(device)
+    if opened.kind == "opencl":
+        raise InputError(f"plan=False is for HIP, CUDA and the emulator, not for {opened}")
+    handle = implied_stream(opened, arrays) if stream is None else handle_of(stream)
+    offsets, columns, values = (
+        _view(name, array, opened, handle) for name, array in zip(_NAMES, arrays, strict=True)
+    )
+    if dtype is not None and value_type(dtype) != values.dtype:
+        raise InputError(f"values has type {values.dtype}, and is not converted to {dtype}")
+    return UnplannedMatrix(offsets, columns, values, shape, default_source(), handle)
+
+
+def _view(name: str, given: Any, device: Device, stream: int) -> DeviceArray:
+    if (found := _device_of(name, given)) is not device:
+        raise InputError(f"{name} is on {found}, but the matrix is on {device}")
+    if not isinstance(given, DeviceArray):
+        return DeviceArray.from_dlpack(given, device, stream)
+    if given.bounds is None:
+        raise InputError(f"{name} is closed")
+    return given.view()  # Which keeps the memory, even if `given` is closed.
+
+
+def _device_of(name: str, given: Any) -> Device:
+    if isinstance(given, DeviceArray):
+        return given.layout.device
+    if (place := dlpack.device_name_of(given)) is None:
+        raise InputError(f"plan=False takes arrays that are on a device, and {name} is not")
+    return open_device(place)

@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+
+from sparsewave import sparse
+from sparsewave.runtime.devices import open_device
+from sparsewave.runtime.unplanned import schedule
+from tests.support.product_cases import MIXED
+from tests.support.spmv_cases import matrix_with
+from tests.support.unplanned_cases import SOUND, UnplannedCases, borrowed, check, on
+
+DEVICE = "emulator:gfx1101"
+CSR = matrix_with(*MIXED, "float32")
+
+
+@pytest.mark.parametrize("device", [DEVICE])
+class TestUnplanned(UnplannedCases):
+    pass
+
+
+def test_long_stretches_on_waves_of_64(monkeypatch):
+    monkeypatch.setattr(schedule, "_BUSY_THREADS", 1)
+    csr = matrix_with([0, 3, 70] * 20 + [4500, 0, 1], 5000, "float32")
+    check(borrowed(csr, "emulator:gfx942"), csr, 32, "emulator:gfx942")
+
+
+def test_a_new_structure_allocates_nothing_and_waits_once(monkeypatch):
+    check(borrowed(CSR, DEVICE), CSR, 8, DEVICE)
+    b, c, *arrays = on(DEVICE, np.ones((4, 8), "f"), np.ones((3, 8), "f"), *sound("iif"))
+    device, waits = open_device(DEVICE), []
+    with monkeypatch.context() as patch:
+        patch.setattr(device, "allocate", None)
+        patch.setattr(device, "read", None)
+        patch.setattr(device, "synchronize", waits.append)
+        sparse.spmm(sparse.upload_csr(*arrays, (3, 4), plan=False, stream=0), b, out=c, stream=0)
+    assert waits == [0]
+    assert c.to_numpy()[:, 0].tolist() == [3, 0, 3]
+
+
+def sound(types):
+    return list(map(np.array, SOUND.values(), types))
+
+
+class Foreign:
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+@pytest.mark.parametrize("lend", [Foreign, lambda array: array])
+def test_it_keeps_the_arrays_alive(lend):
+    arrays = on(DEVICE, *sound("iif"))
+    A = sparse.upload_csr(*map(lend, arrays), (3, 4), plan=False)
+    for array in arrays:
+        array.close()
+    assert (A @ np.ones(4, "f")).tolist() == [3, 0, 3]
+    assert "no plan" in A.explain()
+
+
+@pytest.mark.parametrize(
+    "types, options, message",
+    [
+        ("fif", {}, "must both hold integers.*not float32 and int32"),
+        ("qif", {}, "not int64 and int32"),
+        ("iii", {}, "values must hold one of"),
+        ("iif", {"dtype": "float64"}, "is not converted"),
+        ("iif", {"device": "emulator:gfx942"}, "row_offsets is on emulator:gfx1101"),
+        ("iif", {"plan": True}, "pass plan=False"),
+    ],
+)
+def test_arrays_that_it_cannot_use(types, options, message):
+    with pytest.raises(ValueError, match=message):
+        sparse.upload_csr(*on(DEVICE, *sound(types)), (3, 4), **{"plan": False} | options)
+
+
+def test_what_needs_a_plan():
+    with pytest.raises(ValueError, match="takes arrays that are on a device"):
+        sparse.upload_csr(*sound("iif"), (3, 4), plan=False)
+    A, square = sparse.upload_csr(*on(DEVICE, *sound("iif")), (3, 4), plan=False), np.ones((4, 4))
+    for use in (lambda: A.T, A.to_scipy, lambda: sparse.sddmm(A, square[:3], square)):
+        with pytest.raises(ValueError, match="can only be multiplied"):
+            use()
+    with pytest.raises(ValueError, match="takes no mapping, block_size or tune"):
+        sparse.spmv(A, [1, 2, 3, 4], tune=True)

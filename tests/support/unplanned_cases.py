@@ -1,0 +1,105 @@
+"""Products with no plan, on hard inputs. A test module supplies `device`."""
+
+import numpy as np
+import pytest
+
+from sparsewave import sparse
+from sparsewave.runtime import reference
+from sparsewave.runtime.arrays import DeviceArray
+from sparsewave.runtime.devices import open_device
+from sparsewave.runtime.matrices.csr import Csr
+from sparsewave.runtime.matrices.values import value_type
+from tests.support.product_cases import MIXED, assert_right, dense
+from tests.support.spmv_cases import STRUCTURES, matrix_with
+
+SOUND = {"row_offsets": [0, 2, 2, 3], "column_indices": [3, 0, 1], "values": [1.0, 2.0, 3.0]}
+LONG = {"row_offsets": range(5001), "column_indices": [0] * 5000, "values": [1.0] * 5000}
+FAULTS = {
+    "too few offsets": {"row_offsets": [0, 2, 3]},
+    "no offsets": {"row_offsets": []},
+    "a late start": {"row_offsets": [1, 2, 2, 3]},
+    "a step back": {"row_offsets": [0, 2, 1, 3]},
+    "a negative offset": {"row_offsets": [0, -1, 2, 3]},
+    "an early end": {"row_offsets": [0, 2, 2, 2]},
+    "a late end": {"row_offsets": [0, 2, 2, 2**31 - 1]},
+    "entries but no rows": {"row_offsets": [0], "shape": (0, 4)},
+    "too few values": {"values": [1.0, 2.0]},
+    "a negative column": {"column_indices": [3, -1, 1]},
+    "a column too far": {"column_indices": [3, 0, 4]},
+    "a negative dimension": {"shape": (3, -4)},
+    "the last of many columns": {**LONG, "column_indices": [0] * 4999 + [1], "shape": (5000, 1)},
+    "a step back between blocks": {
+        **LONG,
+        "row_offsets": [*range(2048), 2046, *range(2049, 5001)],
+        "shape": (5000, 1),
+    },
+}
+
+
+def on(device, *arrays):
+    return [DeviceArray.from_numpy(open_device(device), array) for array in arrays]
+
+
+def borrowed(csr, device, index=np.int32):
+    arrays = on(device, csr.offsets.astype(index), csr.columns.astype(index), csr.values)
+    return sparse.upload_csr(*arrays, csr.shape, plan=False)
+
+
+def check(A, csr, width, device):
+    (b,) = dense([(csr.shape[1], width)], csr.values.dtype)
+    expected = reference.product(csr, b)
+    b, out = on(device, b, expected.poison())
+    assert_right(sparse.spmm(A, b, out=out), expected)
+    return out.to_numpy()
+
+
+class UnplannedCases:
+    @pytest.mark.parametrize("structure", STRUCTURES)
+    def test_structures(self, device, structure):
+        csr = matrix_with(*STRUCTURES[structure], "float32")
+        check(borrowed(csr, device), csr, 8, device)
+
+    @pytest.mark.parametrize("width", [0, 1, 3, 33, 100, 132])
+    def test_widths(self, device, width):
+        csr = matrix_with(*MIXED, "float32")
+        check(borrowed(csr, device), csr, width, device)
+
+    @pytest.mark.parametrize(
+        "dtype, index", [("f16", np.int32), ("bf16", np.int64), ("f64", np.int64)]
+    )
+    def test_types_with_alpha_and_beta(self, device, dtype, index):
+        csr = matrix_with([*MIXED[0], 300, 0], 400, dtype)
+        b, c = dense([(400, 24), (csr.shape[0], 24)], value_type(dtype))
+        expected = reference.product(csr, b, 0.5, -2.0, c)
+        sparse.spmm(borrowed(csr, device, index), b, alpha=0.5, beta=-2.0, out=c)
+        assert_right(c, expected)
+
+    def test_a_row_over_more_tiles_than_a_block_has_groups_repeats_its_bits(self, device):
+        csr = matrix_with([3, 700, 0, 2], 800, "float32")
+        A = borrowed(csr, device)
+        assert check(A, csr, 100, device).tobytes() == check(A, csr, 100, device).tobytes()
+
+    def test_unsorted_and_repeated_columns_add_up(self, device):
+        random = np.random.default_rng(0)
+        columns, values = random.integers(9, size=90), random.integers(-4, 5, 90).astype("f")
+        arrays = np.array([0, 50, 50, 90]), columns, values
+        A = sparse.upload_csr(*on(device, *arrays), (3, 12), plan=False)
+        x = np.arange(12, dtype="f")
+        assert A.nnz == 90
+        assert (A @ x).tolist() == (Csr.from_arrays(*arrays, (3, 12)).to_scipy() @ x).tolist()
+
+    def test_infinity_reaches_only_the_rows_that_store_its_column(self, device):
+        csr = matrix_with(*MIXED, "float32")
+        (x,) = dense([(csr.shape[1],)], "float32")
+        x[[0, csr.columns[5]]] = np.inf
+        assert_right(borrowed(csr, device) @ x, reference.product(csr, x))
+
+    @pytest.mark.parametrize("fault", FAULTS)
+    def test_a_fault_gets_the_error_that_it_gets_on_the_host(self, device, fault):
+        *lists, shape = (SOUND | {"shape": (3, 4)} | FAULTS[fault]).values()
+        arrays = list(map(np.array, lists, "iif"))
+        with pytest.raises(ValueError, match=r"\d") as on_host:
+            sparse.upload_csr(*arrays, shape, device=device)
+        with pytest.raises(sparse.SparseWaveError) as on_device:
+            sparse.upload_csr(*on(device, *arrays), shape, plan=False)
+        assert (on_device.type, str(on_device.value)) == (on_host.type, str(on_host.value))
