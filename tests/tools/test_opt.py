@@ -6,6 +6,7 @@ import pytest
 
 from sparsewave.compiler.dialect.syntax.admission import MAX_DEPTH
 from sparsewave.compiler.pipelines.registry import registered
+from tests.support.bundles import spmm_program
 from tests.support.run_lines import run_command
 
 FOLDABLE = """\
@@ -196,6 +197,13 @@ def test_encodings_that_are_refused(data, start):
 )
 def test_deep_nesting_is_refused(text):
     assert f"deeper than the limit of {MAX_DEPTH}" in failure(text)
+
+
+def test_a_printed_pipeline_gives_the_same_output():
+    flag = "--sparsewave-to-amdgpu-pipeline=chip=gfx942 spmm-mapping=wave-per-row-tile opt-level=1"
+    status, output, dump = opt(spmm_program(), "--cse", flag, "--dump-pass-pipeline")
+    assert (status, output.count("gpu.binary")) == (0, 1)
+    assert opt(spmm_program(), "--pass-pipeline", dump.splitlines()[-1]) == (0, output, "")
 
 
 def test_nesting_up_to_the_limit():

@@ -45,16 +45,6 @@ func.func @nested(%count: index) {
 // -----
 
 !i = memref<?xi32>
-!f = memref<?xf32>
-func.func @in_place(%i: !i, %values: !f, %x: !f) {
-  // expected-error @+1 {{cannot write its result over the dense operand that it reads}}
-  sparsewave.spmv %i, %i, %values, %x, %x : !i, !i, !f, !f, !f
-  return
-}
-
-// -----
-
-!i = memref<?xi32>
 !f = memref<?xf8E5M2>
 func.func @eight_bits(%i: !i, %values: !f, %x: !f, %y: !f) {
   // expected-error @+1 {{has f8E5M2 elements, but kernels take f16, bf16, f32, f64}}

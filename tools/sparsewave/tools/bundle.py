@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 from typing import NoReturn
 
 from sparsewave.bundle.manifest.applications import APPLICATIONS
@@ -85,7 +84,7 @@ def _write(flags: cli.Flags) -> int:
     )
     check_vacant(flags.output)
     name = "<stdin>" if flags.file == "-" else flags.file
-    text = decode(sys.stdin.buffer.read() if flags.file == "-" else Path(name).read_bytes())
+    text = decode(cli.read_input(flags.file))
     with new_context():
         try:
             contents = compile_bundle(parse(text, name), flags.operation or "auto", settings)

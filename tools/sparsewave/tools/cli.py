@@ -31,6 +31,7 @@ Flags = argparse.Namespace
 
 FAILURE = 1
 USAGE_ERROR = 2
+MAX_INPUT_BYTES = 256 << 20
 _KILLED_BY = 128
 """A shell reports a signal as this plus the signal's number."""
 
@@ -48,7 +49,16 @@ class Parser(argparse_flags.ArgumentParser):  # type: ignore[misc]
             **options,
         )
         self.add_argument("-h", "--help", action="help", help="show this help and exit")
-        self.add_argument("--version", action="version", version=f"{prog} {VERSION}")
+        self.add_argument("--version", action="version")
+
+    @property
+    def version(self) -> str:
+        """What `--version` prints. Only then is the toolchain loaded for it."""
+        try:
+            from sparsewave.compiler.ir.bindings import TOOLCHAIN
+        except ImportError as error:
+            return f"{self.prog} {VERSION} (no compiler: {error})"
+        return f"{self.prog} {VERSION} (MLIR {TOOLCHAIN.llvm_version} from {TOOLCHAIN.project})"
 
     def add_device_flags(self) -> None:
         """Adds `--device` and `--chip`, the two arguments of `open_device`."""
@@ -130,6 +140,16 @@ def positive_integer(text: str) -> int:
     if not text.isdecimal() or int(text) == 0:
         raise argparse.ArgumentTypeError(f"expected a positive integer, not '{text}'")
     return int(text)
+
+
+def read_input(path: str) -> bytes:
+    """The contents of `path`, or of standard input for `-`."""
+    with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as file:
+        data = file.read(MAX_INPUT_BYTES + 1)
+    if len(data) > MAX_INPUT_BYTES:
+        name = "standard input" if path == "-" else path
+        raise InputError(f"{name} is larger than the limit of {MAX_INPUT_BYTES >> 20} MiB")
+    return data
 
 
 @contextlib.contextmanager

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NoReturn
 
 from sparsewave.compiler.dialect.syntax import decode
@@ -49,7 +48,7 @@ def main(argv: Sequence[str]) -> int:
 
 def _execute(flags: cli.Flags) -> int:
     from_stdin = flags.file == "-"
-    data = sys.stdin.buffer.read() if from_stdin else Path(flags.file).read_bytes()
+    data = cli.read_input(flags.file)
     settings = Settings(
         entry_point=flags.entry_point,
         entry_result=flags.entry_point_result,

@@ -4,7 +4,6 @@ import argparse
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import NoReturn
 
 from sparsewave.bundle.errors import InputError
@@ -101,7 +100,7 @@ def _pipeline(flags: cli.Flags) -> list[text.Entry]:
 
 def _sources(flags: cli.Flags) -> Iterator[Source]:
     name = "<stdin>" if flags.file == "-" else flags.file
-    whole = decode(sys.stdin.buffer.read() if flags.file == "-" else Path(name).read_bytes())
+    whole = decode(cli.read_input(flags.file))
     marker = rf"{_SPLIT_MARKER}(?!-)(?=(?:[ \t].*)?\r?$).*"
     line = 1
     for part in re.split(marker, whole, flags=re.MULTILINE) if flags.split_input_file else [whole]:

@@ -21,7 +21,7 @@ class Attention(Operation):
     key = FloatArray(rank=(2, 3))
     value = FloatArray(rank=(2, 3))
     scale = Scalar()
-    output = FloatArray(rank=(2, 3))
+    output = FloatArray(rank=(2, 3), output=True)
 
     def verify(self) -> None:
         checks.same_element_type(self, "offsets", "columns")

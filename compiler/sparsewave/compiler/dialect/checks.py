@@ -1,5 +1,8 @@
 """Rules that several operations' verifiers share. Operands are named by their fields."""
 
+import itertools
+
+from sparsewave.compiler.dialect.fields import Memref
 from sparsewave.compiler.dialect.operation import Operation
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder.arrays import Array
@@ -69,3 +72,14 @@ def _describe(op: Operation, axis: Axis) -> str:
             return f"the {'row' if number == ROWS else 'column'} count of '{name}'"
         case _:
             return f"dimension {number} of '{name}'"
+
+
+def outputs_apart(op: Operation) -> None:
+    """The overlap that shows in the IR. Such an operation is valid, but no kernel computes it."""
+    arrays = {f: f.read(op).handle for f in op.operand_fields if isinstance(f, Memref)}
+    for (field, array), (other, value) in itertools.permutations(arrays.items(), 2):
+        if field.output and array == value and other.name != field.may_be:
+            raise op.error(
+                f"'{field.name}' is the same memref as '{other.name}', which it would overwrite "
+                "while that is in use; give it a buffer of its own"
+            )

@@ -18,13 +18,20 @@ from sparsewave.compiler.ir.operations import integer_attribute, known_integer
 
 
 class Memref(OperandField[Array]):
-    """A memref of any layout, with one of the given ranks."""
+    """A memref of any layout, with one of the given ranks.
+
+    An `output` is written while the other operands are read. It `may_be` the one of that name.
+    """
 
     _elements: ClassVar[Any] = ir.Type
     _description = ""
 
-    def __init__(self, rank: int | Sequence[int] = 1) -> None:
+    def __init__(
+        self, rank: int | Sequence[int] = 1, *, output: bool = False, may_be: str | None = None
+    ) -> None:
         self.ranks = [rank] if isinstance(rank, int) else list(rank)
+        self.output = output
+        self.may_be = may_be
 
     def read(self, operation: Operation) -> Array:
         return Array(*operation.operands_of(self))

@@ -152,7 +152,10 @@ class Operation:
 
     def attribute(self, key: str) -> ir.Attribute | None:
         attributes = self.handle.attributes
-        return attributes[key] if key in attributes else None  # noqa: SIM401 (MLIR 19 has no `get`)
+        try:
+            return attributes[key] if key in attributes else None  # noqa: SIM401 (none in MLIR 19)
+        except RuntimeError:  # The bindings have no class for arrays such as `array<i128>`.
+            raise self.error(f"'{key}' is an array of an unsupported element type") from None
 
     @property
     def kernel_name(self) -> str | None:

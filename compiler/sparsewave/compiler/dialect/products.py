@@ -29,7 +29,7 @@ class Spmv(CsrOperation):
     name = "sparsewave.spmv"
 
     x = FloatArray()
-    y = FloatArray()
+    y = FloatArray(output=True)
 
     def verify(self) -> None:
         self.verify_matrix("y", "x", "y")
@@ -44,7 +44,7 @@ class CooSpmv(Operation):
     columns = IndexArray()
     values = FloatArray()
     x = FloatArray()
-    y = FloatArray()
+    y = FloatArray(output=True)
 
     def verify(self) -> None:
         checks.same_element_type(self, "rows", "columns")
@@ -58,7 +58,7 @@ class Spmm(CsrOperation):
     name = "sparsewave.spmm"
 
     b = FloatArray(rank=2)
-    c = FloatArray(rank=2)
+    c = FloatArray(rank=2, output=True)
 
     def verify(self) -> None:
         self.verify_matrix(("c", ROWS), "b", "c")
@@ -75,7 +75,7 @@ class BsrSpmm(Operation):
     columns = IndexArray()
     values = FloatArray()
     b = FloatArray(rank=2)
-    c = FloatArray(rank=2)
+    c = FloatArray(rank=2, output=True)
     block_size = Integer(minimum=1, stored_as="blockSize")
 
     def verify(self) -> None:
@@ -109,7 +109,7 @@ class Sddmm(CsrOperation):
 
     lhs = FloatArray(rank=2)
     rhs = FloatArray(rank=2)
-    out = FloatArray()
+    out = FloatArray(output=True, may_be="values")
     body = Region(lambda op: [op.values.element] * 2, yields=lambda op: [op.values.element])
 
     def verify(self) -> None:

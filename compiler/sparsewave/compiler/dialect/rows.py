@@ -15,7 +15,7 @@ class CsrRowReduce(CsrOperation):
     name = "sparsewave.csr_row_reduce"
     syntax = "operands kind = $kind attr-dict : types"
 
-    out = FloatArray()
+    out = FloatArray(output=True)
     kind = Choice("sum", "max")
 
     def verify(self) -> None:
@@ -29,7 +29,7 @@ class CsrRowwiseMap(CsrOperation):
     syntax = "operands $body attr-dict : types"
 
     per_row = FloatArray()
-    out = FloatArray()
+    out = FloatArray(output=True, may_be="values")
     body = Region(lambda op: [op.values.element] * 2, yields=lambda op: [op.values.element])
 
     def verify(self) -> None:
@@ -51,10 +51,10 @@ class CsrElementwise(Operation):
     right_offsets = IndexArray()
     right_columns = IndexArray()
     right_values = FloatArray()
-    out_offsets = IndexArray()
-    out_columns = IndexArray()
-    out_values = FloatArray()
-    nnz = IndexArray()
+    out_offsets = IndexArray(output=True)
+    out_columns = IndexArray(output=True)
+    out_values = FloatArray(output=True)
+    nnz = IndexArray(output=True)
     kind = Choice("add", "multiply")
 
     def verify(self) -> None:

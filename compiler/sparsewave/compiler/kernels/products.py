@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from sparsewave.compiler.dialect.operation import Operation
 from sparsewave.compiler.dialect.products import BsrSpmm, CooSpmv, Spmm, Spmv
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.arrays import Array
@@ -20,7 +19,6 @@ from sparsewave.compiler.kernels.schedule import POSITION_MAPPINGS, SPMM_TEAMS, 
 
 @lower.register
 def _spmv(op: Spmv, schedule: Schedule) -> None:
-    _check_distinct(op, op.x, op.y)
     if _goes_by_position(schedule.mapping, op.y):
         spmv_terms(op).build(schedule.spmv_positions(), op.kernel_name)
         return
@@ -33,13 +31,11 @@ def _spmv(op: Spmv, schedule: Schedule) -> None:
 
 @lower.register
 def _coo_spmv(op: CooSpmv, schedule: Schedule) -> None:
-    _check_distinct(op, op.x, op.y)
     coo_terms(op).build(schedule.thread_positions(schedule.block_size), op.kernel_name)
 
 
 @lower.register
 def _spmm(op: Spmm, schedule: Schedule) -> None:
-    _check_distinct(op, op.b, op.c)
     if _goes_by_position(schedule.spmm_mapping, op.c):
         spmm_terms(op).build(schedule.spmm_positions(), op.kernel_name)
         return
@@ -50,14 +46,8 @@ def _spmm(op: Spmm, schedule: Schedule) -> None:
 
 @lower.register
 def _bsr_spmm(op: BsrSpmm, schedule: Schedule) -> None:
-    _check_distinct(op, op.b, op.c)
     matrix = Bsr(Csr.of(op), op.block_size)
     _multiply(op, matrix, schedule.grid(op, schedule.spmm_block_size), ThreadTeam, tile_size=1)
-
-
-def _check_distinct(op: Operation, dense: Array, output: Array) -> None:
-    if dense.handle == output.handle:
-        raise op.error("cannot write its result over the dense operand that it reads")
 
 
 def _goes_by_position(mapping: str, output: Array) -> bool:

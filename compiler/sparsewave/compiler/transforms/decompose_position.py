@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from sparsewave.compiler.dialect.checks import outputs_apart
 from sparsewave.compiler.dialect.positions import PositionReduce
 from sparsewave.compiler.dialect.products import Spmm, Spmv
 from sparsewave.compiler.dialect.regions import Yield
@@ -48,6 +49,7 @@ class DecomposePositionSpmm(Pass):
 
 
 def _reduce(op: Spmv | Spmm, terms: KeyedSum) -> None:
+    outputs_apart(op)
     lower, upper = terms.positions
     reduce = PositionReduce.build(
         lower=lower, upper=upper, out=terms.output, kind="sum", kernel_name=op.kernel_name

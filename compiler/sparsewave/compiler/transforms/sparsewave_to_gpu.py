@@ -5,6 +5,7 @@ from functools import partial
 
 from sparsewave.bundle.elements import FLOATS
 from sparsewave.compiler import kernels
+from sparsewave.compiler.dialect.checks import outputs_apart
 from sparsewave.compiler.dialect.operation import Operation, declarations, view
 from sparsewave.compiler.dialect.positions import PositionParallel
 from sparsewave.compiler.ir.bindings import ir
@@ -37,6 +38,7 @@ class ConvertSparseWaveToGpu(Schedule, Pass):
 
 
 def _check_lowerable(op: Operation, device_scopes: set[str]) -> None:
+    outputs_apart(op)
     for outer in ancestors(op.handle):
         if outer.name in device_scopes:
             raise op.error(f"launches a kernel, so it cannot be inside '{outer.name}'")

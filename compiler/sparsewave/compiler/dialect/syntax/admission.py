@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 from sparsewave.compiler.dialect.syntax.tokens import Cursor, Tokens
 from sparsewave.compiler.ir.bindings import ir
+from sparsewave.compiler.ir.source import Source
 
 MAX_DEPTH = 256
 """MLIR parses and prints by recursion, and overflows the stack on input nested deeply enough."""
 
+_EARLY_TOKENS = 100_000
 _IMPORTED_DIALECTS = {"torch", "sparsewave_runtime"}
 """Unregistered, but the input of passes."""
 _NOT_TEXT = re.compile("[\x00\ud800-\udfff]")
@@ -20,6 +22,14 @@ class _Bracket(NamedTuple):
     opener: str
     end: int
     depth: int
+
+
+def check_start(source: Source) -> None:
+    """A long text that is binary or all brackets is refused before the rest becomes tokens."""
+    if len(source.text) > 10 * _EARLY_TOKENS:
+        start = Tokens(source, _EARLY_TOKENS)
+        check_text(start)
+        check_depth(start)
 
 
 def check_text(tokens: Tokens) -> None:
@@ -64,6 +74,14 @@ def _end_of_value(cursor: Cursor) -> int:
         cursor.take()
         if not (cursor.accept("->") or cursor.accept(":") or cursor.next in ("<", "(", "[")):
             return cursor.index
+
+
+def check_encodings(tokens: Tokens) -> None:
+    """MLIR 24 aborts on a sparse encoding without a map."""
+    for index, text in enumerate(tokens.texts):
+        end = tokens.closers.get(index + 1, -1) if text == "#sparse_tensor.encoding" else -1
+        if end > 0 and "map" not in tokens.texts[index:end]:
+            raise tokens.error(index, "a sparse tensor encoding needs a 'map'")
 
 
 def check_dialects(tokens: Tokens) -> None:

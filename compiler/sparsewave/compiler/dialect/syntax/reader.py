@@ -13,7 +13,7 @@ from sparsewave.compiler.dialect.operation import (
     Operation,
     declarations,
 )
-from sparsewave.compiler.dialect.syntax import admission, opaque, upstream
+from sparsewave.compiler.dialect.syntax import admission, opaque, scopes, upstream
 from sparsewave.compiler.dialect.syntax.edits import Edit, Piece, apply, joined, rewrite
 from sparsewave.compiler.dialect.syntax.formats import Directive, Element, Optional, format_of
 from sparsewave.compiler.dialect.syntax.generic import Generic
@@ -22,9 +22,12 @@ from sparsewave.compiler.ir.source import Origin, Source
 
 
 def translate(source: Source, allow_unregistered: bool) -> tuple[str, list[Origin]]:
+    admission.check_start(source)
     tokens = Tokens(source)
     admission.check_text(tokens)
     admission.check_depth(tokens)
+    admission.check_encodings(tokens)
+    scopes.check_scopes(tokens)
     if not allow_unregistered:
         admission.check_dialects(tokens)
     text, origins = apply(source.text, _edits(tokens))

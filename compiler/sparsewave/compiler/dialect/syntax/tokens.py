@@ -35,13 +35,17 @@ class Span(NamedTuple):
 
 
 class Tokens:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, limit: int | None = None) -> None:
+        """With a `limit`, only that many from the start."""
         self.source = source
         self.texts: list[str] = []
         self.starts: list[int] = []
-        for token in _TOKEN.finditer(source.text):
+        for token in itertools.islice(_TOKEN.finditer(source.text), limit):
             self.texts.append(token[1])
             self.starts.append(token.start(1))
+        if limit is not None:
+            self.texts.append(END)
+            self.starts.append(len(source.text))
         self.closers = self._pair_brackets()
 
     def _pair_brackets(self) -> dict[int, int]:
