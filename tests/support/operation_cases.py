@@ -31,10 +31,12 @@ def spmv(inputs):
 
 
 def coo_spmv(inputs):
-    """Shuffled, with repeats, and with more rows than workgroup memory holds sums for."""
+    """Shuffled or by column, with repeats, and more rows than workgroup memory has sums for."""
     for matrix in inputs.matrices([*ROW_LENGTHS, *[0] * 4200, 7]):
         entries = matrix.tocoo()
         order = inputs.random.choice(matrix.nnz, matrix.nnz)
+        if inputs.layout == "strided":
+            order = order[np.argsort(entries.col[order])]
         rows, columns, values = entries.row[order], entries.col[order], entries.data[order]
         for x in vectors(inputs, matrix):
             operands = {
@@ -80,7 +82,7 @@ def bsr_spmm(inputs):
 
 def sddmm(inputs):
     for matrix in inputs.matrices(SHORT_ROW_LENGTHS):
-        for depth in [3, 0] if inputs.layout == "dynamic" else [3]:
+        for depth in (3, 0):
             lhs, rhs = (
                 inputs.numbers(matrix.shape[0], depth),
                 inputs.numbers(depth, matrix.shape[1]),
