@@ -60,10 +60,10 @@ def assemble(ptx):
             subprocess.run([ptxas, "-arch=sm_90", source, "-o", os.devnull], check=True)
 
 
-def run_body(body, target, blocks=1, threads=64, options=None, **arrays):
+def run_body(body, target, blocks=1, threads=64, options=None, device=None, **arrays):
     """Runs `body` on the arrays, in place."""
     elements = {name: element_of(array.dtype) for name, array in arrays.items()}
-    assembly = needs_assembly(target.chip.name)
+    assembly = device is None and needs_assembly(target.chip.name)
     program = compile_body(body, elements, target, blocks, threads, options, assembly)
     operands = tuple(Operand(name, element) for name, element in elements.items())
-    return launch(Request("f", operands, target), program=program, **arrays)
+    return launch(Request("f", operands, target), device, program, **arrays)

@@ -5,6 +5,11 @@ from sparsewave.compiler.ir.operations import children, dominators_first
 from sparsewave.compiler.ir.source import position_of
 
 
+def source_location(op: ir.Operation) -> ir.Location:
+    place = position_of(op.location)
+    return ir.Location.file(place.file, place.line, place.column) if place else op.location
+
+
 def locate_in_source(device_module: ir.Operation) -> None:
     """The bindings cannot change a location, so each function is built again."""
     for function in children(device_module):
@@ -15,8 +20,7 @@ def locate_in_source(device_module: ir.Operation) -> None:
 
 
 def _rebuild(op: ir.Operation, copies: dict[ir.Value | ir.Block, ir.Value | ir.Block]) -> None:
-    place = position_of(op.location)
-    location = ir.Location.file(place.file, place.line, place.column) if place else op.location
+    location = source_location(op)
     named = (op.attributes[at] for at in range(len(op.attributes)))
     copy = ir.Operation.create(
         op.name,

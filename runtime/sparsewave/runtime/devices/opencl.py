@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from sparsewave.bundle.chips import PORTABLE_CHIP, SUBGROUP_CHIP, Target
 from sparsewave.bundle.errors import InputError
 from sparsewave.bundle.kernel import Resources
+from sparsewave.bundle.spirv import parameter_sizes
 from sparsewave.runtime.devices.device import (
     DEFAULT_STREAM,
     Device,
@@ -24,7 +25,6 @@ from sparsewave.runtime.devices.device import (
     Function,
     Launch,
 )
-from sparsewave.runtime.devices.spirv import parameter_sizes
 
 _ALIGNMENT = 128
 """That of OpenCL's largest type, and the most that a driver must grant."""

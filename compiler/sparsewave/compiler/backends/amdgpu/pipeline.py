@@ -8,7 +8,12 @@ from typing import ClassVar
 from sparsewave.bundle.chips import MAX_BLOCK_SIZE, Vendor
 from sparsewave.compiler.backends.amdgpu.atomics import expand_float_adds, set_scopes
 from sparsewave.compiler.backends.amdgpu.dpp import lower_dpp
-from sparsewave.compiler.backends.amdgpu.lanes import is_rdna, lower_shuffles
+from sparsewave.compiler.backends.amdgpu.lanes import (
+    active_lanes,
+    is_rdna,
+    lower_shuffles,
+    read_lane,
+)
 from sparsewave.compiler.backends.amdgpu.linking import (
     find_lld,
     protect_symbols,
@@ -66,6 +71,9 @@ class AmdgpuPipeline(LlvmPipeline):
                 )
         if self.rocm_path:
             find_lld(self.rocm_path)
+        is_linked = self.binary_format in ("bin", "fatbin")
+        if self.line_information and is_linked and not find_lld(self.rocm_path):
+            raise CompileError("the built-in linker drops line information; install ld.lld")
 
     def attach_target(self) -> Step:
         features = [f"+wavefrontsize{self.target.wave_size}"]  # LLVM ignores `wave64`.
@@ -97,6 +105,12 @@ class AmdgpuPipeline(LlvmPipeline):
 
         block = field(_PACKET_BLOCK, 2)
         return field(_PACKET_GRID, 4) // block if of_grid else block
+
+    def active_lanes(self) -> Value:
+        return active_lanes(self.target)
+
+    def read_lane(self, lanes: Value, source: Value, word: Value) -> Value:
+        return read_lane(word, source)
 
     def lower_own_operations(self, module: ir.Operation) -> None:
         lower_shuffles(module, self.target)

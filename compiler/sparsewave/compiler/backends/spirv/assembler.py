@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
 
+from sparsewave.bundle.spirv import MAGIC
 from sparsewave.compiler.backends.spirv import grammar
 from sparsewave.compiler.backends.spirv.grammar import (
     BuiltIn,
@@ -135,7 +136,7 @@ class Module:
     def encode(self) -> bytes:
         """As SPIR-V 1.0, which every consumer takes, unless subgroups need 1.3."""
         minor = 3 if self.capabilities & _SUBGROUP_CAPABILITIES else 0
-        words = [grammar.MAGIC, 1 << 16 | minor << 8, 0, self.new_id(), 0]
+        words = [MAGIC, 1 << 16 | minor << 8, 0, self.new_id(), 0]
         needs: list[Instruction] = [[Op.Capability, c] for c in sorted(self.capabilities)]
         for instruction in itertools.chain(needs, *self.sections.values()):
             opcode, *operands = (word for operand in instruction for word in _words(operand))

@@ -1,8 +1,6 @@
-"""The numbers that the SPIR-V specification gives to what this back end writes."""
+"""The numbers that the SPIR-V specification gives to what SparseWave writes or mends."""
 
 from enum import IntEnum
-
-MAGIC = 0x07230203
 
 
 class Op(IntEnum):
@@ -34,10 +32,14 @@ class Op(IntEnum):
     Variable = 59
     Load = 61
     Store = 62
+    AccessChain = 65
+    InBoundsAccessChain = 66
     PtrAccessChain = 67
+    InBoundsPtrAccessChain = 70
     Decorate = 71
     CompositeConstruct = 80
     CompositeExtract = 81
+    CopyObject = 83
     ConvertFToU = 109
     ConvertFToS = 110
     ConvertSToF = 111

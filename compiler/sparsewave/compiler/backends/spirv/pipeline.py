@@ -68,5 +68,6 @@ class SpirvPipeline(Backend):
         compiled = gpu.ObjectAttr.get(ir.Attribute.parse(_TARGET), _BINARY, writer.write(module))
         with before(module):
             name, objects = module.attributes["sym_name"], ir.ArrayAttr.get([compiled])
-            create("gpu.binary", sym_name=name, objects=objects)
+            handler = ir.Attribute.parse("#gpu.select_object")
+            create("gpu.binary", sym_name=name, objects=objects, offloadingHandler=handler)
         module.erase()

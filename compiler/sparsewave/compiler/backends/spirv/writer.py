@@ -150,8 +150,11 @@ class _ControlFlow:
             if at:
                 code.begin_block(self._labels[at])
                 code.instructions += self._phis[at]
+            previous = None
             for op in (op.operation for op in block.operations):
-                if self._line_information and (place := position_of(op.location)):
+                place = position_of(op.location) if self._line_information else None
+                if place and place != previous:
+                    previous = place
                     code.do(Op.Line, code.module.string(place.file), place.line, place.column)
                 with _blaming(op):
                     self._write(op)

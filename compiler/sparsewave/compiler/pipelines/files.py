@@ -1,0 +1,76 @@
+"""Compiles source files to the one file of a target that holds all their kernels."""
+
+from collections.abc import Callable, Sequence
+
+from sparsewave.compiler.backends.locations import source_location
+from sparsewave.compiler.dialect.syntax import parse, print_module
+from sparsewave.compiler.ir.bindings import ir
+from sparsewave.compiler.ir.context import new_context
+from sparsewave.compiler.ir.diagnostics import CompileError, note, op_error
+from sparsewave.compiler.ir.operations import children, find
+from sparsewave.compiler.ir.source import Source
+from sparsewave.compiler.pipelines.integrated import IntegratedPipeline
+from sparsewave.compiler.pipelines.manager import run
+from sparsewave.compiler.pipelines.programs import binaries_in
+from sparsewave.compiler.transforms.launches import symbol_of
+
+STAGES = ("kernels", "lowered")
+"""The forms that `keep` is shown: ahead of the back end, and ahead of serializing."""
+
+
+def compile_sources(
+    sources: Sequence[Source],
+    pipeline: IntegratedPipeline,
+    keep: Callable[[str, str], None] | None = None,
+) -> bytes:
+    """Host code is left out. `keep` is given the name and the text of each of `STAGES`."""
+    with new_context():
+        modules = [parse(source.text, source.name) for source in sources]
+        for source, module in zip(sources, modules, strict=True):
+            run(pipeline.to_kernels(), module)
+            if not _definitions(module):
+                raise CompileError(f"{source.name} has no kernel or device function to compile")
+        module = _device_code(modules)
+        for stage, steps in zip(STAGES, (pipeline.lower(), pipeline.serialize()), strict=True):
+            if keep:
+                keep(stage, print_module(module))
+            run(steps, module)
+        (code,) = binaries_in(module).values()
+    is_text = pipeline.binary_format == "isa"
+    return code.rstrip(b"\0") if is_text else code
+
+
+def _definitions(module: ir.Operation) -> list[ir.Operation]:
+    inner = (op for device_module in find(module, "gpu.module") for op in children(device_module))
+    return [op for op in inner if "sym_name" in op.attributes]
+
+
+def _device_code(modules: Sequence[ir.Operation]) -> ir.Operation:
+    """A module whose one `gpu.module` holds what all of theirs do."""
+    chosen: dict[str, ir.Operation] = {}
+    for op in (op for module in modules for op in _definitions(module)):
+        # Outlining names all the kernels of a function alike, and numbers their modules.
+        if symbol_of(op) in chosen and op.name == "gpu.func":
+            op.attributes["sym_name"] = op.parent.attributes["sym_name"]
+        earlier = chosen.setdefault(symbol_of(op), op)
+        if earlier is op or _is_declaration(op):
+            continue
+        if _is_declaration(earlier):
+            chosen[symbol_of(op)] = op
+        elif op.name == "gpu.func" or str(earlier) != str(op):
+            first = note("it is first defined here", earlier.location)
+            raise op_error(op, f"defines '{symbol_of(op)}' a second time", first)
+
+    home = next(iter(chosen.values())).parent
+    result = ir.Module.create(source_location(home))
+    merged = home.clone(ip=ir.InsertionPoint(result.body)).operation
+    placeholders = _definitions(merged)
+    for op in chosen.values():
+        op.clone(ip=ir.InsertionPoint(placeholders[0]))
+    for op in placeholders:
+        op.erase()
+    return result.operation
+
+
+def _is_declaration(op: ir.Operation) -> bool:
+    return len(op.regions) == 1 and not len(op.regions[0].blocks)

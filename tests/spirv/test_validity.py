@@ -1,0 +1,42 @@
+"""spirv-val accepts the module of every operation."""
+
+import pytest
+
+from sparsewave.bundle.chips import Target
+from sparsewave.compiler import compile_request
+from sparsewave.runtime import planning
+from tests.support.operation_cases import CASES
+from tests.support.spirv import disassembled, need, validate
+
+PORTABLE, SUBGROUPS = Target.of("spirv"), Target.of("spirv-subgroups")
+PLANNED = {request.operation: request for request in planning.catalog(PORTABLE)}
+for case in CASES:
+    PLANNED.pop(case.operation, None)
+
+
+def check(request):
+    need("spirv-val")
+    kernels = compile_request(request).kernels
+    assert kernels
+    for kernel in kernels:
+        validate(kernel.code)
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_every_operation_mapping_and_type(case):
+    check(case.requests(PORTABLE)[0])
+
+
+@pytest.mark.parametrize("operation", PLANNED)
+def test_every_planned_operation(operation):
+    check(PLANNED[operation])
+
+
+@pytest.mark.parametrize("target", [PORTABLE, SUBGROUPS], ids=str)
+def test_a_wave_trades_values_in_the_way_that_its_chip_has(target):
+    case = next(case for case in CASES if "wave-per-row" in str(case))
+    text = disassembled(compile_request(case.requests(target)[0]).kernels[0].code)
+    for mark in ("OpGroupNonUniformShuffle", "SubgroupSize 32", "Version: 1.3"):
+        assert (mark in text) == (target is SUBGROUPS)
+    assert ("OpControlBarrier" in text) == (target is PORTABLE)
+    assert "LocalSize 256 1 1" in text

@@ -1,0 +1,78 @@
+"""Mends two faults in what spirv-link writes."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from sparsewave.bundle import spirv
+from sparsewave.bundle.errors import InputError
+from sparsewave.bundle.spirv import Instruction
+from sparsewave.compiler.backends.spirv.grammar import Decoration, Op
+
+# All that can be done with a built-in variable.
+_POINTER_USERS = {
+    Op.Load,
+    Op.CopyObject,
+    Op.Bitcast,
+    *(op for op in Op if "AccessChain" in op.name),
+}
+_SUBJECT_AT: dict[int, int] = {Op.Name: 0, Op.Decorate: 0, Op.Variable: 1}
+
+
+def mend(linked: bytes, modules: Sequence[bytes]) -> bytes:
+    """`linked` was made from `modules`, in that order."""
+    try:
+        whole, *parts = map(spirv.instructions_of, (linked, *modules))
+    except InputError:  # Such as a big-endian module.
+        return linked
+    mended = _restore_files(list(_merge_built_ins(whole)), parts)
+    return linked[: spirv.HEADER_BYTES] + b"".join(map(Instruction.encode, mended))
+
+
+def _merge_built_ins(linked: Sequence[Instruction]) -> Iterator[Instruction]:
+    """Each module's own thread ids are kept, and the drivers' translator takes only one of each."""
+    types = {words[1]: words[0] for opcode, words in linked if opcode == Op.Variable}
+    firsts: dict[tuple[int, int], int] = {}
+    repeats = {}
+    for opcode, words in linked:
+        if opcode == Op.Decorate and words[1] == Decoration.BuiltIn and words[0] in types:
+            first = firsts.setdefault((words[2], types[words[0]]), words[0])
+            if first != words[0]:
+                repeats[words[0]] = first
+
+    for opcode, words in linked:
+        if opcode == Op.EntryPoint:
+            end = 3 + len(spirv.text_of(words[2:])) // 4
+            inputs = dict.fromkeys(repeats.get(variable, variable) for variable in words[end:])
+            yield Instruction(opcode, [*words[:end], *inputs])
+        elif opcode in _POINTER_USERS:
+            yield Instruction(opcode, [*words[:2], repeats.get(words[2], words[2]), *words[3:]])
+        elif opcode not in _SUBJECT_AT or words[_SUBJECT_AT[opcode]] not in repeats:
+            yield Instruction(opcode, words)
+
+
+def _restore_files(
+    linked: Sequence[Instruction], modules: Sequence[Sequence[Instruction]]
+) -> Iterator[Instruction]:
+    """The names of files are renumbered, but not the lines that refer to them.
+
+    Blocks keep their order, so a line's block and place tell its file. Any other is dropped.
+    """
+    ids = {name: id for id, name in spirv.strings_of(linked).items()}
+    files, blocks_before = {}, 0
+    for module in modules:
+        names, block = spirv.strings_of(module), 0
+        for block, (opcode, words) in _in_blocks(module):
+            if opcode == Op.Line and names.get(words[0]) in ids:
+                files[blocks_before + block, *words[1:]] = ids[names[words[0]]]
+        blocks_before += block
+    for block, (opcode, words) in _in_blocks(linked):
+        if opcode != Op.Line:
+            yield Instruction(opcode, words)
+        elif file := files.get((block, *words[1:])):
+            yield Instruction(opcode, [file, *words[1:]])
+
+
+def _in_blocks(module: Sequence[Instruction]) -> Iterator[tuple[int, Instruction]]:
+    """Each instruction, with the number of blocks that have begun."""
+    counts = itertools.accumulate(int(opcode == Op.Label) for opcode, _ in module)
+    return zip(counts, module, strict=True)

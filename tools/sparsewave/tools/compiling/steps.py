@@ -1,0 +1,98 @@
+"""The kinds of step. Each makes one file, and prints as the line that `-###` shows."""
+
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sparsewave.bundle.errors import SparseWaveError
+from sparsewave.compiler.dialect.syntax import decode
+from sparsewave.compiler.ir.options import configure, spell
+from sparsewave.compiler.ir.source import Source
+from sparsewave.compiler.pipelines.files import compile_sources
+from sparsewave.compiler.pipelines.integrated import IntegratedPipeline
+from sparsewave.tools import cli
+from sparsewave.tools.compiling.mending import mend
+from sparsewave.tools.compiling.programs import Program
+
+
+@dataclass(frozen=True)
+class Compile:
+    """Runs a pipeline in this process."""
+
+    pipeline: type[IntegratedPipeline]
+    options: Mapping[str, object]
+    inputs: Sequence[str]
+    output: str
+    kept: Mapping[str, str]
+    """The file for each stage, under `--save-temps`."""
+
+    def __post_init__(self) -> None:
+        configure(self.pipeline, self.options)  # A bad option is reported before any step runs.
+
+    def __str__(self) -> str:
+        options = " ".join(f"{name}={spell(value)}" for name, value in self.options.items())
+        files = shlex.join([*self.inputs, "-o", self.output])
+        keeping = f" (keeping {shlex.join(self.kept.values())})" if self.kept else ""
+        return f"{self.pipeline.name}{{{options}}} {files}{keeping}"
+
+    def run(self) -> None:
+        def keep(stage: str, text: str) -> None:
+            _write(self.kept[stage], text.encode())
+
+        sources = [Source(decode(Path(name).read_bytes()), name) for name in self.inputs]
+        pipeline = configure(self.pipeline, self.options)
+        _write(self.output, compile_sources(sources, pipeline, keep if self.kept else None))
+
+
+@dataclass(frozen=True)
+class Invoke:
+    """Runs another program."""
+
+    program: Program
+    arguments: Sequence[str]
+    output: str
+
+    def __str__(self) -> str:
+        return shlex.join(self._command(self.program.path() or Path(self.program.name)))
+
+    def run(self) -> None:
+        sys.stdout.flush()
+        command = self._command(self.program.require())
+        done = subprocess.run(command, stderr=subprocess.PIPE, check=False)
+        said = done.stderr.decode(errors="replace")
+        if done.returncode:
+            failure = f"{self.program.name} failed with status {done.returncode}"
+            raise SparseWaveError(f"{failure}\n{said}".rstrip())
+        sys.stderr.write(said)
+
+    def _command(self, program: Path) -> list[str]:
+        return [str(program), *self.arguments, "-o", self.output]
+
+
+@dataclass(frozen=True)
+class Link(Invoke):
+    """Runs spirv-link, and mends what it wrote."""
+
+    modules: Sequence[str]
+
+    def run(self) -> None:
+        output = Path(self.output)
+        is_stream = self.output == "-" or (output.exists() and not output.is_file())
+        with tempfile.TemporaryDirectory(prefix="sparsewave-") as scratch:
+            linked = Path(scratch, "linked.spv") if is_stream else output
+            Invoke(self.program, self.arguments, str(linked)).run()
+            if linked.exists():  # Some flags only make it print.
+                modules = [Path(module).read_bytes() for module in self.modules]
+                _write(self.output, mend(linked.read_bytes(), modules))
+
+
+Step = Compile | Invoke
+
+
+def _write(path: str, data: bytes) -> None:
+    with cli.output_file(path) as stream:
+        stream.write(data)
