@@ -73,7 +73,7 @@ def plan_softmax(csr: Csr, target: Target, gradient: bool = False) -> Plan:
     """For a call with `values`, `out`, `alpha` and `beta`, and with `gradient` for that."""
     request = layout.softmax_gradient_request if gradient else layout.softmax_request
     plan = _teamed(csr, target, request, _LANE_A_SEGMENT, panels=1, words=SOFTMAX_WORDS)
-    rows = expand_offsets(csr.offsets).astype(csr.columns.dtype)[_positions(csr)]
+    rows = expand_offsets(csr.offsets).astype(plan.arrays["entries"].dtype)[_positions(csr)]
     statistics = Scratch(accumulator_of(Types.of(csr).value), (csr.shape[0], layout.STATISTICS))
     return replace(
         plan,
@@ -84,12 +84,13 @@ def plan_softmax(csr: Csr, target: Target, gradient: bool = False) -> Plan:
 
 def plan_maximum(csr: Csr, target: Target, width: int) -> Plan:
     """For a call with `values`, `b`, `c`, `winners`, `alpha` and `beta`."""
-    if csr.columns.dtype != np.int32:
-        raise InputError("the maximum needs fewer than 2**31 rows, columns and entries")
     schedule = segment_schedules.choose("spmm", csr, target, (width,), True)
     tiling = _with_winners(schedule.tiling)
     schedule, panels = replace(schedule, tiling=tiling), tiling.panels_across(width)
-    return _teamed(csr, target, layout.maximum_request, schedule, panels, _two_shares(tiling))
+    plan = _teamed(csr, target, layout.maximum_request, schedule, panels, _two_shares(tiling))
+    if plan.arrays["entries"].dtype != np.int32:
+        raise InputError("the maximum needs fewer than 2**31 rows, columns and padded entries")
+    return plan
 
 
 def plan_maximum_gradient(csr: Csr, target: Target) -> Plan:
@@ -106,10 +107,9 @@ def plan_attention_gradient(csr: Csr, target: Target, depth: int, width: int, ke
     """Of the queries; or, for the pattern's transpose, of the `keys` and values."""
     schedule = segment_schedules.choose("attention", csr, target, (depth, width), True)
     panels = schedule.tiling.panels_across(max(depth, width, 1))
-    tiling = replace(schedule.tiling, deep=panels > 1)
     request = layout.key_value_gradient_request if keys else layout.query_gradient_request
-    words = _two_shares(tiling) + SOFTMAX_WORDS
-    return _teamed(csr, target, request, replace(schedule, tiling=tiling), panels, words)
+    words = _two_shares(schedule.tiling) + SOFTMAX_WORDS
+    return _teamed(csr, target, request, schedule, panels, words)
 
 
 def catalog(target: Target) -> Iterator[Request]:
@@ -137,10 +137,11 @@ def _teamed(
     """A plan of one step, in which a lane's state has at most `words`."""
     types, tiling = Types.of(csr), schedule.tiling
     segments = teamed_segments(csr, tiling, schedule.cut, target.wave_size)
-    step, arrays = request(types.value, types.index, tiling, target), dict(segments.arrays)
+    step, arrays = request(types.value, segments.index, tiling, target), dict(segments.arrays)
     if any(operand.name == "entries" for operand in step.operands):
         first_lines = segments.order[: len(arrays["segment_rows"]) * tiling.chunk]
-        arrays |= {"segment_positions": first_lines[:: tiling.chunk], "entries": _entries(csr)}
+        arrays["segment_positions"] = first_lines[:: tiling.chunk]
+        arrays["entries"] = _entries(csr).astype(first_lines.dtype)
     extra_words = words - tiling.vector * tiling.vectors
     return Plan(
         schedule="segments",
