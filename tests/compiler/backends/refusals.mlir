@@ -128,3 +128,34 @@ gpu.module @kernels {
     gpu.return
   }
 }
+
+// -----
+
+gpu.module @kernels {
+  gpu.func @talk() kernel {
+    // expected-error @+1 {{'gpu.printf' op needs a device library}}
+    gpu.printf "hello"
+    gpu.return
+  }
+}
+
+// -----
+
+gpu.module @kernels {
+  gpu.func @insist(%holds: i1) kernel {
+    // expected-error @+1 {{'cf.assert' op needs a device library}}
+    cf.assert %holds, "it does not"
+    gpu.return
+  }
+}
+
+// -----
+
+func.func @main(%n: index) {
+  // expected-error @+1 {{'gpu.launch' op must be outlined first}}
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %n, %gy = %n, %gz = %n)
+             threads(%tx, %ty, %tz) in (%sx = %n, %sy = %n, %sz = %n) {
+    gpu.terminator
+  }
+  return
+}

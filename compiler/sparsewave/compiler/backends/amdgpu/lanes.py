@@ -53,7 +53,7 @@ def lower_shuffles(module: ir.Operation, target: Target) -> None:
             if is_fixed and 0 <= distance < span and mode == "xor":
                 move = partial(_exchange, target, distance, UNIFORM in op.attributes)
             elif is_fixed and 0 <= distance < span == target.wave_size and mode == "idx":
-                move = partial(_read_lane, lane=offset)
+                move = partial(read_lane, lane=offset)
             else:
                 source, valid = _source_lane(target, mode, offset, width)
                 move = partial(_gather, target, source, span)
@@ -81,6 +81,10 @@ def is_rdna(target: Target) -> bool:
     return target.chip.generation >= 10
 
 
+def active_lanes(target: Target) -> Value:
+    return intrinsic("llvm.amdgcn.ballot", [flag(True)], types.integer(target.wave_size))
+
+
 def _lane(target: Target) -> Value:
     lane = intrinsic("llvm.amdgcn.mbcnt.lo", [i32(-1), i32(0)], types.integer(32))
     if target.wave_size > _HALF:
@@ -88,7 +92,7 @@ def _lane(target: Target) -> Value:
     return lane
 
 
-def _read_lane(word: Value, lane: Value) -> Value:
+def read_lane(word: Value, lane: Value) -> Value:
     return intrinsic("llvm.amdgcn.readlane", [word, lane], word.type)
 
 
@@ -99,7 +103,7 @@ def _exchange(target: Target, mask: int, is_uniform: bool, word: Value) -> Value
         if target.chip.generation >= 11:
             word = _swap_halves(word)
         elif is_uniform:
-            low, high = (_read_lane(word, i32(first)) for first in (0, _HALF))
+            low, high = (read_lane(word, i32(first)) for first in (0, _HALF))
             return select(_lane(target) < _HALF, high, low)
         else:
             return _gather(target, _lane(target) ^ mask, target.wave_size, word)
@@ -170,6 +174,6 @@ def _gather(target: Target, source: Value, span: int, word: Value) -> Value:
 
     @fold(0, i32(target.wave_size), initial=word)
     def gathered(lane: Value, so_far: Value) -> Value:
-        return select(source.equals(lane), _read_lane(word, lane), so_far)
+        return select(source.equals(lane), read_lane(word, lane), so_far)
 
     return gathered

@@ -1,10 +1,21 @@
 """Lowers the memory accesses from which upstream's conversion would drop something."""
 
+from collections.abc import Callable
+from functools import partial
+
 from sparsewave.compiler.backends.llvm import builder as llvm
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder import types
+from sparsewave.compiler.ir.builder.control import repeat_while
 from sparsewave.compiler.ir.builder.values import Value, emit, vector_of
-from sparsewave.compiler.ir.operations import before, create, find, integer_attribute, replace
+from sparsewave.compiler.ir.operations import (
+    before,
+    create,
+    find,
+    inline_block,
+    integer_attribute,
+    replace,
+)
 from sparsewave.compiler.transforms.bare_pointers import extents_of
 
 WIDEST_ACCESS = 16
@@ -14,7 +25,7 @@ _GPU_SPACES = {"global": llvm.GLOBAL, "workgroup": llvm.WORKGROUP, "private": ll
 # MLIR's numbering of memref.atomic_rmw's kinds, and of llvm.atomicrmw's operations and orderings.
 _MEMREF_ADD_FLOAT = 0
 ADD_INTEGER, ADD_FLOAT = 1, 11
-RELAXED = 2
+RELAXED, _ACQUIRE_RELEASE = 2, 6
 
 
 def address_space(memref: ir.Type) -> int | None:
@@ -34,13 +45,52 @@ def lower_accesses(module: ir.Operation, index_bits: int) -> None:
         memref, *indices = map(Value, list(op.operands)[0 if is_load else 1 :])
         type = op.result.type if is_load else op.operands[0].type
         is_atomic = op.name == "memref.atomic_rmw"
-        if address_space(memref.type) is None or extents_of(memref.type) is None:
+        if not _is_addressable(memref.type):
             continue
         with before(op):
             if is_atomic and op.attributes["kind"].value == _MEMREF_ADD_FLOAT:
                 _add_atomically(op, _address(memref, indices, index_bits))
             elif not is_atomic and "alignment" in op.attributes and _is_plain(type, memref.type):
                 _access_widely(op, _address(memref, indices, index_bits), type)
+
+
+def lower_generic_atomics(module: ir.Operation, index_bits: int) -> None:
+    """MLIR 19 would compare and swap floats as floats. Its maximum and minimum come here too."""
+    for op in find(module, "memref.generic_atomic_rmw"):
+        memref, *indices = map(Value, op.operands)
+        if types.is_float(op.result.type) and _is_addressable(memref.type):
+            with before(op):
+                address = _address(memref, indices, index_bits)
+                update = partial(_run_region, op)
+                ordering = integer_attribute(_ACQUIRE_RELEASE)
+                replace(op, [update_by_swapping(address, op.result.type, update, ordering).handle])
+
+
+def update_by_swapping(
+    pointer: Value, type: ir.Type, update: Callable[[Value], Value], ordering: ir.Attribute
+) -> Value:
+    """Atomically replaces a float with `update` of it, and returns the old one."""
+    word, succeeded = types.integer(types.bits(type)), types.integer(1)
+    relaxed = integer_attribute(RELAXED)
+    orderings = {"success_ordering": ordering, "failure_ordering": relaxed}
+    first = llvm.load(pointer, word, word.width // 8, ordering=relaxed)
+
+    @repeat_while(lambda state: ~state[1], initial=(first, llvm.flag(False)))
+    def outcome(state: tuple[Value, Value]) -> tuple[Value, Value]:
+        seen = state[0]
+        operands = [pointer, seen, update(seen.bitcast(type)).bitcast(word)]
+        swap = emit("llvm.cmpxchg", operands, llvm.struct_type([word, succeeded]), **orderings)
+        return llvm.member(swap, word, 0), llvm.member(swap, succeeded, 1)
+
+    return outcome[0].bitcast(type)
+
+
+def _run_region(op: ir.Operation, old: Value) -> Value:
+    return Value(inline_block(op.regions[0].blocks[0], [old.handle])[0])
+
+
+def _is_addressable(memref: ir.Type) -> bool:
+    return address_space(memref) is not None and extents_of(memref) is not None
 
 
 def _is_plain(vector: ir.Type, memref: ir.Type) -> bool:

@@ -15,6 +15,7 @@ from sparsewave.compiler.transforms.launches import argument_number, launches, m
 
 _LOCAL_SPACES = {llvm.WORKGROUP: "workgroup", llvm.PRIVATE: "private"}
 _NEED_LIBRARY = ("rocdl.workgroup.dim", "rocdl.grid.dim")
+_HOST_ONLY = ("gpu.printf", "cf.assert", "memref.alloc", "memref.dealloc", "vector.print")
 _CAST = "builtin.unrealized_conversion_cast"
 
 
@@ -67,6 +68,16 @@ def _feeding(value: ir.Value, calls: dict[str, list[ir.Operation]]) -> list[ir.V
     if op is None and holder.operation.name.endswith(".func"):
         return [v for end in ends if value.owner in list(end.successors) for v in end.operands]
     return [operand for source in (holder, *ends) for operand in source.operands]
+
+
+def refuse_library_operations(module: ir.Operation) -> None:
+    for op in find(module, *_HOST_ONLY):
+        raise op_error(op, "needs a device library, and kernels link none")
+
+
+def require_outlined(module: ir.Operation) -> None:
+    for op in find(module, "gpu.launch"):
+        raise op_error(op, "must be outlined first: run gpu-kernel-outlining before the back end")
 
 
 def require_room_in_lds(module: ir.Operation, chip: Chip) -> None:

@@ -10,7 +10,7 @@ from sparsewave.compiler.backends.math import exponentials, logarithms
 from sparsewave.compiler.backends.math.floats import LN_2, LN_10, apply, either_is_nan
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder import types
-from sparsewave.compiler.ir.builder.values import Value, constant, select, vector_of
+from sparsewave.compiler.ir.builder.values import Value, constant, select
 from sparsewave.compiler.ir.diagnostics import op_error
 from sparsewave.compiler.ir.operations import before, find, replace, walk
 
@@ -82,11 +82,10 @@ def _rewrite(op: ir.Operation, function: Function) -> None:
     """Replaces `op` with `function` of each element, in f32 or f64."""
     type = op.result.type
     element = types.element(type)
-    if str(element) not in FLOATS or (types.is_vector(type) and type.rank != 1):
+    if str(element) not in FLOATS:
         raise op_error(op, f"is not supported in a kernel for {type}")
     with before(op):
         operands = [Value(operand).to(types.accumulator(element)) for operand in op.operands]
         columns = zip(*(operand.elements() for operand in operands), strict=True)
-        result = vector_of([function(*scalars) for scalars in columns])
-        # `like` restores a vector of one element.
-        replace(op, [operands[0].like(result).to(element).handle])
+        result = operands[0].with_elements([function(*scalars) for scalars in columns])
+        replace(op, [result.to(element).handle])

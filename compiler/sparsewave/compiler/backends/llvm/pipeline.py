@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from sparsewave.compiler.backends.llvm import checks, kernels
-from sparsewave.compiler.backends.llvm.accesses import lower_accesses
+from sparsewave.compiler.backends.llvm import checks, kernels, reductions
+from sparsewave.compiler.backends.llvm.accesses import lower_accesses, lower_generic_atomics
 from sparsewave.compiler.backends.llvm.math import lower_math
-from sparsewave.compiler.backends.llvm.sizes import lower_launch_sizes
+from sparsewave.compiler.backends.llvm.sizes import lower_launch_sizes, lower_wave_queries
 from sparsewave.compiler.backends.locations import locate_in_source
 from sparsewave.compiler.backends.pipeline import TO_LOOPS, Backend
 from sparsewave.compiler.backends.stage import DeviceStage, Stage
@@ -29,7 +29,7 @@ def spelled(**options: object) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class LlvmPipeline(Backend):
+class LlvmPipeline(Backend, reductions.PartialWaves):
     """Takes outlined kernels to machine code. A vendor fills in the abstract methods."""
 
     dialect: ClassVar[str]
@@ -89,6 +89,11 @@ class LlvmPipeline(Backend):
         return ", ".join(["arith-expand", "convert-scf-to-cf", "convert-math-to-llvm", *passes])
 
     def _lower_portable_operations(self, module: ir.Operation) -> None:
+        checks.refuse_library_operations(module)
+        reductions.lower_group_reductions(module, self.target.wave_size, vendor=self)
+        reductions.lower_vector_reductions(module)
+        lower_generic_atomics(module, self.index_bitwidth)
+        lower_wave_queries(module, self.target.wave_size)
         checks.require_room_in_lds(module, self.target.chip)
         if self.kernel_bare_ptr_calling_convention:
             checks.require_static_memrefs(module)
@@ -111,6 +116,7 @@ class LlvmPipeline(Backend):
             use_bare_pointers_for_kernels=self.kernel_bare_ptr_calling_convention,
         )
         return [
+            Stage(checks.require_outlined),
             f"func.func(expand-realloc, {TO_LOOPS}, convert-complex-to-standard, arith-expand, "
             "convert-scf-to-cf, convert-math-to-llvm, convert-index-to-llvm)",
             "convert-math-to-libm",

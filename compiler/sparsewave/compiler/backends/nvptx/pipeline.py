@@ -58,6 +58,14 @@ class NvptxPipeline(LlvmPipeline):
         register = "nctaid" if of_grid else "ntid"
         return llvm.intrinsic(f"llvm.nvvm.read.ptx.sreg.{register}.{axis}", [], types.integer(32))
 
+    def active_lanes(self) -> Value:
+        word = types.integer(32)
+        return llvm.assembly("activemask.b32 $0;", "=r", [], [word], has_side_effects=True)[0]
+
+    def read_lane(self, lanes: Value, source: Value, word: Value) -> Value:
+        operands = [lanes, word, source, llvm.i32(self.target.wave_size - 1)]
+        return llvm.intrinsic("llvm.nvvm.shfl.sync.idx.i32", operands, word.type)
+
     def lower_own_operations(self, module: ir.Operation) -> None:
         """Upstream lowers shuffles well, but only those of 32 bits."""
         for op in find(module, "gpu.shuffle"):

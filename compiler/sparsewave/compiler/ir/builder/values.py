@@ -1,5 +1,6 @@
 """Scalars and short vectors, with Python's operators."""
 
+import itertools
 from collections.abc import Sequence
 
 from sparsewave.compiler.ir.bindings import ir
@@ -150,14 +151,18 @@ class Value:
         return self if type == self.type else emit("arith.bitcast", [self], type)
 
     def elements(self) -> list["Value"]:
-        """The scalars of a vector; a scalar is its own only element."""
+        """The scalars of a vector, row after row; a scalar is its own only element."""
         if not types.is_vector(self.type):
             return [self]
         scalar = types.element(self.type)
         return [
-            emit("vector.extract", [self], scalar, static_position=ir.DenseI64ArrayAttr.get([at]))
-            for at in range(self.type.shape[0])
+            emit("vector.extract", [self], scalar, static_position=at) for at in _places(self.type)
         ]
+
+    def with_elements(self, scalars: Sequence["Value"]) -> "Value":
+        """The inverse of `elements`: a value of this one's shape."""
+        type = types.shaped_like(self.type, scalars[0].type)
+        return _assembled(type, scalars) if types.is_vector(type) else scalars[0]
 
 
 Operand = Value | int | float
@@ -186,14 +191,21 @@ def as_index(operand: Operand) -> Value:
 
 
 def vector_of(scalars: Sequence[Value]) -> Value:
-    """The inverse of `Value.elements`."""
+    """A vector of one row, or the only scalar itself."""
     if len(scalars) == 1:
         return scalars[0]
-    vector = constant(0, ir.VectorType.get([len(scalars)], scalars[0].type))
-    for at, scalar in enumerate(scalars):
-        position = ir.DenseI64ArrayAttr.get([at])
-        vector = emit("vector.insert", [scalar, vector], vector.type, static_position=position)
+    return _assembled(ir.VectorType.get([len(scalars)], scalars[0].type), scalars)
+
+
+def _assembled(type: ir.Type, scalars: Sequence[Value]) -> Value:
+    vector = constant(0, type)
+    for at, scalar in zip(_places(type), scalars, strict=True):
+        vector = emit("vector.insert", [scalar, vector], type, static_position=at)
     return vector
+
+
+def _places(vector: ir.Type) -> list[ir.Attribute]:
+    return [ir.DenseI64ArrayAttr.get(at) for at in itertools.product(*map(range, vector.shape))]
 
 
 def select(condition: Value, if_true: Value, if_false: Operand) -> Value:
