@@ -72,9 +72,15 @@ def test_integer_arithmetic():
     a, b = pairs(I32[1:])
     ua, ub = a.view("u4"), b.view("u4")
     binary = {
-        "divsi": (a - np.fmod(a, b)) // b, "remsi": np.fmod(a, b), "floordivsi": a // b,
-        "divui": ua // ub, "remui": ua % ub, "maxui": np.maximum(ua, ub),
-        "minui": np.minimum(ua, ub), "maxsi": np.maximum(a, b), "minsi": np.minimum(a, b),
+        "divsi": (a - np.fmod(a, b)) // b,
+        "remsi": np.fmod(a, b),
+        "floordivsi": a // b,
+        "divui": ua // ub,
+        "remui": ua % ub,
+        "maxui": np.maximum(ua, ub),
+        "minui": np.minimum(ua, ub),
+        "maxsi": np.maximum(a, b),
+        "minsi": np.minimum(a, b),
     }
     unary = {
         "absi": abs(a),

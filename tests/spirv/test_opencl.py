@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -102,3 +103,10 @@ class TestDevice:
             open_device("opencl:99")
         with pytest.raises(InputError, match="the kernel is for gfx942, but opencl:0 is a spirv"):
             CASES[0].check(Target.of("gfx942"), opened.name)
+
+
+def test_without_pyopencl_the_error_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyopencl", None)
+    monkeypatch.delitem(sys.modules, "sparsewave.runtime.devices.opencl", raising=False)
+    with pytest.raises(DeviceError, match="cannot use opencl:7: .*'pip install pyopencl'"):
+        open_device("opencl:7")

@@ -6,6 +6,7 @@ from functools import partial
 from typing import ClassVar
 
 from sparsewave.bundle.chips import PORTABLE_CHIP, Vendor
+from sparsewave.compiler.backends.llvm.sizes import lower_wave_queries
 from sparsewave.compiler.backends.pipeline import TO_LOOPS, Backend
 from sparsewave.compiler.backends.spirv.shuffles import index_shuffles, shuffle_through_memory
 from sparsewave.compiler.backends.spirv.writer import Writer
@@ -44,6 +45,7 @@ class SpirvPipeline(Backend):
         wave_size = self.target.wave_size
         steps: list[Step] = [
             f"gpu.module({TO_LOOPS}, canonicalize)",
+            DeviceStage(partial(lower_wave_queries, wave_size=wave_size)),
             DeviceStage(partial(index_shuffles, wave_size)),
         ]
         if not self.target.chip.has_shuffles:

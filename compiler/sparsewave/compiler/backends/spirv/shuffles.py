@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sparsewave.bundle.chips import MAX_BLOCK_SIZE
 from sparsewave.compiler.backends.llvm.builder import enumerator
-from sparsewave.compiler.backends.llvm.sizes import AXES
+from sparsewave.compiler.backends.llvm.sizes import thread_number
 from sparsewave.compiler.backends.spirv.lockstep import keep_in_step
 from sparsewave.compiler.backends.spirv.writer import is_kernel, known_block_size
 from sparsewave.compiler.ir.bindings import ir
@@ -24,7 +24,7 @@ def index_shuffles(wave_size: int, module: ir.Operation) -> None:
         if not is_kernel(function):
             raise op_error(find(function, "gpu.shuffle")[0], "must be in a kernel's own body")
         with ir.InsertionPoint.at_block_begin(function.regions[0].blocks[0]), function.location:
-            lane = (_thread_in_block(function) % wave_size).to(types.integer(32))
+            lane = (thread_number() % wave_size).to(types.integer(32))
         for op in find(function, "gpu.shuffle"):
             value, selector, width = map(Value, op.operands)
             with before(op):
@@ -43,7 +43,7 @@ def shuffle_through_memory(wave_size: int, module: ir.Operation) -> None:
         threads = math.prod(known_block_size(kernel) or [MAX_BLOCK_SIZE])
         with ir.InsertionPoint.at_block_begin(entry), kernel.location:
             slots = _workgroup_words(threads + -threads % wave_size)
-            exchange = _Exchange(slots, _thread_in_block(kernel), wave_size)
+            exchange = _Exchange(slots, thread_number(), wave_size)
         keep_in_step(kernel, exchange.any_thread)
         for op in find(kernel, "gpu.shuffle"):
             value, lane, _ = map(Value, op.operands)
@@ -93,19 +93,6 @@ def _source(shuffle: ir.Operation, lane: Value, selector: Value) -> Value:
         case "down":
             return lane + selector
     return selector
-
-
-def _thread_in_block(kernel: ir.Operation) -> Value:
-    def read(name: str, axis: str) -> Value:
-        dimension = ir.Attribute.parse(f"#gpu<dim {axis}>")
-        return emit(f"gpu.{name}", [], types.index(), dimension=dimension)
-
-    is_flat = known_block_size(kernel)[1:] == [1, 1]
-    *inner, outermost = AXES[:1] if is_flat else AXES
-    thread = read("thread_id", outermost)
-    for axis in reversed(inner):
-        thread = thread * read("block_dim", axis) + read("thread_id", axis)
-    return thread
 
 
 def _workgroup_words(count: int) -> Array:

@@ -21,6 +21,8 @@ def _built_in(body: Body, op: ir.Operation) -> Parts:
     axis = AXES.index(enumerator(op.attributes["dimension"], "#gpu<dim {}>", *AXES))
     if op.name == "gpu.block_dim" and body.block_size:
         return [module.constant(module.index, body.block_size[axis])]
+    if op.name == "gpu.thread_id" and body.block_size and body.block_size[axis] == 1:
+        return [module.constant(module.index, 0)]
     variable = module.built_in(_BUILT_INS[op.name])
     triple = code.compute(Op.Load, module.vector(module.index, len(AXES)), variable)
     return [code.compute(Op.CompositeExtract, module.index, triple, axis)]
