@@ -63,12 +63,13 @@ class PlannedCase:
     def _plan(self, csr, target):
         sample, aligned = self.sample, self.recipe.layout != "misaligned"
         match self.recipe.operation:
+            case "spmv" if "candidate" in self.recipe.attributes:
+                offered = list(planning.spmv.candidates(csr, target))
+                plan = offered[self.recipe.attributes["candidate"] % len(offered)].plan()
             case "spmv":
                 plan = planning.plan_spmv(csr, target, **self.recipe.attributes)
             case "spmm":
-                plan = planning.plan_spmm(
-                    csr, target, sample.width, aligned=aligned, **self.recipe.attributes
-                )
+                plan = planning.plan_spmm(csr, target, sample.width, aligned=aligned)
             case "sddmm":
                 plan = planning.plan_sddmm(csr, target, sample.depth, aligned=aligned)
             case "attention":

@@ -84,7 +84,7 @@ def recipes(draw, family, chips, cases):
         options[SPACES] = " ".join(draw(st.lists(spaces, min_size=1, max_size=3)))
     if options.get("spmm-mapping") == "thread-per-position" and layout == "strided":
         layout = "dynamic"  # That mapping refuses a strided output.
-    attributes = _planner_options(operation) if planned else _ATTRIBUTES.get(operation, {})
+    attributes = st.fixed_dictionaries(_ATTRIBUTES.get(operation, {}))
     has_region = operation in ("sddmm", "csr_rowwise_map") and not planned
     recipe = Recipe(
         operation,
@@ -95,7 +95,7 @@ def recipes(draw, family, chips, cases):
         index,
         layout,
         options,
-        draw(st.fixed_dictionaries(attributes)),
+        draw(_planner_options(operation) if planned else attributes),
         draw(formulas) if has_region else None,
     )
     return replace(recipe, samples=_samples(recipe, cases, random))
@@ -103,8 +103,12 @@ def recipes(draw, family, chips, cases):
 
 def _planner_options(operation):
     """The classic mappings are left out: they are drawn as operations of the dialect."""
-    mappings = [name for name in MAPPINGS[operation] if name not in SPMV_TEAMS | SPMM_TEAMS]
-    return {"mapping": st.sampled_from(mappings)} if len(mappings) > 1 else {}
+    if operation != "spmv":
+        return st.just({})
+    mappings = st.sampled_from([name for name in MAPPINGS["spmv"] if name not in SPMV_TEAMS])
+    block_sizes = st.sampled_from([None, 64, 128, 192, 512, 1024])
+    by_name = st.fixed_dictionaries({"mapping": mappings, "block_size": block_sizes})
+    return by_name | st.fixed_dictionaries({"candidate": st.sampled_from(range(30))})
 
 
 @st.composite
@@ -171,9 +175,9 @@ def _runs(recipe, random, width, depth, heads):
     block_area = recipe.attributes.get("blockSize", 1) ** 2
     room = min(_MAX_ENTRIES, _MAX_PRODUCTS // (max(width, depth, 1) * heads * block_area))
     longest = _longest_row(recipe, block, depth) // block_area
-    if random.random() < 0.7:  # Small cases are quick, and reach most edges.
-        room, longest = room // 8, longest // 4
     most_rows = 1100 // max(width // 4, 1) // heads
+    if random.random() < 0.85:  # Small cases are quick, and reach most edges.
+        room, longest, most_rows = room // 10, longest // 4, most_rows // 16
     runs = []
     for _ in range(random.choice([0, 1, 1, *range(2, 9), *range(2, 9)])):
         long = near_an_edge(min(room, longest))
