@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 import sparsewave
+from sparsewave.bundle.chips import Target
 from sparsewave.bundle.pack import Pack, encode_pack
-from sparsewave.bundle.request import Request
+from sparsewave.bundle.request import Operand, Request
 from sparsewave.runtime.kernels.cache import KernelCache, cache_folder
 from sparsewave.runtime.kernels.source import (
     CompilerUnavailableError,
@@ -116,6 +117,19 @@ def test_the_fingerprint_follows_the_compiler_and_its_toolchain(tmp_path, monkey
         (tmp_path / file).write_text(text)
         fingerprints += [compilation.compiler_fingerprint.__wrapped__() for _ in range(2)]
     assert fingerprints[0] == fingerprints[1] != fingerprints[2] == fingerprints[3]
+
+
+def test_a_kernel_is_compiled_again_once_the_disassembler_is_gone(tmp_path, monkeypatch):
+    operands = Operand("source", "f32"), Operand("indices", "i32"), Operand("destination", "f32")
+    request = Request("gather", operands, Target.of("gfx942"))
+
+    def assembly(is_needed):
+        monkeypatch.setattr(compilation, "needs_assembly", lambda chip: is_needed)
+        return compilation._source.__wrapped__((), tmp_path).program(request).kernels[0].assembly
+
+    assert assembly(is_needed=False) is None
+    assert "s_endpgm" in assembly(is_needed=True)
+    assert "s_endpgm" in assembly(is_needed=False)
 
 
 def test_a_cached_kernel_runs_without_importing_the_compiler():

@@ -5,6 +5,7 @@ import time
 import pytest
 
 from sparsewave.compiler.dialect.syntax.admission import MAX_DEPTH
+from sparsewave.compiler.ir.options import help_of, options_of
 from sparsewave.compiler.pipelines.registry import registered
 from tests.support.bundles import spmm_program
 from tests.support.run_lines import run_command
@@ -145,6 +146,23 @@ def test_help_lists_every_pass():
     output = opt("", "-help")[1]
     assert all(f"--{name}\n" in output for name in registered())
     assert "chip=<string>" in output
+
+
+def test_help_lists_upstream_passes_that_exist():
+    listed = opt("", "--help")[1].partition("upstream passes (")[2].split("\n")[1:]
+    assert "  --canonicalize" in listed
+    assert [flag for flag in filter(None, listed) if opt("", flag.strip())[0]] == []
+
+
+def test_every_option_is_explained():
+    declared = [(d, option) for d in registered().values() for option in options_of(d).values()]
+    assert [(d.name, option.name) for d, option in declared if not help_of(d, option)] == []
+
+
+def test_a_switch_takes_a_truth_value():
+    assert '"func.func"' in opt(FOLDABLE, "-mlir-print-op-generic=true")[1]
+    assert "func.func @f" in opt(FOLDABLE, "--mlir-print-op-generic=0")[1]
+    assert opt(FOLDABLE, "--mlir-print-op-generic=maybe")[0] == 2
 
 
 def test_unregistered_dialects_need_the_flag():

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import os
 from collections.abc import Iterator
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -12,15 +13,27 @@ from sparsewave.bundle.kernel import Program
 from sparsewave.bundle.pack import Pack
 from sparsewave.bundle.request import Request
 from sparsewave.runtime.emulator import needs_assembly
-from sparsewave.runtime.kernels.cache import KernelCache, cache_folder
-from sparsewave.runtime.kernels.source import CompilerUnavailableError, KernelSource, listed_packs
+from sparsewave.runtime.kernels.cache import FOLDER_VARIABLE, KernelCache, cache_folder
+from sparsewave.runtime.kernels.source import (
+    PACK_VARIABLE,
+    CompilerUnavailableError,
+    KernelSource,
+    listed_packs,
+)
 
+_VARIABLES = (PACK_VARIABLE, FOLDER_VARIABLE, "XDG_CACHE_HOME")
 _COMPILER_PARTS = ("bundle", "compiler")
 _NATIVE_LIBRARIES_OF_TOOLCHAIN = {"mlir": "_mlir_libs", "flydsl": "_mlir/_mlir_libs"}
 
 
 def default_source() -> KernelSource:
     """The packs and the cache that the environment names, and then the compiler."""
+    return _source_for(*map(os.environ.get, _VARIABLES))
+
+
+@functools.cache
+def _source_for(*environment: str | None) -> KernelSource:
+    """Working the paths out takes longer than all else that a matrix with no plan needs."""
     return _source(listed_packs(), cache_folder())
 
 
@@ -31,7 +44,7 @@ def compiling_source() -> KernelSource:
 
 @functools.cache
 def _source(packs: tuple[Path, ...], folder: Path | None) -> KernelSource:
-    cache = None if folder is None else KernelCache(folder, compiler_fingerprint())
+    cache = None if folder is None else _RunnableCache(folder, compiler_fingerprint())
     return KernelSource([Pack(path) for path in packs], cache, _compile)
 
 
@@ -40,10 +53,21 @@ def _compile(request: Request) -> Program:
         from sparsewave.compiler import compile_request
     except ImportError as error:
         raise CompilerUnavailableError(f"the compiler cannot be loaded ({error})") from None
+    return compile_request(request, assembly=_wants_assembly(request))
+
+
+def _wants_assembly(request: Request) -> bool:
     chip = request.target.chip
-    return compile_request(
-        request, assembly=chip.vendor is Vendor.AMD and needs_assembly(chip.name)
-    )
+    return chip.vendor is Vendor.AMD and needs_assembly(chip.name)
+
+
+class _RunnableCache(KernelCache):
+    """Passes over a kernel that was cached without its assembly, once the disassembler is gone."""
+
+    def find(self, request: Request) -> Program | None:
+        program = super().find(request)
+        is_bare = program is not None and not all(kernel.assembly for kernel in program.kernels)
+        return None if is_bare and _wants_assembly(request) else program
 
 
 @functools.cache

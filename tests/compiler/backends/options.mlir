@@ -55,4 +55,4 @@
 // MAPPING: error: {{.*}}unknown SpMV mapping 'diagonal'
 
 // RUN: not sparsewave-opt %s --sparsewave-to-amdgpu-pipeline='chip=gfx942 spmv-mapping=wave-per-row spmv-block-size=96' 2>&1 | FileCheck %s --check-prefix=WAVES
-// WAVES: error: {{.*}}block-size must be a multiple of the wave size, 64
+// WAVES: error: {{.*}}spmv-block-size must be a multiple of the wave size, 64

@@ -3,7 +3,7 @@
 import argparse
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NoReturn
 
 from sparsewave.bundle.errors import InputError
@@ -11,6 +11,7 @@ from sparsewave.compiler.dialect.syntax import decode, parse, print_module
 from sparsewave.compiler.ir.context import new_context
 from sparsewave.compiler.ir.diagnostics import CompileError, Diagnostic
 from sparsewave.compiler.ir.expectations import mismatches
+from sparsewave.compiler.ir.options import TRUTH
 from sparsewave.compiler.ir.source import Source
 from sparsewave.compiler.pipelines import manager, reference, text
 from sparsewave.tools import cli
@@ -33,7 +34,8 @@ class _Parser(cli.Parser):
     def parse_args(self, argv: Sequence[str]) -> cli.Flags:
         ends = [*argv, "--"].index("--")
         is_pass = [at < ends and self._is_pass(argument) for at, argument in enumerate(argv)]
-        flags: cli.Flags = super().parse_args([a for at, a in enumerate(argv) if not is_pass[at]])
+        others = (argument for at, argument in enumerate(argv) if not is_pass[at])
+        flags: cli.Flags = super().parse_args(list(_without_truth_values(others)))
         flags.passes = [argument.lstrip("-") for at, argument in enumerate(argv) if is_pass[at]]
         return flags
 
@@ -42,8 +44,16 @@ class _Parser(cli.Parser):
         return bool(re.fullmatch(r"--?\w[\w-]*", name)) and name not in self._option_string_actions
 
     def format_help(self) -> str:
-        upstream = "Every upstream pass that `mlir-opt --help` lists is a flag too."
-        return f"{super().format_help()}\n{reference.help_text()}\n\n{upstream}\n"
+        return f"{super().format_help()}\n{reference.help_text()}\n"
+
+
+def _without_truth_values(arguments: Iterable[str]) -> Iterator[str]:
+    """LLVM's tools also take `--switch=true` and `--switch=false`."""
+    for argument in arguments:
+        name, _, value = argument.partition("=")
+        truth = TRUTH.get(value.lower()) if name in _SWITCHES else None
+        if truth is not False:
+            yield name if truth else argument
 
 
 def main(argv: Sequence[str]) -> int:

@@ -3,7 +3,7 @@
 from sparsewave.compiler.backends.stage import Stage
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder.launch import KERNEL_NAME
-from sparsewave.compiler.ir.operations import create, find, producer
+from sparsewave.compiler.ir.operations import before, create, find, known_integer, producer
 from sparsewave.compiler.ir.passes import Step
 from sparsewave.compiler.transforms.launches import (
     argument_attributes,
@@ -23,6 +23,23 @@ _CONSTANTS = frozenset({"arith.constant", "index.constant", "ub.poison"})
 
 def outlining() -> list[Step]:
     return [Stage(_mark_signatures), "gpu-kernel-outlining", Stage(_name_kernels)]
+
+
+def sinking() -> list[Step]:
+    """Copies cheap index arithmetic into each launch."""
+    return ["gpu-launch-sink-index-computations", Stage(_hoist_sizes)]
+
+
+def _hoist_sizes(module: ir.Operation) -> None:
+    """Upstream sinks `memref.dim` too, and a kernel that asks for a size takes no bare pointer."""
+    for launch in find(module, "gpu.launch"):
+        captured = _captured(launch)
+        for size in find(launch, "memref.dim"):
+            memref, axis = size.operands
+            if size.parent == launch and memref in captured and known_integer(axis) is not None:
+                with before(launch):
+                    size.operands[1] = axis.owner.operation.clone().operation.result
+                size.move_before(launch)
 
 
 def _mark_signatures(module: ir.Operation) -> None:

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from sparsewave.compiler.ir.bindings import ir
+from sparsewave.compiler.ir.builder.launch import KERNEL_NAME
 from sparsewave.compiler.ir.diagnostics import CompileError, op_error
 from sparsewave.compiler.ir.discovery import named_subclasses
 from sparsewave.compiler.ir.operations import create, find
 
 PREFIX = "sparsewave."
-KERNEL_NAME = "sparsewave.kernel_name"
 SEGMENT_SIZES = "operandSegmentSizes"
 
 View = TypeVar("View", covariant=True)

@@ -1,7 +1,6 @@
 """Verifies a module: MLIR's own rules, then those of the dialect."""
 
 from sparsewave.compiler.dialect.operation import (
-    KERNEL_NAME,
     PREFIX,
     SEGMENT_SIZES,
     Operation,
@@ -9,6 +8,7 @@ from sparsewave.compiler.dialect.operation import (
     declarations,
 )
 from sparsewave.compiler.ir.bindings import ir
+from sparsewave.compiler.ir.builder.launch import KERNEL_NAME
 from sparsewave.compiler.ir.context import located_errors
 from sparsewave.compiler.ir.diagnostics import op_error
 from sparsewave.compiler.ir.operations import walk

@@ -28,6 +28,8 @@ class Toolchain:
     """The operation that gives a tensor's memref."""
     has_dpp: bool
     """Whether `amdgpu.dpp` exists."""
+    has_mode_features: bool
+    """Whether AMD's `xnack` and `sramecc` can be given as target features."""
     engine_needs_initializing: bool
     """Whether the JIT runs global constructors only when told to."""
     has_public_function_options: bool
@@ -46,6 +48,7 @@ _TOOLCHAINS = (
         has_operand_bundles=False,
         to_buffer="bufferization.to_memref",
         has_dpp=False,
+        has_mode_features=True,
         engine_needs_initializing=False,
         has_public_function_options=False,
     ),
@@ -64,6 +67,7 @@ _TOOLCHAINS = (
         has_operand_bundles=True,
         to_buffer="bufferization.to_buffer",
         has_dpp=True,
+        has_mode_features=False,
         engine_needs_initializing=True,
         has_public_function_options=True,
     ),

@@ -18,7 +18,7 @@ from sparsewave.compiler.ir.passes import Pass, Pipeline
 
 Configurable = TypeVar("Configurable", bound=Pass | Pipeline)
 
-_TRUTH = {"true": True, "1": True, "false": False, "0": False}
+TRUTH = {"true": True, "1": True, "false": False, "0": False}
 _INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
 
 
@@ -57,7 +57,7 @@ class Option:
         if choices := self.choices:
             value, expected = choices.get(text), f"one of {', '.join(choices)}"
         elif self.type is bool:
-            value, expected = _TRUTH.get(text.lower()), "true or false"
+            value, expected = TRUTH.get(text.lower()), "true or false"
         elif self.type is int:
             value, expected = int(text) if _INTEGER.fullmatch(text) else None, "an integer"
         else:
@@ -104,7 +104,7 @@ def settings_of(step: Pass | Pipeline) -> dict[str, str]:
 
 
 def help_of(declaration: type, option: Option) -> str:
-    """The string that stands below the option's field."""
+    """The string that stands below the option's field, or below the one that is its default."""
     for owner in filter(dataclasses.is_dataclass, declaration.__mro__):
         if text := _field_docstrings(owner).get(option.field):
             return " ".join(text.split())
@@ -120,6 +120,10 @@ def _field_docstrings(owner: Any) -> dict[str, str]:
         match pair:
             case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(ast.Constant(str(text))):
                 found[name] = text
+            case ast.AnnAssign(ast.Name(name), _, ast.Attribute(ast.Name(model), field)), _:
+                lender = getattr(inspect.getmodule(owner), model, None)
+                if dataclasses.is_dataclass(lender):
+                    found[name] = _field_docstrings(lender).get(field, "")
     return found
 
 

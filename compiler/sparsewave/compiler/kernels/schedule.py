@@ -34,6 +34,7 @@ class PositionSchedule:
     mapping: str = "thread"
     """thread or wave."""
     block_size: int = 256
+    """Threads in a block."""
     wave_size: int = 32
     """32 or 64."""
     thread_chunk_size: int = 1
@@ -81,9 +82,13 @@ class Schedule:
     spmm_position_chunk_size: int = 1
     """Products to a thread, under thread-per-position."""
     sddmm_block_size: int = 256
+    """Threads in a block, for SDDMM."""
     row_reduction_block_size: int = 256
+    """Threads in a block, for row reductions."""
     rowwise_map_block_size: int = 256
+    """Threads in a block, for row-wise maps."""
     elementwise_block_size: int = 256
+    """Threads in a block, for elementwise add and multiply."""
     position_block_size: int = 256
     """For a position_reduce, and a position_parallel with no block size of its own."""
 

@@ -1,5 +1,6 @@
 """The pipelines that go all the way from the dialect to machine code."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -7,10 +8,11 @@ from typing import ClassVar
 from sparsewave.bundle.chips import Vendor
 from sparsewave.compiler.backends.amdgpu.pipeline import AmdgpuPipeline
 from sparsewave.compiler.backends.nvptx.pipeline import NvptxPipeline
-from sparsewave.compiler.backends.outlining import outlining
+from sparsewave.compiler.backends.outlining import outlining, sinking
 from sparsewave.compiler.backends.pipeline import Backend
 from sparsewave.compiler.backends.spirv.pipeline import SpirvPipeline
 from sparsewave.compiler.frontends.torch.passes import ImportTorch
+from sparsewave.compiler.ir.diagnostics import CompileError
 from sparsewave.compiler.ir.passes import Step
 from sparsewave.compiler.kernels.schedule import Schedule
 from sparsewave.compiler.pipelines.tensors import LowerTensors
@@ -42,7 +44,10 @@ class IntegratedPipeline(Backend):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._lowering()  # It checks its options.
+        try:
+            self._lowering()  # It checks its options, but has a shorter name for this one.
+        except CompileError as error:
+            raise CompileError(re.sub("^block-size", "spmv-block-size", error.message)) from None
 
     def steps(self) -> Sequence[Step]:
         bare_pointers = [PrepareBarePointers()] if self.prepare_gpu_bare_ptr_abi else []
@@ -50,12 +55,11 @@ class IntegratedPipeline(Backend):
 
     def to_kernels(self) -> Sequence[Step]:
         """From any input to outlined kernels."""
-        sinks = self.sink_launch_index_computations
         return [
             *self._imports(),
             self._lowering(),
             "canonicalize, cse",
-            *(["gpu-launch-sink-index-computations"] if sinks else []),
+            *(sinking() if self.sink_launch_index_computations else []),
             *outlining(),
         ]
 

@@ -10,6 +10,13 @@ from sparsewave.compiler.ir.passes import Pass, Pipeline
 from sparsewave.compiler.pipelines.registry import registered
 
 _SECTIONS = {"Passes": Pass, "Pipelines": Pipeline}
+COMMON_UPSTREAM_PASSES = (
+    *("canonicalize", "cse", "inline", "sccp", "symbol-dce", "loop-invariant-code-motion"),
+    *("lower-affine", "convert-linalg-to-loops", "convert-scf-to-cf", "one-shot-bufferize"),
+    *("sparsification-and-bufferization", "gpu-launch-sink-index-computations"),
+    *("gpu-kernel-outlining", "gpu-module-to-binary", "reconcile-unrealized-casts"),
+)
+"""MLIR's Python API has no way to list them all."""
 _PREAMBLE = """\
 # Passes and pipelines
 
@@ -30,6 +37,8 @@ def help_text() -> str:
                 lines.append(f"      {option.name}=<{'|'.join(_values(option))}>")
                 text = f"{help_of(declaration, option)} (default: {_default(option)})"
                 lines.append(_wrapped(text.replace("default: required", "required").strip(), 10))
+    lines += ["", "upstream passes (any that `mlir-opt --help` lists is a flag too):"]
+    lines += [f"  --{name}" for name in COMMON_UPSTREAM_PASSES]
     return "\n".join(lines).strip()
 
 

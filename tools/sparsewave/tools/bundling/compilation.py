@@ -12,12 +12,13 @@ from sparsewave.bundle.manifest.contents import BundledKernel, Contents, Signatu
 from sparsewave.bundle.manifest.writer import symbol_objection
 from sparsewave.compiler.backends.outlining import ALWAYS_PASSED
 from sparsewave.compiler.dialect.attention import Attention
-from sparsewave.compiler.dialect.operation import KERNEL_NAME, view
+from sparsewave.compiler.dialect.operation import view
 from sparsewave.compiler.frontends.torch.passes import ImportTorch
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.arrays import Array
 from sparsewave.compiler.ir.builder.functions import function
+from sparsewave.compiler.ir.builder.launch import KERNEL_NAME
 from sparsewave.compiler.ir.builder.values import constant
 from sparsewave.compiler.ir.diagnostics import op_error
 from sparsewave.compiler.ir.operations import children, walk

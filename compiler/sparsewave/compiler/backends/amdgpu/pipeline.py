@@ -1,6 +1,5 @@
 """`sparsewave-amdgpu-pipeline`."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
@@ -32,6 +31,7 @@ from sparsewave.compiler.ir.passes import Step
 
 # Where HSA's dispatch packet has the block's size (three u16) and the grid's threads (three u32).
 _PACKET_BLOCK, _PACKET_GRID = 4, 12
+_MODES = ("sramecc", "xnack")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +62,7 @@ class AmdgpuPipeline(LlvmPipeline):
             self._require("abi-version", self.abi_version, (400, 500, 600))
             self._require(f"abi-version with {toolchain}", self.abi_version, TOOLCHAIN.abi_versions)
         for setting in self.chip.split(":")[1:]:  # The code is right under either setting.
-            self._require("a chip's suffix", setting, ("sramecc+", "sramecc-", "xnack+", "xnack-"))
+            self._require("a chip's suffix", setting, [m + sign for m in _MODES for sign in "+-"])
         for feature in self.features.split(","):
             is_own_size = feature[1:] == f"wavefrontsize{self.target.wave_size}"
             if "wavefrontsize" in feature and is_own_size != feature.startswith("+"):
@@ -81,11 +81,13 @@ class AmdgpuPipeline(LlvmPipeline):
             # LLVM 24 takes an inline constant to fill both halves of a packed f32 operand, and
             # the emulator only the low one. Code without these is right whichever a chip does.
             features.append("-packed-fp32-ops")
-        features += filter(None, [self.features])
+        # Code that is compiled without these modes is right under either setting of them.
+        takes_modes = TOOLCHAIN.has_mode_features or self.binary_format == "none"
+        features += (f for f in self.features.split(",") if takes_modes or f[1:] not in _MODES)
         return "rocdl-attach-target" + spelled(
             triple=self.triple,
             chip=self.target.chip.name,
-            features=",".join(features),
+            features=",".join(filter(None, features)),
             abi=self.abi_version or max(TOOLCHAIN.abi_versions),
             O=self.opt_level,
             wave64=self.target.wave_size == 64,
@@ -144,7 +146,7 @@ class AmdgpuPipeline(LlvmPipeline):
         if not any(f"rocdl.{limit}" in attributes for limit in limits):
             attributes[f"rocdl.{limits[0]}"] = ir.StringAttr.get(f"1,{MAX_BLOCK_SIZE}")
 
-    def serialize(self) -> Sequence[Step]:
+    def write_binaries(self) -> Step:
         if self.binary_format in ("bin", "fatbin"):
-            return [Stage(partial(write_code_objects, self.binary_format, self.rocm_path))]
-        return super().serialize()
+            return Stage(partial(write_code_objects, self.binary_format, self.rocm_path))
+        return super().write_binaries()

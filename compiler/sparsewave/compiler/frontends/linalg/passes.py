@@ -4,7 +4,6 @@ import abc
 from dataclasses import dataclass
 from typing import ClassVar
 
-from sparsewave.compiler.dialect.operation import KERNEL_NAME
 from sparsewave.compiler.dialect.products import BsrSpmm, CooSpmv, Sddmm, Spmm, Spmv
 from sparsewave.compiler.dialect.regions import Yield
 from sparsewave.compiler.frontends.linalg.contractions import (
@@ -17,6 +16,7 @@ from sparsewave.compiler.frontends.linalg.dense_operands import Output, input_ar
 from sparsewave.compiler.frontends.linalg.formats import Layout, buffers, format_of, is_dense
 from sparsewave.compiler.frontends.linalg.ownership import is_expendable
 from sparsewave.compiler.ir.bindings import ir
+from sparsewave.compiler.ir.builder.launch import KERNEL_NAME
 from sparsewave.compiler.ir.operations import before, create, find, producer, replace
 from sparsewave.compiler.ir.passes import Pass
 from sparsewave.compiler.transforms.calls import Calls

@@ -1,0 +1,12 @@
+// RUN: not sparsewave-opt %s --sparsewave-to-amdgpu-pipeline='chip=gfx942 spmv-mapping=wave-per-row features=-dpp' 2>&1 | FileCheck %s --check-prefix=ABORT
+// ABORT: error: LLVM cannot compile the kernels with features '-dpp': Cannot select
+
+// RUN: sparsewave-opt %s --sparsewave-to-amdgpu-pipeline='chip=gfx942 features=-xnack,+sramecc' 2>&1 | FileCheck %s
+// CHECK: gpu.binary @multiply_kernel
+
+!indices = memref<?xi32>
+!floats = memref<?xf32>
+func.func @multiply(%offsets: !indices, %columns: !indices, %values: !floats, %x: !floats, %y: !floats) {
+  sparsewave.spmv %offsets, %columns, %values, %x, %y : !indices, !indices, !floats, !floats, !floats
+  return
+}
