@@ -5,7 +5,7 @@ from random import Random
 
 from hypothesis import strategies as st
 
-from sparsewave.bundle.chips import CHIPS, MAX_BLOCK_SIZE, Target, Vendor
+from sparsewave.bundle.chips import CHIPS, MAX_BLOCK_SIZE, Target
 from sparsewave.bundle.elements import FLOATS
 from sparsewave.compiler.ir.bindings import TOOLCHAIN
 from sparsewave.compiler.kernels.schedule import SPMM_TEAMS, SPMV_TEAMS
@@ -15,9 +15,7 @@ from tests.fuzz.recipes import Recipe, Sample
 from tests.fuzz.running import SPACES
 
 EMULATED_CHIPS = [
-    name
-    for name, chip in CHIPS.items()
-    if chip.vendor is Vendor.AMD and name not in TOOLCHAIN.missing_chips
+    name for name, chip in CHIPS.items() if chip.is_emulated and name not in TOOLCHAIN.missing_chips
 ]
 FAMILIES = [
     *((operation, False) for operation in dialect_cases.TRIALS),

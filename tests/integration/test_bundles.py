@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from sparsewave.bundle.chips import CHIPS, Vendor
+from sparsewave.bundle.chips import CHIPS
 from sparsewave.bundle.elements import dtype_of
 from sparsewave.compiler.ir.bindings import TOOLCHAIN
 from sparsewave.runtime import emulator
@@ -128,7 +128,7 @@ def test_any_width_block_and_mapping(write, width, flags, grid):
     [
         (name, size)
         for name, chip in CHIPS.items()
-        if chip.vendor is Vendor.AMD and name not in TOOLCHAIN.missing_chips
+        if chip.is_emulated and name not in TOOLCHAIN.missing_chips
         for size in chip.wave_sizes
     ],
 )

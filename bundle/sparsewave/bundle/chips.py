@@ -36,6 +36,7 @@ class Chip:
     addressable_registers: int = 256
     has_shuffles: bool = True
     """Without them, the lanes of a wave trade values through workgroup memory."""
+    is_emulated: bool = False
     compute_units: int = 64
     """Roughly, for its family's cards. Planners judge by it whether a matrix can fill one."""
 
@@ -64,14 +65,21 @@ _F32_AND_F64 = frozenset({"f32", "f64"})
 
 
 def _cdna(name: str, lds_bytes: int = 64 * KIB) -> Chip:
-    return Chip(name, Vendor.AMD, 9, (64,), 512, 8, 8, lds_bytes, _F32_AND_F64, compute_units=256)
+    chip = Chip(name, Vendor.AMD, 9, (64,), 512, 8, 8, lds_bytes, _F32_AND_F64)
+    return replace(chip, compute_units=256, is_emulated=True)
+
+
+def _vega(name: str) -> Chip:
+    """The first CDNA chip is one too, for kernels that use no matrix instruction."""
+    return Chip(name, Vendor.AMD, 9, (64,), 256, 4, 10, 64 * KIB, frozenset())
 
 
 def _rdna(name: str, generation: int, registers: int, atomic_add: frozenset[str] = _F32) -> Chip:
     granule = registers // 64
-    return Chip(
+    chip = Chip(
         name, Vendor.AMD, generation, (32, 64), registers, granule, 16, 64 * KIB, atomic_add
     )
+    return replace(chip, is_emulated=True)
 
 
 def _nvidia(name: str, generation: int, waves: int) -> Chip:
@@ -89,12 +97,13 @@ def _opencl(name: str, has_shuffles: bool) -> Chip:
 CHIPS = {
     chip.name: chip
     for chip in (
+        *map(_vega, ("gfx900", "gfx906", "gfx908")),
         _cdna("gfx90a"),
         _cdna("gfx942"),
         _cdna("gfx950", lds_bytes=160 * KIB),
-        _rdna("gfx1030", 10, 1024, atomic_add=frozenset()),
+        *(_rdna(f"gfx103{model}", 10, 1024, atomic_add=frozenset()) for model in range(7)),
         *(_rdna(name, 11, 1536) for name in ("gfx1100", "gfx1101", "gfx1151")),
-        *(_rdna(name, 11, 1024) for name in ("gfx1102", "gfx1103", "gfx1150")),
+        *(_rdna(name, 11, 1024) for name in ("gfx1102", "gfx1103", "gfx1150", "gfx1152")),
         *(_rdna(name, 12, 1536) for name in ("gfx1200", "gfx1201")),
         _nvidia("sm_80", 8, waves=16),
         _nvidia("sm_86", 8, waves=12),

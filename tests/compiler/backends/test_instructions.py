@@ -8,6 +8,7 @@ from sparsewave.bundle.chips import CHIPS, Target, Vendor
 from sparsewave.bundle.code_object import read_code_object
 from sparsewave.bundle.elements import FLOATS, dtype_of
 from sparsewave.compiler.ir.bindings import TOOLCHAIN
+from sparsewave.runtime import emulator
 from tests.support.handwritten import assemble, compile_body, machine_code
 
 H100 = Target.of("sm_90")
@@ -129,3 +130,10 @@ def test_approximate_exp_is_one_multiplication_and_one_instruction():
               memref.store %e, %x[%i] : !x"""
     arithmetic = re.findall(r"(\w+)[.\w]*\.f32\s", machine_code(body, {"x": "f32"}, H100))
     assert [name for name in arithmetic if name not in ("ld", "st")] == ["mul", "ex2"]
+
+
+def test_the_emulator_refuses_a_chip_that_only_compiles():
+    arguments = (copy("f32", 4, streaming=False), {"x": "f32", "y": "f32"}, Target.of("gfx908"))
+    (kernel,) = compile_body(*arguments).kernels
+    with pytest.raises(emulator.EmulationError, match="does not model gfx908"):
+        emulator.load(kernel.code)

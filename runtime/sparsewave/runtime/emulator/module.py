@@ -109,6 +109,8 @@ class Module:
             names = ", ".join(code_object.undefined_symbols)
             raise EmulationError(f"the code object needs symbols that it does not define: {names}")
         self.chip = find_chip(code_object.chip)
+        if not self.chip.is_emulated:
+            raise EmulationError(f"the emulator does not model {self.chip.name}")
         if assembly is None:
             self._listing = disassemble(code, code_object)
         else:
