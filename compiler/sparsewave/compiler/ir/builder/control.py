@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import Any, TypeVar
 
 from sparsewave.compiler.ir.bindings import ir
@@ -65,20 +64,18 @@ def repeat_while(
     condition: Callable[[Carry], Value], *, initial: Carry
 ) -> Callable[[Callable[[Carry], Carry]], Carry]:
     """Like `fold`, for as long as `condition` holds of the carried values."""
-    return partial(alternate, initial, lambda carried: (condition(carried), carried))
 
+    def build(trip: Callable[[Carry], Carry]) -> Carry:
+        op = create("scf.while", _flatten(initial), _types(initial), regions=2)
+        test, body = (region.blocks.append(*_types(initial)) for region in op.regions)
+        with ir.InsertionPoint(test):
+            holds = condition(_unflatten(initial, test.arguments))
+            create("scf.condition", [holds.handle, *test.arguments])
+        with ir.InsertionPoint(body):
+            create("scf.yield", _flatten(trip(_unflatten(initial, body.arguments))))
+        return _unflatten(initial, op.results)
 
-def alternate(
-    initial: Carry, first: Callable[[Carry], tuple[Value, Carry]], second: Callable[[Carry], Carry]
-) -> Carry:
-    """A loop with its exit in the middle: `first` also says whether to go on to `second`."""
-    op = create("scf.while", _flatten(initial), _types(initial), regions=2)
-    test, body = (region.blocks.append(*_types(initial)) for region in op.regions)
-    with ir.InsertionPoint(test):
-        create("scf.condition", _flatten(first(_unflatten(initial, test.arguments))))
-    with ir.InsertionPoint(body):
-        create("scf.yield", _flatten(second(_unflatten(initial, body.arguments))))
-    return _unflatten(initial, op.results)
+    return build
 
 
 def _for(begin: Operand, end: Value, step: Operand, initial: Any) -> tuple[ir.Operation, ir.Block]:

@@ -12,7 +12,6 @@ from sparsewave.compiler.ir.builder.values import (
     constant,
     fma,
     select,
-    unspecified,
     vector_of,
 )
 from sparsewave.compiler.kernels.planned.output import ScaledOutput
@@ -52,10 +51,9 @@ class Panel:
         return widened([self._zero] * len(self._offsets))
 
     def load(self, row: Row) -> Share:
-        """What does not exist is not read, and only this class's methods may use the result."""
-        nothing = unspecified(self._zero.type)
+        """What does not exist is zeros, and is not read."""
         return [
-            choose(exists, partial(self._elements.load, place, width=self._vector), nothing)
+            choose(exists, partial(self._elements.load, place, width=self._vector), self._zero)
             for place, exists in self._places(row)
         ]
 
@@ -65,25 +63,9 @@ class Panel:
     def accumulate(
         self, chunk: Chunk, gathered: list[Share], weights: list[Value], sums: Share
     ) -> Share:
-        """`sums`, plus each of the chunk's rows times its weight."""
-        for row, share, weight in zip(chunk.rows, gathered, weights, strict=True):
-            sums = [
-                select(exists, fma(weight, vector, total), total)
-                for exists, vector, total in zip(
-                    self._exist(row), widened(share), sums, strict=True
-                )
-            ]
-        return sums
-
-    def dots(self, left: Share, chunk: Chunk, gathered: list[Share]) -> list[Value]:
-        """This lane's part of the product of `left` with each of the chunk's rows."""
-        left, parts = widened(left), []
-        for row, share in zip(chunk.rows, gathered, strict=True):
-            part = constant(0, types.element(left[0].type))
-            for exists, ours, theirs in zip(self._exist(row), left, widened(share), strict=True):
-                part = select(exists, _dot(ours, theirs, part), part)
-            parts.append(part)
-        return parts
+        """Like `add_weighted`, where an absent row's weight may be anything."""
+        pairs = zip(chunk.rows, weights, strict=True)
+        return add_weighted(gathered, [select(row.is_present, w, 0) for row, w in pairs], sums)
 
     def store(self, row: Row, share: Share, alpha: Value, beta: Value) -> None:
         output = ScaledOutput(self._elements, alpha, beta)
@@ -113,7 +95,7 @@ class DotProducts:
 
     def parts(self, chunk: Chunk, gathered: list[Share]) -> list[Value]:
         """For each entry, this lane's part of the product. The group's parts add up to it."""
-        tiling, first = self._segment.tiling, self._first.dots(self._resident, chunk, gathered)
+        tiling, first = self._segment.tiling, [_dot(self._resident, row) for row in gathered]
         if not tiling.deep:
             return first
 
@@ -121,7 +103,7 @@ class DotProducts:
         def totals(start: Value, so_far: list[Value]) -> list[Value]:
             left = self._panel(self._left, start).load(self._segment.row)
             right = self._panel(self._right, start)
-            return add(so_far, right.dots(left, chunk, right.gather(chunk)))
+            return add(so_far, [_dot(left, row) for row in right.gather(chunk)])
 
         return totals
 
@@ -138,7 +120,16 @@ def add(left: list[Value], right: list[Value]) -> list[Value]:
     return list(map(operator.add, left, right))
 
 
-def _dot(left: Value, right: Value, total: Value) -> Value:
-    for ours, theirs in zip(left.elements(), right.elements(), strict=True):
-        total = fma(ours, theirs, total)
-    return total
+def add_weighted(rows: list[Share], weights: list[Value], sums: Share) -> Share:
+    for share, weight in zip(rows, weights, strict=True):
+        sums = [fma(weight, *pair) for pair in zip(widened(share), sums, strict=True)]
+    return sums
+
+
+def _dot(left: Share, right: Share) -> Value:
+    (a, b), *pairs = (
+        pair
+        for ours, theirs in zip(widened(left), widened(right), strict=True)
+        for pair in zip(ours.elements(), theirs.elements(), strict=True)
+    )
+    return reduce(lambda total, pair: fma(pair[0], pair[1], total), pairs, a * b)

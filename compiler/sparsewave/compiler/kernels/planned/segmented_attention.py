@@ -13,6 +13,7 @@ from sparsewave.compiler.kernels.planned.segment_panels import (
     DotProducts,
     Panel,
     Share,
+    add_weighted,
 )
 from sparsewave.compiler.kernels.planned.segment_teams import State, Team
 from sparsewave.compiler.kernels.planned.segments import (
@@ -49,7 +50,7 @@ def lower_segmented_attention(op: SegmentedAttention, schedule: Schedule) -> Non
         def state(chunk: Chunk, gathered: list[list[Share]], so_far: State) -> State:
             keys, values = gathered
             scores = list(map(score, chunk.rows, products.parts(chunk, keys)))
-            return softmax.include(so_far, scores, partial(value.accumulate, chunk, values))
+            return softmax.include(so_far, scores, partial(add_weighted, values))
 
         with team.finish(state, softmax.merge) as whole:
             output.store(segment.row, softmax.mean(whole), op.alpha, op.beta)

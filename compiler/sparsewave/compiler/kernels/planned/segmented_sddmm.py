@@ -4,7 +4,7 @@ import operator
 
 from sparsewave.compiler.dialect.segmented import SegmentedSddmm
 from sparsewave.compiler.ir.builder.control import choose, when
-from sparsewave.compiler.ir.builder.values import Value, constant, select, unspecified
+from sparsewave.compiler.ir.builder.values import Value, constant, select
 from sparsewave.compiler.kernels.lowering import lower
 from sparsewave.compiler.kernels.planned.output import ScaledOutput
 from sparsewave.compiler.kernels.planned.segment_panels import Dense, DotProducts, Share, widened
@@ -33,7 +33,7 @@ def lower_segmented_sddmm(op: SegmentedSddmm, schedule: Schedule) -> None:
             ]
 
         def sample(position: Value, is_stored: Value) -> Value:
-            return choose(is_stored, lambda: op.values[position], unspecified(op.values.element))
+            return choose(is_stored, lambda: op.values[position], constant(0, op.values.element))
 
         def gather(chunk: Chunk) -> _Gathered:
             return products.gather(chunk), [sample(*entry) for entry in entries(chunk)]

@@ -3,7 +3,14 @@
 from sparsewave.compiler.dialect.segmented import SegmentedSpmm
 from sparsewave.compiler.ir.builder.values import Value, ceil_div
 from sparsewave.compiler.kernels.lowering import lower
-from sparsewave.compiler.kernels.planned.segment_panels import Dense, Panel, Share, add, widened
+from sparsewave.compiler.kernels.planned.segment_panels import (
+    Dense,
+    Panel,
+    Share,
+    add,
+    add_weighted,
+    widened,
+)
 from sparsewave.compiler.kernels.planned.segment_teams import Team
 from sparsewave.compiler.kernels.planned.segments import Chunk, segments
 from sparsewave.compiler.kernels.schedule import Schedule
@@ -22,7 +29,7 @@ def lower_segmented_spmm(op: SegmentedSpmm, schedule: Schedule) -> None:
         @segment.walk(gather, c.zeros())
         def sums(chunk: Chunk, gathered: tuple[list[Value], list[Share]], so_far: Share) -> Share:
             values, rows = gathered
-            return b.accumulate(chunk, rows, widened(values), so_far)
+            return add_weighted(rows, widened(values), so_far)
 
         with team.finish(sums, add) as totals:
             c.store(segment.row, totals, op.alpha, op.beta)

@@ -3,7 +3,7 @@
 `bundle.layouts.segments` describes the arrays and defines the words.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -12,9 +12,9 @@ from sparsewave.bundle.layouts.segments import ABSENT, WIDEST_ACCESS
 from sparsewave.compiler.dialect.segmented import Segmented
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.arrays import Array
-from sparsewave.compiler.ir.builder.control import Carry, alternate, choose, when
+from sparsewave.compiler.ir.builder.control import Carry, choose, repeat_while, when
 from sparsewave.compiler.ir.builder.launch import Thread, launch
-from sparsewave.compiler.ir.builder.values import Value, unspecified
+from sparsewave.compiler.ir.builder.values import Value, constant
 from sparsewave.compiler.kernels.schedule import Schedule
 
 Gathered = TypeVar("Gathered")
@@ -47,9 +47,15 @@ class Chunk(NamedTuple):
 class _Step(NamedTuple):
     """A chunk whose loads are under way, and the next one's columns."""
 
-    chunk: Chunk
-    gathered: Any
-    upcoming: list[Value]
+    first: Value
+    slot: Value
+    columns: list[Value]
+    gathered: Any = ()
+    upcoming: Sequence[Value] = ()
+
+    def chunk(self) -> Chunk:
+        """Made anew, since a loop that carries conditions compiles badly."""
+        return Chunk(self.first, self.slot, list(map(Row.of, self.columns)))
 
 
 class Segment:
@@ -95,23 +101,26 @@ class Segment:
         last = (end - begin) * size
 
         def start(first: Value, slot: Value, columns: list[Value]) -> _Step:
-            chunk = Chunk(first, slot, list(map(Row.of, columns)))
-            gathered = gather(chunk)  # Were it last, LLVM would move its loads to their uses.
+            # Were the gathering last, LLVM would move its loads to their uses.
+            gathered = gather(_Step(first, slot, columns).chunk())
             fetch = partial(self.stream, self._columns, later + first * groups)
-            upcoming = choose(first < last, fetch, [unspecified(first.type)] * size)
-            return _Step(chunk, gathered, upcoming)
-
-        def advance(carried: tuple[_Step, Carry]) -> tuple[_Step, Carry]:
-            (chunk, _, upcoming), state = carried
-            return start(chunk.first + size, later + chunk.first * groups, upcoming), state
+            return _Step(first, slot, columns, gathered, choose(first < last, fetch, columns))
 
         def build(visit: Callable[[Chunk, Gathered, Carry], Carry]) -> Carry:
-            def finish(carried: tuple[_Step, Carry]) -> tuple[Value, tuple[_Step, Carry]]:
-                step, state = carried
-                return step.chunk.first < last, (step, visit(step.chunk, step.gathered, state))
+            beginning = (
+                constant(1, types.integer(1)),
+                start(last.like(0), self.number * size, head),
+                initial,
+            )
 
-            first_step = start(last.like(0), self.number * size, head)
-            return alternate((first_step, initial), finish, advance)[1]
+            @repeat_while(lambda carried: carried[0], initial=beginning)
+            def walked(carried: tuple[Value, _Step, Carry]) -> tuple[Value, _Step, Carry]:
+                _, step, state = carried
+                state, first = visit(step.chunk(), step.gathered, state), step.first
+                advance = partial(start, first + size, later + first * groups, list(step.upcoming))
+                return first < last, choose(first < last, advance, step), state
+
+            return walked[-1]
 
         return build
 

@@ -1,0 +1,120 @@
+"""The segment layout keeps the promises on which its kernels rely."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sparsewave.bundle.chips import Target
+from sparsewave.bundle.layouts.segments import ABSENT, TEAM_MASK, Tiling
+from sparsewave.runtime import planning
+from sparsewave.runtime.matrices.csr import Csr
+from sparsewave.runtime.planning.segments import Cut, independent_segments, teamed_segments
+
+TARGET = Target.of("gfx942")
+LENGTHS = st.lists(st.integers(0, 9) | st.integers(0, 3000), max_size=40)
+TILINGS = st.builds(
+    Tiling,
+    lanes=st.sampled_from([1, 2, 8, 32]),
+    vector=st.just(4),
+    vectors=st.just(1),
+    chunk=st.sampled_from([2, 4]),
+    block_size=st.sampled_from([64, 256]),
+)
+CUTS = st.builds(Cut, steps=st.sampled_from([1, 4]), patience=st.just(8), window=st.integers(1, 20))
+any_layout = given(LENGTHS, TILINGS, CUTS, st.sampled_from([32, 64]))
+
+
+def banded(lengths, dtype=np.float32):
+    offsets = np.cumsum([0, *lengths]).astype(np.int32)
+    columns = (np.arange(offsets[-1]) - np.repeat(offsets[:-1], lengths)).astype(np.int32)
+    shape = len(lengths), max(lengths, default=0)
+    return Csr(offsets, columns, np.ones(len(columns), dtype), shape)
+
+
+def walked(csr, segments, tiling, wave_size):
+    """Each segment's CSR positions, found as a kernel finds them. Checks that all are there."""
+    rows, starts = segments.arrays["segment_rows"], segments.arrays["slice_starts"]
+    groups, slices = wave_size // tiling.lanes, len(starts) - 1
+    assert len(rows) == slices * groups
+    assert len(rows) % tiling.groups_per_block == 0
+    columns = np.append(csr.columns, ABSENT)[segments.order]
+    np.testing.assert_array_equal(segments.arrays["slot_columns"], columns)
+    lines, positions = segments.order.reshape(-1, groups, tiling.chunk), []
+    for number, row in enumerate(rows):
+        slice_, group = divmod(number, groups)
+        slots = lines[[slice_, *range(slices + starts[slice_], slices + starts[slice_ + 1])], group]
+        own = slots.ravel()[: np.count_nonzero(slots >= 0)]
+        assert not own.size or csr.offsets[row] <= own[0] <= own[-1] < csr.offsets[row + 1]
+        assert (np.diff(own) == 1).all()
+        positions.append(own)
+    assert sorted(position for own in positions for position in own) == list(range(csr.nnz))
+    return positions
+
+
+@any_layout
+@settings(max_examples=25, deadline=None)
+def test_independent_segments_know_their_positions(lengths, tiling, cut, wave_size):
+    csr = banded(lengths)
+    segments = independent_segments(csr, tiling, cut, wave_size)
+    firsts = segments.arrays["segment_positions"]
+    for own, first in zip(walked(csr, segments, tiling, wave_size), firsts, strict=True):
+        assert len(own) <= cut.steps * tiling.chunk
+        assert not own.size or own[0] == first
+
+
+@any_layout
+@settings(max_examples=40, deadline=None)
+def test_each_row_has_one_aligned_team_or_whole_blocks(lengths, tiling, cut, wave_size):
+    csr = banded(lengths)
+    segments = teamed_segments(csr, tiling, cut, wave_size)
+    walked(csr, segments, tiling, wave_size)
+    pieces = segments.arrays["pieces"].reshape(-1, 2)
+    for row in range(len(lengths)):
+        numbers = np.flatnonzero(segments.arrays["segment_rows"] == row)
+        (size,) = {1 << (int(n) & TEAM_MASK) for n in segments.arrays["segment_teams"][numbers]}
+        assert numbers[0] % size == 0
+        assert (np.diff(numbers) == 1).all()
+        block, teams = numbers[0] // tiling.groups_per_block, len(numbers) / size
+        if block < len(pieces):
+            assert size == tiling.groups_per_block
+            assert pieces[block : block + int(teams)].tolist() == [[block, teams]] * int(teams)
+        else:
+            assert teams == 1
+
+
+def test_a_row_that_holds_nearly_all_is_shared_by_many_blocks():
+    plan = planning.plan_spmm(banded([1, 400_000, 2]), TARGET, 32)
+    assert len(plan.arrays["pieces"]) // 2 > 50
+    assert np.diff(plan.arrays["slice_starts"]).max() < 50
+
+
+def test_segments_grow_with_the_work():
+    few, many = (planning.plan_spmm(banded([256] * rows), TARGET, 512) for rows in (8, 4000))
+    assert np.count_nonzero(few.arrays["segment_rows"] == 0) == 32
+    assert np.count_nonzero(many.arrays["segment_rows"] == 0) <= 2
+
+
+def test_attention_keeps_nothing_for_each_entry_and_head():
+    csr = banded([3, 20_000, 40] * 4)
+    one, eight = (planning.plan_attention(csr, TARGET, heads, 64, 64) for heads in (1, 8))
+    assert sum(map(np.size, eight.arrays.values())) <= sum(map(np.size, one.arrays.values()))
+    assert sum(scratch.shape[0] for scratch in eight.workspace.values()) < csr.nnz * 8 / 4
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_catalog_serves_every_width(dtype):
+    csr, catalog = banded([1, 5], dtype), set(planning.catalog(TARGET))
+    for width in (*range(10), 16, 33, 64, 100, 128, 1000):
+        for aligned in (True, False):
+            plans = (
+                planning.plan_spmm(csr, TARGET, width, aligned=aligned),
+                planning.plan_sddmm(csr, TARGET, width, aligned),
+                planning.plan_attention(csr, TARGET, 2, width, 8, aligned),
+            )
+            assert {step for plan in plans for step in plan.steps} <= catalog
+
+
+def test_a_dense_row_too_long_to_address_is_refused():
+    with pytest.raises(ValueError, match="a dense row holds at most"):
+        planning.plan_attention(banded([1]), TARGET, 2**16, 2**15, 2**15)
