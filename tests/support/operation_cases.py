@@ -125,29 +125,34 @@ def map_exp(inputs):
     return map_in_place(inputs, lambda value, per_row: np.exp(value - per_row))
 
 
+def elementwise_trial(inputs, combine, left):
+    """Entries that cancel must stay stored."""
+    right = -inputs.sparse(np.diff(left.indptr)[::-1].tolist(), left.shape[1])
+    right.data = right.data.round()
+    stored = combine(left.toarray() != 0, right.toarray() != 0)
+    count = np.count_nonzero(stored)
+    unused = left.nnz + right.nnz + 2 * SPARE - count
+    out = {
+        "out_offsets": inputs.indices(np.full(left.shape[0] + 1, -1)),
+        "out_columns": inputs.indices(np.full(count + unused, -1)),
+        "out_values": inputs.output(count + unused),
+        "nnz": inputs.indices([-1]),
+    }
+    values = combine(left.toarray(), right.toarray())[stored]
+    expected = {
+        "out_offsets": np.cumsum([0, *stored.sum(axis=1)]),
+        "out_columns": [*stored.nonzero()[1], *[-1] * unused],
+        "out_values": [*values, *[np.nan] * unused],
+        "nnz": [count],
+    }
+    return Trial(inputs.csr(left, "left_") | inputs.csr(right, "right_") | out, expected)
+
+
 def elementwise(inputs, combine):
-    """Over several tiles of the prefix sum. Entries that cancel must stay stored."""
+    """Over several tiles of the prefix sum."""
     lengths = [*SHORT_ROW_LENGTHS, *inputs.random.integers(0, 40, 590)]
     for left in inputs.matrices(lengths):
-        right = -inputs.sparse(np.diff(left.indptr)[::-1].tolist(), left.shape[1])
-        right.data = right.data.round()
-        stored = combine(left.toarray() != 0, right.toarray() != 0)
-        count = np.count_nonzero(stored)
-        unused = left.nnz + right.nnz + 2 * SPARE - count
-        out = {
-            "out_offsets": inputs.indices(np.full(left.shape[0] + 1, -1)),
-            "out_columns": inputs.indices(np.full(count + unused, -1)),
-            "out_values": inputs.output(count + unused),
-            "nnz": inputs.indices([-1]),
-        }
-        values = combine(left.toarray(), right.toarray())[stored]
-        expected = {
-            "out_offsets": np.cumsum([0, *stored.sum(axis=1)]),
-            "out_columns": [*stored.nonzero()[1], *[-1] * unused],
-            "out_values": [*values, *[np.nan] * unused],
-            "nnz": [count],
-        }
-        yield Trial(inputs.csr(left, "left_") | inputs.csr(right, "right_") | out, expected)
+        yield elementwise_trial(inputs, combine, left)
 
 
 def add(inputs):

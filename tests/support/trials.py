@@ -37,7 +37,7 @@ class Inputs:
 
     def sparse(self, lengths, columns=COLUMNS):
         """Sorted rows of those lengths. In f64 their values need more bits than f32 has."""
-        rows = [np.sort(self.random.choice(columns, length, replace=False)) for length in lengths]
+        rows = [np.sort(self.random.choice(columns, n, replace=False)) for n in lengths if n]
         values = self.random.integers(1, 8, sum(lengths)) * (1 + 2**-30 * (self.element == "f64"))
         indices = np.concatenate([np.zeros(0, int), *rows])
         return scipy.sparse.csr_array(
