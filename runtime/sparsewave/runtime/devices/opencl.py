@@ -193,4 +193,4 @@ def _unpacked(packed: bytes, size: int | None) -> Any:
     if size is not None:
         return packed[:size]
     address = int.from_bytes(packed[:8], "little")
-    return _span(address) if address else None
+    return _span(address) if address else packed[:8]  # An empty array's is a null buffer.
