@@ -1,5 +1,8 @@
 """Upstream's kernel outlining, made to keep constants, names and the order of arguments."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from sparsewave.compiler.backends.stage import Stage
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder.launch import KERNEL_NAME
@@ -13,16 +16,30 @@ from sparsewave.compiler.transforms.launches import (
 )
 from sparsewave.compiler.transforms.rewriting import ancestors
 
+OUTLINING = "gpu-kernel-outlining"
 ALWAYS_PASSED = "sparsewave.always_passed"
 """On a host function's argument: each of its launches takes it, used or not."""
 
 # Outlining orders a kernel's arguments by their first use, and this operation comes first.
 _SIGNATURE = "outlining.signature"
+# Outlining drops a launch's attributes, so this operation carries its name into the kernel.
+_NAME_TAG = "outlining.name"
 _CONSTANTS = frozenset({"arith.constant", "index.constant", "ub.poison"})
 
 
 def outlining() -> list[Step]:
-    return [Stage(_mark_signatures), "gpu-kernel-outlining", Stage(_name_kernels)]
+    return [Stage(_mark_signatures), OUTLINING, Stage(_erase_signatures)]
+
+
+@contextmanager
+def keeping_kernel_names(module: ir.Operation) -> Iterator[None]:
+    """Goes around upstream's pass, wherever a pipeline names it."""
+    for launch in find(module, "gpu.launch"):
+        if KERNEL_NAME in launch.attributes:
+            with ir.InsertionPoint.at_block_begin(launch.regions[0].blocks[0]), launch.location:
+                create(_NAME_TAG, kernel=launch.attributes[KERNEL_NAME])
+    yield
+    _name_kernels(module)
 
 
 def sinking() -> list[Step]:
@@ -57,9 +74,12 @@ def _mark_signatures(module: ir.Operation) -> None:
                 for user, at in uses:
                     user.operands[at] = copy
             arguments.sort(key=lambda v: (argument_number(v) is None, argument_number(v)))
-            signature = create(_SIGNATURE, list(dict.fromkeys(arguments)))
-        if KERNEL_NAME in launch.attributes:
-            signature.attributes[KERNEL_NAME] = launch.attributes[KERNEL_NAME]
+            create(_SIGNATURE, list(dict.fromkeys(arguments)))
+
+
+def _erase_signatures(module: ir.Operation) -> None:
+    for signature in find(module, _SIGNATURE):
+        signature.erase()
 
 
 def _always_passed(launch: ir.Operation) -> list[ir.Value]:
@@ -96,18 +116,18 @@ def _name_kernels(module: ir.Operation) -> None:
     body = module.regions[0].blocks[0]
     taken = {symbol_of(op) for op in body.operations if "sym_name" in op.attributes}
     renamed = {}
-    for signature in find(module, _SIGNATURE):
-        kernel = signature.parent
-        if KERNEL_NAME in signature.attributes:
-            wanted = ir.StringAttr(signature.attributes[KERNEL_NAME]).value
-            old = symbol_of(kernel.parent)
-            taken.discard(old)
-            unique = _unique(wanted, taken)
-            taken.add(unique)
-            renamed[old] = [unique, wanted]
-            kernel.attributes["sym_name"] = ir.StringAttr.get(wanted)
-            kernel.parent.attributes["sym_name"] = ir.StringAttr.get(unique)
-        signature.erase()
+    for tag in find(module, _NAME_TAG):
+        kernel, wanted = tag.parent, ir.StringAttr(tag.attributes["kernel"]).value
+        tag.erase()
+        if kernel.name != "gpu.func":  # The pass left this launch alone.
+            continue
+        old = symbol_of(kernel.parent)
+        taken.discard(old)
+        unique = _unique(wanted, taken)
+        taken.add(unique)
+        renamed[old] = [unique, wanted]
+        kernel.attributes["sym_name"] = ir.StringAttr.get(wanted)
+        kernel.parent.attributes["sym_name"] = ir.StringAttr.get(unique)
     for launch in launches(module):
         if names := renamed.get(launch.callee[0]):
             launch.op.attributes["kernel"] = ir.SymbolRefAttr.get(names)

@@ -3,8 +3,10 @@
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 
 from sparsewave.bundle.errors import InputError
+from sparsewave.compiler.backends.outlining import OUTLINING, keeping_kernel_names
 from sparsewave.compiler.dialect.effects import erase_dead_operations
 from sparsewave.compiler.dialect.verifier import verify, verify_dialect
 from sparsewave.compiler.ir.bindings import ir, passmanager
@@ -74,10 +76,14 @@ def _is_upstream(entry: Entry) -> bool:
 
 
 def _batches(entries: Iterable[Entry], together: bool) -> Iterator[list[Entry]]:
-    batch = []
+    """Upstream passes run together, but for those that need our help around them."""
+    batch: list[Entry] = []
     for entry in entries:
+        if entry.name == OUTLINING and batch:
+            yield batch
+            batch = []
         batch.append(entry)
-        if not together or _erases_dead_code(entry):
+        if not together or _erases_dead_code(entry) or entry.name == OUTLINING:
             yield batch
             batch = []
     if batch:
@@ -98,8 +104,11 @@ def _run_ours(batch: Sequence[Entry], module: ir.Operation) -> None:
 
 def _run_upstream(batch: Sequence[Entry], module: ir.Operation) -> None:
     manager, last = _pass_manager(batch), batch[-1]
-    with located_errors(module.context):
-        manager.run(module.operation)
+    with ExitStack() as around:
+        for target in _anchored(module, last.anchors) if last.name == OUTLINING else ():
+            around.enter_context(keeping_kernel_names(target))
+        with located_errors(module.context):
+            manager.run(module.operation)
     # Erasing a dead operation of ours may leave upstream ones dead, and the other way round.
     if _erases_dead_code(last):
         erased = [erase_dead_operations(target) for target in _anchored(module, last.anchors)]
