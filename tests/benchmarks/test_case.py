@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from sparsewave.benchmarks import problem as problems
 from sparsewave.benchmarks import suite
 from sparsewave.benchmarks.case import Bench, PeerError
 from sparsewave.benchmarks.checking import Checker
 from sparsewave.benchmarks.peers import softmax
 from sparsewave.benchmarks.problem import Problem
+from sparsewave.runtime import samples
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.checking import WrongResultError
 from sparsewave.runtime.devices import open_device
@@ -38,8 +38,8 @@ def matrix():
 
 @pytest.fixture
 def sampling(monkeypatch):
-    monkeypatch.setattr(problems, "_CHECKED_PRODUCTS", 80)
-    monkeypatch.setattr(problems, "_PERIOD", 37)
+    monkeypatch.setattr(samples, "_CHECKED_PRODUCTS", 80)
+    monkeypatch.setattr(samples, "_PERIOD", 37)
 
 
 def test_an_operand_is_the_same_on_both_sides(sampling):

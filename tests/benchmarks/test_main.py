@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from sparsewave.benchmarks import main, measuring, suite, tables
+from sparsewave.benchmarks import main, measuring, once, suite, tables
 from sparsewave.benchmarks.case import Case
 from sparsewave.benchmarks.results import Measurement, Results
+from sparsewave.runtime.tuning.tasks import Task
 from tests.support.stand_in import sparse_library
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -45,6 +46,32 @@ def timed(speedup, **changes):
 def cells(text, first):
     (line,) = (line for line in text.splitlines() if line.startswith(f"| {first} "))
     return [cell.strip() for cell in line.split("|")[2:-1]]
+
+
+def test_a_matrix_used_once(tool, library, monkeypatch):
+    monkeypatch.setattr(once, "_RUNS_OF_LONG_CALL", 1)
+    library.idle = {("SpMM", algorithm) for algorithm in (0, 4, 12)}
+    status, output, _ = tool(
+        f"{SMALL.replace(',divisors', '')} --op spmm --width 8 --mapping no-plan"
+    )
+    (row,) = Results.read(Path("out/results.json")).measurements
+    assert (status, row.peer_algorithm) == (0, "CSR_ALG2, preprocessed")
+    assert 0 < row.pooled_speedup < row.speedup
+    assert "With a free buffer" in output
+    assert not library.descriptors
+
+
+def test_the_tuned_column(tool, library, monkeypatch):
+    offered = Task.candidates
+    monkeypatch.setattr(Task, "candidates", lambda *given: offered(*given)[:2])
+    status, output, _ = tool(f"{SMALL.replace(',divisors', '')} --op spmv --tune")
+    (row,) = Results.read(Path("out/results.json")).measurements
+    assert (status, row.tuning_gain) == (0, pytest.approx(1))
+    assert row.tuned_settings
+    assert "Tuned, us" in output
+    assert "geometric mean of 1: 3.00" in tables.markdown(
+        results_of(timed(1, tuned_seconds=4e-6 / 3))
+    )
 
 
 def test_a_run_and_its_files(tool, library):

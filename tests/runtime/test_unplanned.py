@@ -3,7 +3,9 @@ import pytest
 
 from sparsewave import sparse
 from sparsewave.runtime.devices import open_device
+from sparsewave.runtime.planning.plan import Types
 from sparsewave.runtime.unplanned import schedule
+from sparsewave.sparse.compilation import default_source
 from tests.support.product_cases import MIXED
 from tests.support.spmv_cases import matrix_with
 from tests.support.unplanned_cases import SOUND, UnplannedCases, borrowed, check, on
@@ -34,6 +36,15 @@ def test_a_new_structure_allocates_nothing_and_waits_once(monkeypatch):
         sparse.spmm(sparse.upload_csr(*arrays, (3, 4), plan=False, stream=0), b, out=c, stream=0)
     assert waits == [0]
     assert c.to_numpy()[:, 0].tolist() == [3, 0, 3]
+
+
+@pytest.mark.parametrize("device", [DEVICE, "emulator:gfx942"])
+def test_the_kernels_are_in_the_catalog_and_do_not_spill(device):
+    device = open_device(device)
+    request = schedule.spmm_request(Types.of(CSR), schedule.tiling_for(4, 32, True), device.target)
+    assert request in schedule.catalog(device.target)
+    kernels = default_source().program(request).kernels
+    assert [kernel.resources.scratch_bytes for kernel in kernels] == [0, 0]
 
 
 def sound(types):

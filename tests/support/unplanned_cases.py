@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 
 from sparsewave import sparse
+from sparsewave.bundle.elements import dtype_of
 from sparsewave.runtime import reference
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.devices import open_device
 from sparsewave.runtime.matrices.csr import Csr
-from sparsewave.runtime.matrices.values import value_type
+from sparsewave.runtime.planning.plan import Types
+from sparsewave.runtime.unplanned import schedule
 from tests.support.product_cases import MIXED, assert_right, dense
 from tests.support.spmv_cases import STRUCTURES, matrix_with
 
@@ -34,6 +36,15 @@ FAULTS = {
         "shape": (5000, 1),
     },
 }
+TYPES = [Types("f16", "i32"), Types("bf16", "i64"), Types("f64", "i64")]
+TYPES_WIDTH = 24
+
+
+def requests(target):
+    """Those of the cases that a default pack may lack."""
+    for types in TYPES:
+        tiling = schedule.tiling_for(dtype_of(types.value).itemsize, TYPES_WIDTH, True)
+        yield schedule.spmm_request(types, tiling, target)
 
 
 def on(device, *arrays):
@@ -64,14 +75,12 @@ class UnplannedCases:
         csr = matrix_with(*MIXED, "float32")
         check(borrowed(csr, device), csr, width, device)
 
-    @pytest.mark.parametrize(
-        "dtype, index", [("f16", np.int32), ("bf16", np.int64), ("f64", np.int64)]
-    )
-    def test_types_with_alpha_and_beta(self, device, dtype, index):
-        csr = matrix_with([*MIXED[0], 300, 0], 400, dtype)
-        b, c = dense([(400, 24), (csr.shape[0], 24)], value_type(dtype))
+    @pytest.mark.parametrize("types", TYPES, ids=lambda types: types.value)
+    def test_types_with_alpha_and_beta(self, device, types):
+        csr = matrix_with([*MIXED[0], 300, 0], 400, types.value)
+        b, c = dense([(400, TYPES_WIDTH), (csr.shape[0], TYPES_WIDTH)], csr.values.dtype)
         expected = reference.product(csr, b, 0.5, -2.0, c)
-        sparse.spmm(borrowed(csr, device, index), b, alpha=0.5, beta=-2.0, out=c)
+        sparse.spmm(borrowed(csr, device, dtype_of(types.index)), b, alpha=0.5, beta=-2.0, out=c)
         assert_right(c, expected)
 
     def test_a_row_over_more_tiles_than_a_block_has_groups_repeats_its_bits(self, device):

@@ -9,6 +9,8 @@ from sparsewave.bundle.chips import Target
 from sparsewave.bundle.pack import Pack
 from sparsewave.bundle.request import Operand
 from sparsewave.runtime import dense, planning
+from sparsewave.runtime.tuning import tasks
+from sparsewave.runtime.unplanned import schedule
 from sparsewave.tools import pack
 
 WITHOUT_MLIR = """
@@ -36,6 +38,7 @@ def small_catalogs(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(dense, "catalog", lambda target: [HELPER])
     monkeypatch.setattr(planning, "catalog", lambda target: [SCALING])
+    monkeypatch.setattr(schedule, "catalog", lambda target: [])
 
 
 def test_a_machine_without_mlir_gets_what_it_asks_for(tmp_path):
@@ -73,3 +76,11 @@ def test_a_bad_request_leaves_the_old_pack(tmp_path, capsys, line, message):
     assert pack.main(["--chip", "gfx1101", "--requests", "more.jsonl", "-o", "k.pack"]) == 1
     assert message in capsys.readouterr().err
     assert (tmp_path / "k.pack").read_text() == "old"
+
+
+def test_candidates_are_packed_only_when_asked_for(tmp_path, monkeypatch):
+    candidate = next(tasks.catalog(TARGET))
+    monkeypatch.setattr(tasks, "catalog", lambda target: [candidate])
+    for flags in ([], ["--candidates"]):
+        assert pack.main(["--chip", "gfx1101", "-o", "k.pack", *flags]) == 0
+        assert bool(Pack(tmp_path / "k.pack").find(candidate)) == bool(flags)

@@ -7,7 +7,7 @@ A formula is a number or a tuple, which makes it its own JSON:
 """
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol
 
 Formula = int | float | tuple[Any, ...]
@@ -38,25 +38,45 @@ class Strided(Protocol):
 
 def evaluate(formula: Formula, operands: Mapping[str, Any]) -> Any:
     """The value of `formula`, given a `Strided` array or a number for each operand's name."""
-    return evaluator(formula)(operands)
-
-
-def evaluator(formula: Formula) -> Callable[[Mapping[str, Any]], Any]:
-    """`evaluate` for one formula, which is taken apart only once."""
     match formula:
         case int() | float():
-            return lambda _: formula
+            return formula
         case ("scalar", name):
-            return operator.itemgetter(name)
+            return operands[name]
         case ("address", name):
-            return lambda operands: operands[name].address
+            return operands[name].address
         case ("size", name, axis):
-            return lambda operands: operands[name].shape[axis]
+            return operands[name].shape[axis]
         case ("stride", name, axis):
-            return lambda operands: operands[name].strides[axis]
+            return operands[name].strides[axis]
         case (name, left, right) if name in OPERATORS:
-            combine, first, second = OPERATORS[name], evaluator(left), evaluator(right)
-            return lambda operands: combine(first(operands), second(operands))
+            return OPERATORS[name](evaluate(left, operands), evaluate(right, operands))
+    raise ValueError(f"not a formula: {formula!r}")
+
+
+def compiled(formulas: Iterable[Formula]) -> Callable[[Mapping[str, Any]], list[Any]]:
+    """Evaluates them all, several times as fast as `evaluate`, by making them one expression."""
+    functions = {f"_{name}": function for name, function in OPERATORS.items()}
+    source = f"lambda operands: [{', '.join(map(_expression, formulas))}]"
+    function: Callable[[Mapping[str, Any]], list[Any]] = eval(source, functions)
+    return function
+
+
+def _expression(formula: Formula) -> str:
+    """Formulas are read from packs, so nothing of one enters but as a literal or a known name."""
+    match formula:
+        case int():
+            return repr(formula)
+        case float():
+            return f"float('{formula}')"
+        case ("scalar", str(name)):
+            return f"operands[{name!r}]"
+        case ("address", str(name)):
+            return f"operands[{name!r}].address"
+        case ("size" | "stride" as kind, str(name), int(axis)):
+            return f"operands[{name!r}].{'shape' if kind == 'size' else 'strides'}[{axis}]"
+        case (name, left, right) if name in OPERATORS:
+            return f"_{name}({_expression(left)}, {_expression(right)})"
     raise ValueError(f"not a formula: {formula!r}")
 
 

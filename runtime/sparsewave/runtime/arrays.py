@@ -140,22 +140,22 @@ class DeviceArray:
         return math.prod(self.shape) * self.dtype.itemsize
 
     def view(self) -> "DeviceArray":
-        return self._view(self.shape, self.strides)
+        return self._view(self.layout)
 
     def transposed(self) -> "DeviceArray":
         """A view with the axes in reverse order."""
-        return self._view(self.shape[::-1], self.strides[::-1])
+        return self._view(Layout(*self.layout[:2], self.shape[::-1], self.strides[::-1]))
 
     def reshaped(self, shape: tuple[int, ...]) -> "DeviceArray":
         """A view of a contiguous array, with as many elements."""
-        return self._view(shape, row_major_strides(shape))
+        return self._view(Layout(*self.layout[:2], shape, row_major_strides(shape)))
 
-    def _view(self, shape: tuple[int, ...], strides: tuple[int, ...]) -> "DeviceArray":
+    def _view(self, layout: Layout) -> "DeviceArray":
         """Of the same bytes. Calls make these, so it skips what the constructor works out."""
         view = DeviceArray.__new__(DeviceArray)
-        view.layout = Layout(self.layout.device, self.layout.dtype, shape, strides)
+        view.layout = layout
         view.address, view.bounds, view._owner = self.address, self.bounds, self._owner
-        view.stream, view.is_contiguous = self.stream, _is_row_major(shape, strides)
+        view.stream, view.is_contiguous = self.stream, _is_row_major(layout.shape, layout.strides)
         return view
 
     def to_numpy(self) -> NDArray[Any]:

@@ -4,14 +4,14 @@ import numbers
 import struct
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from sparsewave.bundle.elements import FLOATS, dtype_of
 from sparsewave.bundle.errors import InputError
-from sparsewave.bundle.formulas import Formula, evaluator, operands_of
+from sparsewave.bundle.formulas import Formula, compiled, evaluate, operands_of
 from sparsewave.bundle.kernel import Argument, Kernel, Program
 from sparsewave.bundle.request import Operand, Request
 from sparsewave.runtime.arrays import DeviceArray, row_major_strides
@@ -23,6 +23,11 @@ _Store = Callable[[Any], None]
 
 _FORMATS = {"ptr": "<Q", "f16": "<e", "f32": "<f", "f64": "<d"}
 _INTEGER_FORMATS = {1: "<b", 2: "<h", 4: "<i", 8: "<q"}
+_GRIDS_KEPT = 1024
+
+
+def _format_of(argument: Argument) -> str:
+    return _FORMATS.get(argument.type) or _INTEGER_FORMATS[argument.size]
 
 
 def _store_of(argument: Argument, buffer: ArgumentBuffer) -> _Store:
@@ -32,7 +37,7 @@ def _store_of(argument: Argument, buffer: ArgumentBuffer) -> _Store:
     if argument.type == "bf16":
         store_bytes = packer("2s")
         return lambda value: store_bytes(np.array(value, dtype_of("bf16")).tobytes())
-    return packer(_FORMATS.get(argument.type) or _INTEGER_FORMATS[argument.size])
+    return packer(_format_of(argument))
 
 
 class _KernelCall:
@@ -43,21 +48,14 @@ class _KernelCall:
         self.function = device.load_kernel(kernel)
         self.buffer = ArgumentBuffer(kernel.kernarg_size, [a.offset for a in kernel.arguments])
         self.stores = [(a.value, _store_of(a, self.buffer)) for a in kernel.arguments]
-        self._writes = [(formula, evaluator(formula), store) for formula, store in self.stores]
-        self._blocks = evaluator(kernel.blocks)
 
     def pack(self, device: Device, operands: Mapping[str, Value]) -> Enqueue | None:
         """Writes every argument. Returns the launch, unless the grid is empty."""
-        for formula, evaluate, store in self._writes:
-            value = evaluate(operands)
-            try:
-                store(value)
-            except (struct.error, OverflowError, TypeError):
-                names = " and ".join(sorted(operands_of(formula)))
-                raise InputError(
-                    f"the value {value!r}, from {names}, does not fit its type"
-                ) from None
-        blocks = self._blocks(operands)
+        for formula, store in self.stores:
+            _store_checked(store, evaluate(formula, operands), formula)
+        return self.prepare(device, evaluate(self.kernel.blocks, operands))
+
+    def prepare(self, device: Device, blocks: int) -> Enqueue | None:
         grid, block = (blocks, 1, 1), (self.kernel.block_size, 1, 1)
         return device.prepare(Launch(self.function, grid, block, self.buffer)) if blocks else None
 
@@ -65,17 +63,37 @@ class _KernelCall:
 class UncheckedLauncher:
     """For operands whose shapes change with every call, and for which the caller answers.
 
-    It is not for two threads at once.
+    It takes no bf16 scalar, and is not for two threads at once.
     """
 
     def __init__(self, device: Device, program: Program) -> None:
-        self._device = device
-        self._calls = [_KernelCall(device, kernel) for kernel in program.kernels]
+        self._steps = []
+        for kernel in program.kernels:
+            call, layout = _KernelCall(device, kernel), "<"
+            for argument in kernel.arguments:
+                layout += f"{argument.offset - struct.calcsize(layout)}x{_format_of(argument)[1:]}"
+            values = compiled([*(argument.value for argument in kernel.arguments), kernel.blocks])
+            pack = partial(struct.Struct(layout).pack_into, call.buffer.data, 0)
+            prepare = lru_cache(_GRIDS_KEPT)(partial(call.prepare, device))
+            self._steps.append((values, pack, prepare))
 
     def __call__(self, operands: Mapping[str, Value], stream: int) -> None:
-        for call in self._calls:
-            if enqueue := call.pack(self._device, operands):
+        for values, pack, prepare in self._steps:
+            *arguments, blocks = values(operands)
+            try:
+                pack(*arguments)
+            except (struct.error, OverflowError) as error:
+                raise InputError(f"a scalar or a size does not fit its type: {error}") from None
+            if enqueue := prepare(blocks):
                 enqueue(stream)
+
+
+def _store_checked(store: _Store, value: Any, formula: Formula) -> None:
+    try:
+        store(value)
+    except (struct.error, OverflowError, TypeError):
+        names = " and ".join(sorted(operands_of(formula)))
+        raise InputError(f"the value {value!r}, from {names}, does not fit its type") from None
 
 
 @dataclass(slots=True)

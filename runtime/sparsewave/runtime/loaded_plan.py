@@ -39,7 +39,7 @@ class LoadedPlan:
         self._device = device
         self._programs = [kernels.program(step) for step in plan.steps]
         self.resources: list[tuple[str, Resources]] = [
-            (step.operation, device.load(kernel.code, kernel.symbol).resources)
+            (step.operation, device.load_kernel(kernel).resources)
             for step, program in zip(plan.steps, self._programs, strict=True)
             for kernel in program.kernels
         ]

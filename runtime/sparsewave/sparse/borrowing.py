@@ -14,8 +14,6 @@ from sparsewave.runtime.unplanned.matrix import UnplannedMatrix
 from sparsewave.sparse.compilation import default_source
 from sparsewave.sparse.streams import handle_of, implied_stream
 
-_NAMES = "row_offsets", "column_indices", "values"
-
 
 def borrow(
     arrays: tuple[Any, Any, Any],
@@ -24,13 +22,13 @@ def borrow(
     device: str,
     stream: Any,
 ) -> UnplannedMatrix:
-    opened = _device_of(_NAMES[0], arrays[0]) if device == "auto" else open_device(device)
+    opened = _device_of("row_offsets", arrays[0]) if device == "auto" else open_device(device)
     if opened.kind == "opencl":
         raise InputError(f"plan=False is for HIP, CUDA and the emulator, not for {opened}")
     handle = implied_stream(opened, arrays) if stream is None else handle_of(stream)
-    offsets, columns, values = (
-        _view(name, array, opened, handle) for name, array in zip(_NAMES, arrays, strict=True)
-    )
+    offsets = _view("row_offsets", arrays[0], opened, handle)
+    columns = _view("column_indices", arrays[1], opened, handle)
+    values = _view("values", arrays[2], opened, handle)
     if dtype is not None and value_type(dtype) != values.dtype:
         raise InputError(f"values has type {values.dtype}, and is not converted to {dtype}")
     return UnplannedMatrix(offsets, columns, values, shape, default_source(), handle)

@@ -21,7 +21,7 @@ class CheckCsr(Operation):
     offsets = IndexArray()
     columns = IndexArray()
     column_count = Index()
-    verdict = IndexArray()
+    verdict = IndexArray(output=True)
 
 
 class MergedSpmm(Operation):
@@ -36,10 +36,10 @@ class MergedSpmm(Operation):
     b = FloatArray(rank=2)
     alpha = Scalar()
     beta = Scalar()
-    c = FloatArray(rank=2)
+    c = FloatArray(rank=2, output=True)
     stretch = Index(minimum=1)
-    first_rows = IndexArray()
-    partials = FloatArray()
+    first_rows = IndexArray(output=True)
+    partials = FloatArray(output=True)
     lanes = Integer(minimum=1, maximum=SHUFFLE_REACH)
     vector = Integer(minimum=1)
     chunk = Integer(minimum=1, maximum=_MOST_IN_FLIGHT)

@@ -1,10 +1,10 @@
 """The kernels of the path with no plan, and the choices that sizes alone allow."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from sparsewave.bundle.chips import Target
-from sparsewave.bundle.elements import FLOATS, accumulator_of, dtype_of
+from sparsewave.bundle.elements import accumulator_of, dtype_of
 from sparsewave.bundle.layouts.segments import WIDEST_ACCESS, Tiling
 from sparsewave.bundle.request import Operand, Request, scalar
 from sparsewave.runtime.planning.named import csr_operands
@@ -59,11 +59,11 @@ def spmm_request(types: Types, tiling: Tiling, target: Target) -> Request:
     return Request("merged_spmm", operands, target, settings)
 
 
-def catalog(target: Target) -> Iterator[Request]:
-    """Every request that this package can make."""
+def catalog(target: Target, values: Sequence[str] = ("f32", "f64")) -> Iterator[Request]:
+    """Every request that this package can make for those types of values."""
     for index in INDICES:
         yield check_request(index, target)
-        for value in FLOATS:
+        for value in values:
             vectors = 1, WIDEST_ACCESS // dtype_of(value).itemsize
             tilings = (_tiling(lanes, vector) for lanes in _LANES for vector in vectors)
             yield from (spmm_request(Types(value, index), each, target) for each in tilings)

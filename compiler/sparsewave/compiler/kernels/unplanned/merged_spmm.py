@@ -7,16 +7,16 @@ first rows in `first_rows`, for a second launch.
 """
 
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from sparsewave.compiler.dialect.unplanned import MergedSpmm
 from sparsewave.compiler.ir.builder.arrays import Array
 from sparsewave.compiler.ir.builder.control import choose, fold, repeat_while, when
-from sparsewave.compiler.ir.builder.values import Value, maximum, minimum, unspecified
+from sparsewave.compiler.ir.builder.values import Value, constant, maximum, minimum
 from sparsewave.compiler.kernels.lowering import lower
 from sparsewave.compiler.kernels.planned.segment_panels import Dense, Panel, Share, add, widened
 from sparsewave.compiler.kernels.planned.segment_teams import _Shelf as Shelf
-from sparsewave.compiler.kernels.planned.segments import Chunk, Row
+from sparsewave.compiler.kernels.planned.segments import Chunk, Row, Segment
 from sparsewave.compiler.kernels.schedule import Schedule
 from sparsewave.compiler.kernels.unplanned.merge_path import Member, Path, Point, members
 
@@ -44,8 +44,9 @@ class _Tile:
         self._op, self._path, self._member = op, path, member
         self._groups = member.tiling.groups_per_block
         start = member.panel * member.tiling.panel
-        self._b, self._c = (Panel(member, dense, start) for dense in (b, c))
-        self._partials = Shelf(op.partials, member, self._c.zeros())
+        self._group = cast(Segment, member)  # Panels and shelves read only the tiling and the lane.
+        self._b, self._c = (Panel(self._group, dense, start) for dense in (b, c))
+        self._partials = Shelf(op.partials, self._group, self._c.zeros())
 
     def multiply(self) -> None:
         """Stores the rows that lie within the tile, and hands in its head and its tail."""
@@ -116,7 +117,7 @@ class _Tile:
 
         def stream(array: Array, first: Value) -> list[Value]:
             return [
-                choose(at < end.position, partial(array.load, at), unspecified(array.element))
+                choose(at < end.position, partial(array.load, at), constant(0, array.element))
                 for at in (first + slot for slot in range(size))
             ]
 
@@ -143,7 +144,7 @@ class _Tile:
         member = self._member
         words = member.tiling.block_size * member.tiling.vector
         array = member.thread.workgroup_array(words, self._op.alpha.type)
-        return Shelf(array, member, self._c.zeros())
+        return Shelf(array, self._group, self._c.zeros())
 
     def _place(self, tile: Value, kind: Value | int) -> Value:
         return ((tile * self._member.panels + self._member.panel) * 2 + kind).to_index()
