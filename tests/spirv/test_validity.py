@@ -3,15 +3,18 @@
 import pytest
 
 from sparsewave.bundle.chips import Target
+from sparsewave.bundle.request import Operand, Request, scalar
 from sparsewave.compiler import compile_request
 from sparsewave.runtime import planning
+from sparsewave.runtime.unplanned import schedule as unplanned
 from tests.support.operation_cases import CASES
 from tests.support.spirv import disassembled, need, validate
 
 PORTABLE, SUBGROUPS = Target.of("spirv"), Target.of("spirv-subgroups")
-PLANNED = {request.operation: request for request in planning.catalog(PORTABLE)}
+CATALOGS = *planning.catalog(PORTABLE), *unplanned.catalog(PORTABLE)
+INTERNAL = {request.operation: request for request in CATALOGS}
 for case in CASES:
-    PLANNED.pop(case.operation, None)
+    INTERNAL.pop(case.operation, None)
 
 
 def check(request):
@@ -27,9 +30,19 @@ def test_every_operation_mapping_and_type(case):
     check(case.requests(PORTABLE)[0])
 
 
-@pytest.mark.parametrize("operation", PLANNED)
-def test_every_planned_operation(operation):
-    check(PLANNED[operation])
+@pytest.mark.parametrize("operation", INTERNAL)
+def test_every_operation_that_the_runtime_asks_for(operation):
+    check(INTERNAL[operation])
+
+
+def test_attention():
+    operands = (
+        *(Operand(name, "i32") for name in ("offsets", "columns")),
+        *(Operand(name, "f32", (None, None)) for name in ("query", "key", "value")),
+        scalar("scale", "f32"),
+        Operand("output", "f32", (None, None)),
+    )
+    check(Request("attention", operands, PORTABLE))
 
 
 @pytest.mark.parametrize("target", [PORTABLE, SUBGROUPS], ids=str)
