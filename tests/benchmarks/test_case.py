@@ -67,7 +67,7 @@ def test_the_limit_counts_each_array_once(matrix):
 
 
 def test_the_check_finds_poison_anywhere_and_an_error_in_the_sample(matrix, sampling, monkeypatch):
-    monkeypatch.setattr("sparsewave.benchmarks.checking._WINDOW_BYTES", 100)
+    monkeypatch.setattr("sparsewave.runtime.checking._WINDOW_BYTES", 100)
     device, problem = open_device("emulator"), Problem.of(matrix, SPMM, 4)
     right = matrix.csr.to_scipy() @ problem.inputs["b"].rows(np.arange(70))
 
