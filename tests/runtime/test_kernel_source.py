@@ -132,6 +132,16 @@ def test_a_kernel_is_compiled_again_once_the_disassembler_is_gone(tmp_path, monk
     assert "s_endpgm" in assembly(is_needed=False)
 
 
+def test_the_library_runs_with_no_llvm_tools():
+    script = """
+from sparsewave import sparse
+from sparsewave.bundle import llvm_tools
+llvm_tools._candidates = lambda *_: iter(())
+print(sparse.upload_csr([0, 1], [0], [2.0], (1, 1), "float32", "emulator") @ [4])
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[8.]\n"
+
+
 def test_a_cached_kernel_runs_without_importing_the_compiler():
     script = """
 import sys

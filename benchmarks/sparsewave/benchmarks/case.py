@@ -120,7 +120,7 @@ class Case:
         kernels = default_source()
         for step in plan.steps:
             for kernel in kernels.program(step).kernels:
-                self._device.load(kernel.code, kernel.symbol)
+                self._device.load_kernel(kernel)
         start = time.perf_counter()
         call = DeviceMatrix.upload(self._csr, self._device, kernels).operation(lambda *_: plan)
         upload_seconds = time.perf_counter() - start
