@@ -89,12 +89,17 @@ def test_opcheck(name):
 
 
 @pytest.mark.parametrize("name", OPERATORS)
-def test_one_compiled_graph_serves_any_pattern(name):
+def test_compiled_code_serves_any_pattern(name):
     case = CASES[name]
     torch.compiler.reset()
     compiled = torch.compile(case.ours, fullgraph=True, backend="aot_eager")
-    for e in (TINY, edges([1, 3, 1], 2), edges([4, 1, 0, 2], 3)):
-        check(case, e, case.operands(e.graph, 2, 2), ours=compiled)
+    for e, width, stance in (
+        (TINY, 2, "default"),
+        (edges([1, 3, 1], 2), 2, "fail_on_recompile"),
+        (edges([4, 1, 0, 2], 3), 4, "default"),
+    ):
+        with torch.compiler.set_stance(stance):
+            check(case, e, case.operands(e.graph, width, width), ours=compiled)
 
 
 @pytest.mark.parametrize("name", OPERATORS)

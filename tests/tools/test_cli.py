@@ -125,3 +125,13 @@ def test_a_bad_output_path_is_named(tmp_path, capsys, name):
     assert execute(lambda _: write(f"{tmp_path}/{name}")) == 1
     assert str(tmp_path / name) in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
+
+
+def test_version_names_the_toolchain_or_its_absence(capsys, monkeypatch):
+    from sparsewave.compiler.ir import bindings
+
+    execute(pytest.fail, "--version")
+    assert bindings.TOOLCHAIN.project in capsys.readouterr().out
+    monkeypatch.setitem(sys.modules, bindings.__name__, None)
+    assert execute(pytest.fail, "--version") == 0
+    assert "no compiler" in capsys.readouterr().out
