@@ -95,6 +95,11 @@ def test_explain_names_each_schedule_in_use(A):
     assert re.search(r"schedule wave-per-row.*kernel spmv: \d+ registers", A.explain(), re.DOTALL)
 
 
+def test_a_block_size_may_be_a_numpy_integer(A):
+    y = sparse.spmv(A, [1, 1, 1], mapping="wave-per-row", block_size=np.int64(64))
+    assert y.tolist() == [3, 4]
+
+
 def test_closing_frees_memory_without_the_collector():
     gc.collect()
     before = open_device(DEVICE).free_memory()
@@ -124,7 +129,8 @@ def repeated_element():
         ("x", lambda: ones(3, np.float16), "x has type float16, but the matrix has float32"),
         ("x", lambda: np.ones(3, np.complex64), "complex values are unsupported"),
         ("x", lambda: [1e300, 0, 0], "overflows float32"),
-        ("x", lambda: [[1], [1, 2]], "x is not an array"),
+        ("x", lambda: [[1], [1, 2]], "x cannot be read as an array"),
+        ("x", lambda: np.ma.masked_equal([1, 2, 3], 2), "x has masked elements"),
         ("x", lambda: scipy.sparse.eye_array(3), "x must be a dense array, not a dia_array"),
         ("x", lambda: ones(3, device="emulator:gfx942"), f"gfx942, but the matrix is on {DEVICE}"),
         ("x", closed, "x is closed"),
@@ -136,6 +142,7 @@ def repeated_element():
         ("alpha", lambda: 1j, "alpha must be a real number, not 1j"),
         ("beta", lambda: 1, "beta is not 0, so out must be given"),
         ("mapping", lambda: "fastest", "'fastest'"),
+        ("block_size", lambda: 64.0, "the block size must be an integer, not 64.0"),
         ("stream", lambda: "0", "stream must be a stream or its integer handle"),
         ("A", lambda: DENSE, "A must come from sparse.upload"),
     ],

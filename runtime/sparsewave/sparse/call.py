@@ -10,6 +10,7 @@ from sparsewave.bundle.errors import InputError
 from sparsewave.runtime import dense, dlpack
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.device_matrix import DeviceMatrix
+from sparsewave.runtime.matrices.structure import checked_array
 from sparsewave.runtime.matrices.values import check_real, rounded
 from sparsewave.runtime.unplanned.matrix import UnplannedMatrix
 from sparsewave.sparse.streams import handle_of, implied_stream
@@ -27,10 +28,7 @@ def real_number(name: str, value: Any) -> float:
 
 
 def host_array(name: str, given: Any) -> NDArray[Any]:
-    try:
-        array = np.asarray(given)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise InputError(f"{name} is not an array: {error}") from None
+    array = checked_array(name, given)
     if array.dtype == object and array.ndim == 0:
         raise InputError(f"{name} must be a dense array, not a {type(given).__name__}")
     check_real(name, array)

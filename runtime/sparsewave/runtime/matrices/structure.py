@@ -25,13 +25,17 @@ def checked_shape(shape: Iterable[SupportsIndex]) -> tuple[int, int]:
     return rows, columns
 
 
-def checked_vector(name: str, given: ArrayLike) -> NDArray[Any]:
+def checked_array(name: str, given: ArrayLike) -> NDArray[Any]:
     if isinstance(given, np.ma.MaskedArray) and np.ma.count_masked(given):
         raise InputError(f"{name} has masked elements; fill or remove them first")
     try:
-        array = np.asarray(given)
-    except (TypeError, ValueError) as error:
+        return np.asarray(given)
+    except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{name} cannot be read as an array: {error}") from None
+
+
+def checked_vector(name: str, given: ArrayLike) -> NDArray[Any]:
+    array = checked_array(name, given)
     if array.ndim != 1:
         raise InputError(f"{name} must have one dimension, but has shape {array.shape}")
     return array

@@ -1,5 +1,7 @@
 """Plans for the dialect's classic mappings, which read CSR as it is and are chosen by name."""
 
+import numbers
+
 from sparsewave.bundle.chips import MAX_BLOCK_SIZE, Target
 from sparsewave.bundle.elements import accumulator_of
 from sparsewave.bundle.errors import InputError
@@ -20,8 +22,11 @@ def checked_block_size(block_size: object, target: Target, mapping: str) -> int:
     """The block size that the caller asked for, if `mapping` can use it."""
     if block_size is None:
         return DEFAULT_BLOCK_SIZE
-    if type(block_size) is not int or not 1 <= block_size <= MAX_BLOCK_SIZE:
-        raise InputError(f"the block size must be from 1 to {MAX_BLOCK_SIZE}, not {block_size!r}")
+    if isinstance(block_size, bool) or not isinstance(block_size, numbers.Integral):
+        raise InputError(f"the block size must be an integer, not {block_size!r}")
+    block_size = int(block_size)
+    if not 1 <= block_size <= MAX_BLOCK_SIZE:
+        raise InputError(f"the block size must be from 1 to {MAX_BLOCK_SIZE}, not {block_size}")
     if not mapping.startswith("thread-") and block_size % target.wave_size:
         raise InputError(
             f"the mapping {mapping} uses whole waves, so on {target.chip.name} the block size "
