@@ -46,7 +46,7 @@ def test_attention(folders, density, on_device):
     if on_device:
         buffers = {name: bundle.to_device(array) for name, array in buffers.items()}
     for name, n in bundle.launches:
-        bundle.launch(name, n, **buffers)
+        bundle.launch(kernel_name=name, n=n, **buffers)
     assert_close(buffers["output"].to_numpy() if on_device else buffers["output"], expected)
 
 

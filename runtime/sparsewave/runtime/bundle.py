@@ -52,7 +52,7 @@ class Bundle:
         """A copy of a host array, in its own type, that stays on the bundle's device."""
         return DeviceArray.from_numpy(self._device, array)
 
-    def launch(self, kernel_name: str, n: int, /, **buffers: Any) -> None:
+    def launch(self, kernel_name: str, n: int, **buffers: Any) -> None:
         """Runs a kernel on the default stream. The buffers of the bundle's others are ignored.
 
         A NumPy array is copied to the device, and back if the kernel writes it. Device arrays are

@@ -250,3 +250,7 @@ def test_links_that_stay_inside_and_links_to_the_folder(spmm):
 
 def test_no_folder(tmp_path, refusal):
     assert refusal(tmp_path / "absent") == "there is no such folder\n"
+
+
+def test_the_manifest_in_place_of_its_folder(spmm, refusal):
+    assert refusal(spmm / "manifest.json") == "a bundle is a folder, not a file\n"

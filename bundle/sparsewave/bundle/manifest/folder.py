@@ -19,7 +19,9 @@ _MAX_FILE_BYTES = 16 << 20
 def read_bundle(path: str | os.PathLike[str]) -> Contents:
     """The verified bundle. Each file is read once, so what was checked is what runs."""
     if not os.path.isdir(path):  # noqa: PTH112 (a Path would take "" for ".")
-        raise BundleError(f"{path}: there is no such folder")
+        is_file = Path(path).is_file()
+        problem = "a bundle is a folder, not a file" if is_file else "there is no such folder"
+        raise BundleError(f"{path}: {problem}")
     try:
         return verify(functools.partial(_read_within, Path(os.path.realpath(path))))
     except BundleError as error:
