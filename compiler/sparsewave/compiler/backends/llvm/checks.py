@@ -16,6 +16,7 @@ from sparsewave.compiler.transforms.launches import argument_number, launches, m
 _LOCAL_SPACES = {llvm.WORKGROUP: "workgroup", llvm.PRIVATE: "private"}
 _NEED_LIBRARY = ("rocdl.workgroup.dim", "rocdl.grid.dim")
 _HOST_ONLY = ("gpu.printf", "cf.assert", "memref.alloc", "memref.dealloc", "vector.print")
+_NO_LIBRARY = "needs a device library, and kernels link none"
 _CAST = "builtin.unrealized_conversion_cast"
 
 
@@ -72,7 +73,7 @@ def _feeding(value: ir.Value, calls: dict[str, list[ir.Operation]]) -> list[ir.V
 
 def refuse_library_operations(module: ir.Operation) -> None:
     for op in find(module, *_HOST_ONLY):
-        raise op_error(op, "needs a device library, and kernels link none")
+        raise op_error(op, _NO_LIBRARY)
 
 
 def require_outlined(module: ir.Operation) -> None:
@@ -120,7 +121,7 @@ def require_lowered(module: ir.Operation, dialect: str) -> None:
         # Casts surround whatever failed to convert, so that is the one to name.
         culprit = next((op for op in left if op.name != _CAST), left[0])
         if culprit.name.startswith(_NEED_LIBRARY):
-            raise op_error(culprit, "needs a device library, and kernels link none")
+            raise op_error(culprit, _NO_LIBRARY)
         raise op_error(culprit, f"cannot be lowered to LLVM and {dialect.upper()}")
 
     declared = {
