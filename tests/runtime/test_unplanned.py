@@ -91,3 +91,9 @@ def test_what_needs_a_plan():
             use()
     with pytest.raises(ValueError, match="takes no mapping, block_size or tune"):
         sparse.spmv(A, [1, 2, 3, 4], tune=True)
+
+
+def test_the_output_may_not_be_the_values():
+    arrays = on(DEVICE, *sound("iif"))
+    with pytest.raises(ValueError, match="out overlaps the matrix's values"):
+        sparse.spmv(sparse.upload_csr(*arrays, (3, 4), plan=False), [1, 2, 3, 4], out=arrays[2])

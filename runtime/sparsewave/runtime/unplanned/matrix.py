@@ -55,6 +55,9 @@ class UnplannedMatrix:
         """Enqueues `c = alpha * A @ b + beta * c`, on contiguous arrays of fitting shapes."""
         rows, width = c.shape
         if rows and width:
+            (low, high), (first, last) = c.open_bounds(), self._arrays["values"].open_bounds()
+            if low < last and first < high:
+                raise InputError("out overlaps the matrix's values, which are used in place")
             aligned = (b.address | c.address) % WIDEST_ACCESS == 0
             tiling = schedule.tiling_for(self.dtype.itemsize, width, aligned)
             operands = {**self._arrays, "b": b, "c": c, "alpha": alpha, "beta": beta}
