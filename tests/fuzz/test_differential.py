@@ -5,6 +5,7 @@ from hypothesis import given, note
 
 from sparsewave.runtime.kernels.source import PACK_VARIABLE
 from tests.fuzz import long, running, strategies
+from tests.fuzz.recipes import Recipe, Sample
 from tests.fuzz.settings import seeded
 from tests.support import trials
 
@@ -22,6 +23,20 @@ def test_machine_code_agrees_with_float64(family):
             running.check(recipe, sample, source)
 
     agrees()
+
+
+def test_unoptimised_code_needs_no_dynamic_stack():
+    """On MLIR 24, a size that is read inside a loop could overrun the kernel's scratch."""
+    sample = Sample([(9, 3)], width=100)
+    recipe = Recipe("spmm", True, "gfx1150", 32, "f32", "i32", options={"opt-level": 0})
+    running.check(recipe, sample, running.kernel_source())
+
+
+def test_a_plan_runs_without_a_disassembler(monkeypatch):
+    monkeypatch.setattr(running, "needs_assembly", lambda chip: True)
+    monkeypatch.setattr("sparsewave.runtime.emulator.module.disassemble", None)
+    recipe = Recipe("spmv", True, "gfx1102", 64, "f32", "i32")
+    running.check(recipe, Sample([(9, 3)]), running.kernel_source())
 
 
 def test_exported_cases_run_from_their_pack_alone(tmp_path, monkeypatch, capsys):

@@ -81,6 +81,13 @@ def test_a_wait_covers_the_older_loads():
         run(store, "gfx1101")  # There a store does not count.
 
 
+def test_a_wait_may_cover_half_a_register():
+    loads = "global_load_d16_hi_b16 v6, v1, s[4:5]\nglobal_load_d16_b16 v6, v1, s[4:5]\n"
+    run(f"{loads}s_waitcnt vmcnt(1)\nglobal_store_d16_hi_b16 v1, v6, s[4:5]", "gfx1101")
+    with pytest.raises(EmulationError, match="v6 is used before"):
+        run(f"{loads}s_waitcnt vmcnt(1)\nglobal_store_b16 v1, v6, s[4:5]", "gfx1101")
+
+
 def test_fresh_registers_hold_poison():
     assert np.isnan(run("v_mov_b32 v2, v7\nv_mov_b32 v3, s20")[:2].view(np.float32)).all()
 

@@ -19,7 +19,11 @@ from sparsewave.compiler.backends.amdgpu.linking import (
     write_code_objects,
 )
 from sparsewave.compiler.backends.llvm import builder as llvm
-from sparsewave.compiler.backends.llvm.kernels import kernels_in, make_allocations_private
+from sparsewave.compiler.backends.llvm.kernels import (
+    hoist_array_copies,
+    kernels_in,
+    make_allocations_private,
+)
 from sparsewave.compiler.backends.llvm.pipeline import LlvmPipeline, spelled
 from sparsewave.compiler.backends.llvm.sizes import AXES
 from sparsewave.compiler.backends.stage import Stage
@@ -129,6 +133,7 @@ class AmdgpuPipeline(LlvmPipeline):
         )
 
     def tune(self, module: ir.Operation) -> None:
+        hoist_array_copies(module)
         make_allocations_private(module)
         protect_symbols(module)
         set_scopes(module, is_device_local=self.hardware_atomics)

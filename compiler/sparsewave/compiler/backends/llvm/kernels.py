@@ -4,7 +4,7 @@ from sparsewave.compiler.backends.llvm import builder as llvm
 from sparsewave.compiler.ir.bindings import TOOLCHAIN, ir
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.values import Value
-from sparsewave.compiler.ir.operations import before, find, replace
+from sparsewave.compiler.ir.operations import before, find, producer, replace
 from sparsewave.compiler.transforms.launches import (
     argument_attributes,
     argument_number,
@@ -42,6 +42,21 @@ def describe_pointers(kernel: ir.Operation) -> None:
     kernel.attributes["function_type"] = ir.TypeAttr.get(function_type)
     if any(attributes):
         set_argument_attributes(kernel, attributes)
+
+
+def hoist_array_copies(module: ir.Operation) -> None:
+    """MLIR 24 lowers `memref.dim` through a copy of the sizes on the stack, made on the spot.
+
+    Outside the entry block that is a dynamic allocation, for which a launch reserves no scratch.
+    """
+    for function in find(module, "llvm.func"):
+        for op in find(function, "llvm.alloca"):
+            count = producer(op.operands[0])
+            is_array = str(op.attributes["elem_type"].value).startswith("!llvm.array")
+            if is_array and count is not None and count.name == "llvm.mlir.constant":
+                op.move_before(function.regions[0].blocks[0].operations[0])
+                with before(op):
+                    op.operands[0] = count.clone().result
 
 
 def make_allocations_private(module: ir.Operation) -> None:

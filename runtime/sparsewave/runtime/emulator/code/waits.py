@@ -27,8 +27,10 @@ _COUNTERS = {
     "s_wait_kmcnt": (_SCALAR,),
 }
 _DEEPEST_QUEUE = 64
+_LOW, _HIGH = 0, 1
 
-_Register = tuple[Kind, int]
+_Register = tuple[Kind, int, int]
+"""Half of one, since 16-bit loads fill each half on its own."""
 _Pending = dict[tuple[_Register, str], int]
 """For each register that a queue has yet to fill, the fewest entries that can stand behind it."""
 
@@ -85,9 +87,12 @@ def _effect(text: str, generation: int) -> _Effect:
         return _Effect(waits=_waits(instruction))
     queues = (_SCALAR,) if opcode.startswith("s_load") else _QUEUES.get(opcode.split("_")[0], ())
     if queues and _returns(instruction):
-        return _Effect(_registers(operands[1:]), _registers(operands[:1]), queues)
+        return _Effect(_registers(operands[1:]), _registers(operands[:1], _halves(opcode)), queues)
     if generation > 9 and opcode != "global_inv":  # RDNA counts stores apart from loads.
         queues = tuple(queue for queue in queues if queue != _MEMORY)
+    if "_store_" in opcode and not opcode.startswith("buffer"):
+        address, data = (*operands[:1], *operands[2:]), operands[1:2]
+        return _Effect(_registers(address) | _registers(data, _halves(opcode)), queues=queues)
     partner = instruction.partner.operands if instruction.partner else ()
     return _Effect(_registers(operands + partner), queues=queues)
 
@@ -115,7 +120,20 @@ def _waits(instruction: Instruction) -> tuple[tuple[str, int], ...]:
     )
 
 
-def _registers(operands: tuple[Operand, ...]) -> frozenset[_Register]:
+def _halves(opcode: str) -> tuple[int, ...]:
+    """Those of its data register that a load fills, or that a store reads."""
+    if "_d16_hi" in opcode:
+        return (_HIGH,)
+    is_narrow_store = "_store_" in opcode and opcode.endswith(("_b8", "_b16"))
+    return (_LOW,) if "_d16" in opcode or is_narrow_store else (_LOW, _HIGH)
+
+
+def _registers(
+    operands: tuple[Operand, ...], halves: tuple[int, ...] = (_LOW, _HIGH)
+) -> frozenset[_Register]:
     return frozenset(
-        (operand.kind, operand.index + at) for operand in operands for at in range(operand.count)
+        (operand.kind, operand.index + at, half)
+        for operand in operands
+        for at in range(operand.count)
+        for half in halves
     )
