@@ -53,3 +53,10 @@ func.func @wide_segments(%a: index) {
   }) {operandSegmentSizes = array<i128: 2, 2>, order = [1, 0]} : (index, index, index, index) -> ()
   return
 }
+
+// -----
+
+func.func @far_result(%a: index) -> index {
+  // expected-error @+1 {{a result number must be below 100,000}}
+  return %a#4294967295 : index
+}

@@ -43,7 +43,7 @@ class Compile:
         def keep(stage: str, text: str) -> None:
             _write(self.kept[stage], text.encode())
 
-        sources = [Source(decode(Path(name).read_bytes()), name) for name in self.inputs]
+        sources = [Source(decode(cli.read_input(name)), name) for name in self.inputs]
         pipeline = configure(self.pipeline, self.options)
         _write(self.output, compile_sources(sources, pipeline, keep if self.kept else None))
 

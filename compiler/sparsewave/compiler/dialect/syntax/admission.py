@@ -11,6 +11,7 @@ MAX_DEPTH = 256
 """MLIR parses and prints by recursion, and overflows the stack on input nested deeply enough."""
 
 _EARLY_TOKENS = 100_000
+_RESULT_DIGITS = 5
 _IMPORTED_DIALECTS = {"torch", "sparsewave_runtime"}
 """Unregistered, but the input of passes."""
 _NOT_TEXT = re.compile("[\x00\ud800-\udfff]")
@@ -74,6 +75,13 @@ def _end_of_value(cursor: Cursor) -> int:
         cursor.take()
         if not (cursor.accept("->") or cursor.accept(":") or cursor.next in ("<", "(", "[")):
             return cursor.index
+
+
+def check_result_numbers(tokens: Tokens) -> None:
+    """MLIR makes room for every result up to the one that `%name#n` picks, before it checks n."""
+    for index, text in enumerate(tokens.texts):
+        if text.startswith("%") and len(text.partition("#")[2].lstrip("0")) > _RESULT_DIGITS:
+            raise tokens.error(index, f"a result number must be below {10**_RESULT_DIGITS:,}")
 
 
 def check_encodings(tokens: Tokens) -> None:

@@ -27,6 +27,7 @@ def translate(source: Source, allow_unregistered: bool) -> tuple[str, list[Origi
     admission.check_text(tokens)
     admission.check_depth(tokens)
     admission.check_encodings(tokens)
+    admission.check_result_numbers(tokens)
     scopes.check_scopes(tokens)
     if not allow_unregistered:
         admission.check_dialects(tokens)
