@@ -10,6 +10,7 @@ from sparsewave.bundle.layouts.segments import WIDEST_ACCESS
 from sparsewave.runtime import planning
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.device_matrix import DeviceMatrix
+from sparsewave.runtime.matrices.values import rounded
 from sparsewave.runtime.tuning import tasks
 from sparsewave.runtime.unplanned.matrix import UnplannedMatrix
 from sparsewave.sparse.call import Call, Shape, host_array, real_number
@@ -80,7 +81,7 @@ def sddmm(
         )
     values = call.output(out, (A.nnz,), is_read=beta != 0)
     lhs = call.input("P", P, (rows, depth))
-    rhs = call.input("R", _transposed(R), (columns, depth))
+    rhs = call.input("R", _transposed(R, matrix), (columns, depth))
     options = depth, _are_aligned(lhs, rhs)
     if tune:
         operation = tuned(matrix, tune, tasks.sddmm, *options)
@@ -125,10 +126,10 @@ def attention(
         "value": call.input("V", V, (columns, *heads, width)),
     }
     if not heads:
-        heads, arrays = (
-            [1],
-            {name: array.reshaped(_with_one_head(array.shape)) for name, array in arrays.items()},
-        )
+        heads = [1]
+        for name, array in arrays.items():
+            count, length = array.layout.shape
+            arrays[name] = array.reshaped((count, 1, length))
     options = heads[0], depth, width, _are_aligned(*arrays.values())
     if tune:
         operation = tuned(matrix, tune, tasks.attention, *options)
@@ -149,15 +150,12 @@ def _measured(call: Call, name: str, given: Any, *ranks: int) -> tuple[Any, Shap
     return given if shared is None else shared, shape
 
 
-def _transposed(given: Any) -> Any:
+def _transposed(given: Any, matrix: DeviceMatrix) -> Any:
     if isinstance(given, DeviceArray):
         return given.transposed()
     # Python's floats are rounded to the matrix's type, where an array of float64 would be refused.
-    return np.asarray(given).T if hasattr(given, "dtype") else np.asarray(given).T.tolist()
-
-
-def _with_one_head(shape: Shape) -> Shape:
-    return shape[0], 1, shape[1]
+    array = np.asarray(given)
+    return (array if hasattr(given, "dtype") else rounded("R", array, matrix.dtype)).T
 
 
 def _are_aligned(*arrays: DeviceArray) -> bool:
