@@ -38,7 +38,7 @@ def test_the_manuals_first_example():
 
 def test_the_benchmarks_contenders_agree(capsys):
     assert training.main(["--shrink", "20000", "--width", "32"]) == 0
-    assert len(re.findall(r"^\| (SpMM|Attention) \|", capsys.readouterr().out, re.MULTILINE)) == 6
+    assert len(re.findall(r"^\| (SpMM|Attention) \|", capsys.readouterr().out, re.MULTILINE)) == 5
 
 
 def test_the_benchmark_refuses_a_wrong_result(monkeypatch, capsys):

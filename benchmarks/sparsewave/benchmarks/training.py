@@ -68,9 +68,6 @@ def _rows(csr: Csr, width: int, place: torch.device) -> Iterator[tuple[str, ...]
     def weighted(spmm: Forward) -> Forward:
         return partial(spmm, values=torch.tensor(csr.values, device=place))
 
-    def composed(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        return sw.spmm(graph, value, sw.softmax(graph, sw.sddmm(graph, query, key) * width**-0.5))
-
     layers: _Makers = {
         "sparsewave.torch": lambda: weighted(partial(sw.spmm, graph)),
         "torch.sparse.mm": lambda: partial(torch.sparse.mm, csr_tensor(csr, place)),
@@ -79,7 +76,6 @@ def _rows(csr: Csr, width: int, place: torch.device) -> Iterator[tuple[str, ...]
     attentions: _Makers = {
         "sparsewave.torch": lambda: partial(sw.attention, graph),
         "torch.sparse composed, transpose kept": lambda: Prepared(csr, place).attention,
-        "sparsewave.torch composed": lambda: composed,
     }
     torch.manual_seed(0)
     rows, columns = csr.shape
