@@ -154,7 +154,7 @@ class Operation:
         attributes = self.handle.attributes
         try:
             return attributes[key] if key in attributes else None  # noqa: SIM401 (none in MLIR 19)
-        except RuntimeError:  # The bindings have no class for arrays such as `array<i128>`.
+        except (RuntimeError, TypeError):  # The bindings have no class for `array<i128>`, say.
             raise self.error(f"'{key}' is an array of an unsupported element type") from None
 
     @property

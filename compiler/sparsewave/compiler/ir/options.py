@@ -122,7 +122,7 @@ def _field_docstrings(owner: Any) -> dict[str, str]:
                 found[name] = text
             case ast.AnnAssign(ast.Name(name), _, ast.Attribute(ast.Name(model), field)), _:
                 lender = getattr(inspect.getmodule(owner), model, None)
-                if dataclasses.is_dataclass(lender):
+                if isinstance(lender, type):
                     found[name] = _field_docstrings(lender).get(field, "")
     return found
 
