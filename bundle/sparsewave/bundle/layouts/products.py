@@ -3,11 +3,9 @@
 A row too long for one unit of work, a slice or a tile, is cut into pieces that each have a unit
 to themselves. These units come first, so a unit's number is also its piece's.
 
-| Array | Holds |
-| --- | --- |
-| `pieces` | For each piece: its row's first piece, and how many that row has |
-| `partials` | Workspace: each piece's sum |
-| `tickets` | Workspace: at a row's first piece, how many of its pieces are done |
+pieces      For each piece: its row's first piece, and how many that row has.
+partials    Workspace: each piece's sum.
+tickets     Workspace: at a row's first piece, how many of its pieces are done.
 """
 
 from sparsewave.bundle.elements import accumulator_of

@@ -3,13 +3,12 @@
 A slice is `steps` steps long, and a step holds one slot for each lane. A row with L lanes deals its
 entries to them in turn.
 
-| Array | Holds |
-| --- | --- |
-| `slices` | For each slice: its first step in `slot_values`, its pattern's first step, and the row and the column from which that pattern counts |
-| `shapes` | For each slice, the bit fields below |
-| `near_patterns` | Patterns whose numbers fit in 16 bits |
-| `far_patterns` | The others |
-| `slot_values` | A value for each slot |
+slices          For each slice: its first step in `slot_values`, its pattern's first step, and
+                the row and the column from which that pattern counts.
+shapes          For each slice, the bit fields below.
+near_patterns   Patterns whose numbers fit in 16 bits.
+far_patterns    The others.
+slot_values     A value for each slot, and 0 for an empty one.
 
 A pattern is a step that gives the row which each lane writes, and then a column for each slot.
 -1 marks a lane that writes nothing, or an empty slot. Slices with equal patterns share one, which
@@ -30,19 +29,20 @@ LANES_SHIFT, LANES_MASK = 10, 0x7
 """The logarithm of the lanes a row."""
 FAR_BIT = 1 << 13
 
+OWN, SHARED = "own", "shared"
+"""Whether most slices read a pattern of their own, which is then kept out of the cache."""
+
 
 @dataclass(frozen=True)
 class SliceKernel:
-    """The attributes of `sparsewave.sliced_spmv`."""
+    """The attributes of `sparsewave.sliced_spmv` that a schedule chooses."""
 
-    block_size: int = 256
-    batch: int = 8
+    block_size: int
+    batch: int
     """Steps that are loaded before the first is used."""
-    hot: int = -1
-    cache_patterns: int = 0
-    tie: int = 1
 
-    def request(self, value: str, index: str, target: Target, x: str = "x") -> Request:
+    def request(self, value: str, index: str, target: Target, x: str, is_compact: bool) -> Request:
+        """A compact matrix is one whose slices mostly share their patterns."""
         operands = (
             *products.operands(value, index, x),
             Operand("slices", index),
@@ -50,4 +50,5 @@ class SliceKernel:
             Operand("near_patterns", "i16"),
             Operand("far_patterns", index),
         )
-        return Request("sliced_spmv", operands, target, asdict(self), layout_version=VERSION)
+        attributes = {**asdict(self), "patterns": SHARED if is_compact else OWN}
+        return Request("sliced_spmv", operands, target, attributes, layout_version=VERSION)

@@ -74,6 +74,13 @@ def _describe(op: Operation, axis: Axis) -> str:
             return f"dimension {number} of '{name}'"
 
 
+def identity_layouts(op: Operation) -> None:
+    """For a kernel whose wide accesses take neighbours to be adjacent and aligned."""
+    for field in op.operand_fields:
+        if isinstance(field, Memref) and not field.read(op).has_identity_layout():
+            raise op.error(f"'{field.name}' must have the identity layout")
+
+
 def outputs_apart(op: Operation) -> None:
     """The overlap that shows in the IR. Such an operation is valid, but no kernel computes it."""
     arrays = {f: f.read(op).handle for f in op.operand_fields if isinstance(f, Memref)}

@@ -1,10 +1,11 @@
 """Unstable SpMV operations on a plan's arrays, which `bundle.layouts` describes."""
 
 from sparsewave.bundle.chips import MAX_BLOCK_SIZE
+from sparsewave.bundle.layouts.slices import OWN, SHARED
 from sparsewave.bundle.layouts.tiles import MAX_DEPTH
 from sparsewave.compiler.dialect import checks
 from sparsewave.compiler.dialect.attention import verify_accumulators
-from sparsewave.compiler.dialect.fields import FloatArray, IndexArray, Integer, Scalar
+from sparsewave.compiler.dialect.fields import Choice, FloatArray, IndexArray, Integer, Scalar
 from sparsewave.compiler.dialect.operation import Operation
 
 _MOST_IN_FLIGHT = 16
@@ -18,17 +19,16 @@ class PlannedSpmv(Operation):
     alpha = Scalar()
     x = FloatArray()
     beta = Scalar()
-    y = FloatArray()
+    y = FloatArray(output=True)
     slot_values = FloatArray()
     pieces = IndexArray()
     partials = FloatArray()
     tickets = IndexArray()
     block_size = Integer(minimum=1, maximum=MAX_BLOCK_SIZE)
-    hot = Integer(minimum=-1)
-    tie = Integer(minimum=0)
 
     def verify(self) -> None:
         checks.same_element_type(self, "y", "x", "slot_values")
+        checks.identity_layouts(self)
         checks.same_size(self, "partials", "tickets")
         verify_accumulators(self, "y", "alpha", "beta")
 
@@ -43,7 +43,11 @@ class SlicedSpmv(PlannedSpmv):
     near_patterns = IndexArray()
     far_patterns = IndexArray()
     batch = Integer(minimum=1, maximum=_MOST_IN_FLIGHT)
-    cache_patterns = Integer(minimum=0)
+    patterns = Choice(OWN, SHARED)
+
+    def verify(self) -> None:
+        super().verify()
+        checks.same_element_type(self, "slices", "far_patterns")
 
 
 class TiledSpmv(PlannedSpmv):
@@ -55,5 +59,8 @@ class TiledSpmv(PlannedSpmv):
     marks = IndexArray()
     slot_columns = IndexArray()
     depth = Integer(minimum=1, maximum=MAX_DEPTH)
-    stage_in = Integer(minimum=0)
-    stage_out = Integer(minimum=0)
+
+    def verify(self) -> None:
+        super().verify()
+        if self.depth.bit_count() != 1:
+            raise self.error(f"'depth' must be a power of two, but is {self.depth}")

@@ -7,7 +7,7 @@ from sparsewave.bundle.layouts.segments import SHUFFLE_REACH, WIDEST_ACCESS, Til
 from sparsewave.compiler.dialect import checks
 from sparsewave.compiler.dialect.attention import verify_accumulators, verify_dense_operands
 from sparsewave.compiler.dialect.checks import COLUMNS
-from sparsewave.compiler.dialect.fields import Flag, FloatArray, IndexArray, Integer, Memref, Scalar
+from sparsewave.compiler.dialect.fields import Flag, FloatArray, IndexArray, Integer, Scalar
 from sparsewave.compiler.dialect.operation import Operation
 from sparsewave.compiler.ir.builder import types
 
@@ -37,9 +37,7 @@ class Segmented(Operation):
         checks.same_element_type(self, "slot_columns", "slice_starts", "segment_rows")
         checks.same_element_type(self, output, *like_output)
         verify_accumulators(self, output, "alpha", "beta")
-        for field in self.operand_fields:
-            if isinstance(field, Memref) and not field.read(self).has_identity_layout():
-                raise self.error(f"'{field.name}' must have the identity layout")
+        checks.identity_layouts(self)
         for name, number in vars(self.tiling).items():
             if number.bit_count() > 1:
                 raise self.error(f"'{name}' must be a power of two, but is {number}")

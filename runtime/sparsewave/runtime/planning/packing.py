@@ -27,6 +27,8 @@ class Packing:
     arrays: Mapping[str, Integers]
     value_order: Integers
     pieces: int
+    is_compact: bool
+    """Whether the layout's way of saving on indices worked, which its kernel must know."""
 
 
 @dataclass(frozen=True)

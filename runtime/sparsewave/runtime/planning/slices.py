@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from sparsewave.bundle.layouts.products import NEAR_LIMIT
 from sparsewave.bundle.layouts.slices import FAR_BIT, HEADER_FIELDS, LANES_SHIFT
@@ -43,16 +44,16 @@ class Slicing:
         pieces = Pieces.cut(offsets, wave_size * depth)
         lengths = np.diff(offsets)
         whole = np.flatnonzero(lengths <= wave_size * depth)
-        whole = whole[np.argsort((whole // window << 20) - lengths[whole], kind="stable")]
+        by_window_then_longest = whole // window * (wave_size * depth + 1) - lengths[whole]
+        whole = whole[np.argsort(by_window_then_longest, kind="stable")]
         row = np.concatenate([pieces.row, whole])
         begin = np.concatenate([pieces.begin, offsets[whole]])
         end = np.concatenate([pieces.end, offsets[whole + 1]])
 
         _, log_lanes = np.frexp((np.maximum(end - begin, 1) - 1) // depth)
         log_lanes[: len(pieces)] = wave_size.bit_length() - 1
-        kind = (row // window << 3) + log_lanes
-        starts_run = np.diff(kind, prepend=-1) != 0
-        starts_run[len(pieces) : len(pieces) + 1] = True
+        # A run of members with one window and one number of lanes fills slice after slice.
+        starts_run = (np.diff(row // window, prepend=-1) | np.diff(log_lanes, prepend=-1)) != 0
         members = np.arange(len(row))
         in_run = members - np.maximum.accumulate(members * starts_run)
         first = np.flatnonzero((in_run << log_lanes) % wave_size == 0)
@@ -95,18 +96,23 @@ def pack_slices(slicing: Slicing, columns: Integers) -> Packing:
         if positions.size:
             headers[slices, 3], column_span = rebase(patterns[:, wave_size:])
             span = np.maximum(span, column_span)
-        is_far[slices] = far = span >= NEAR_LIMIT
-        near_patterns = _Patterns.of(slices[~far], patterns[~far].astype(np.int16))
-        return near_patterns, _Patterns.of(slices[far], patterns[far])
+        is_far[slices] = wide = span >= NEAR_LIMIT
+        near_patterns = _Patterns.of(slices[~wide], patterns[~wide].astype(np.int16))
+        return near_patterns, _Patterns.of(slices[wide], patterns[wide])
 
     chunks = in_parallel(pack, _chunks_of_equal_steps(slicing))
-    arrays = {"slices": headers.ravel(), "pieces": slicing.pieces.table}
-    for which, (name, dtype) in enumerate({"near": np.int16, "far": columns.dtype}.items()):
-        parts = [chunk[which] for chunk in chunks]
-        arrays[f"{name}_patterns"] = _pooled(parts, dtype, headers[:, 1], wave_size)
+    near = _pooled([part for part, _ in chunks], np.int16, headers[:, 1], wave_size)
+    far = _pooled([part for _, part in chunks], columns.dtype, headers[:, 1], wave_size)
     shapes = slicing.steps | slicing.log_lanes << LANES_SHIFT | is_far * FAR_BIT
-    arrays["shapes"] = shapes.astype(np.int16)
-    return Packing(arrays, order.ravel(), len(slicing.pieces))
+    arrays = {
+        "slices": headers.ravel(),
+        "shapes": shapes.astype(np.int16),
+        "near_patterns": near,
+        "far_patterns": far,
+        "pieces": slicing.pieces.table,
+    }
+    mostly_shared = 2 * (near.size + far.size) < order.size
+    return Packing(arrays, order.ravel(), len(slicing.pieces), is_compact=mostly_shared)
 
 
 def _chunks_of_equal_steps(slicing: Slicing) -> list[Integers]:
@@ -128,20 +134,29 @@ class _Patterns:
 
     @staticmethod
     def of(slices: Integers, patterns: Integers) -> "_Patterns":
-        as_bytes = patterns.view(f"V{patterns.shape[1] * patterns.itemsize}").ravel()
-        _, firsts, choice = np.unique(as_bytes, return_index=True, return_inverse=True)
-        in_order = np.sort(firsts)  # Neighbouring slices should read neighbouring memory.
-        return _Patterns(slices, patterns[in_order], np.searchsorted(in_order, firsts)[choice])
+        return _Patterns(slices, *_distinct_rows(patterns))
 
 
-def _pooled(parts: list[_Patterns], dtype: object, first_steps: Integers, lanes: int) -> Integers:
+def _distinct_rows(table: Integers) -> tuple[Integers, Integers]:
+    """Those rows, and for each row of `table` its place among them."""
+    as_bytes = table.view(f"V{table.shape[1] * table.itemsize}").ravel()
+    _, firsts, choice = np.unique(as_bytes, return_index=True, return_inverse=True)
+    in_order = np.sort(firsts)  # Neighbouring slices should read neighbouring memory.
+    return table[in_order], np.searchsorted(in_order, firsts)[choice]
+
+
+def _pooled(
+    parts: list[_Patterns], dtype: DTypeLike, first_steps: Integers, lanes: int
+) -> Integers:
     """All distinct patterns end to end. Notes in `first_steps` where each slice's starts."""
-    pool, size = [np.empty(0, dtype)], 0
+    pool: list[Integers] = [np.empty(0, dtype)]
+    size = 0
     for width in sorted({part.distinct.shape[1] for part in parts}):
         alike = [part for part in parts if part.distinct.shape[1] == width]
-        merged = _Patterns.of(np.empty(0), np.concatenate([part.distinct for part in alike]))
-        for part, first in zip(alike, starts_of([len(part.distinct) for part in alike])):
-            first_steps[part.slices] = (size + merged.choice[first + part.choice] * width) // lanes
-        pool.append(merged.distinct.ravel())
-        size += merged.distinct.size
+        distinct, places = _distinct_rows(np.concatenate([part.distinct for part in alike]))
+        for part in alike:
+            first_steps[part.slices] = (size + places[part.choice] * width) // lanes
+            places = places[len(part.distinct) :]
+        pool.append(distinct.ravel())
+        size += distinct.size
     return np.concatenate(pool)

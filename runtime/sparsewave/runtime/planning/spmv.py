@@ -1,8 +1,9 @@
 """Chooses how to multiply a matrix by a vector."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -19,20 +20,31 @@ from sparsewave.runtime.planning.spmv_schedules import Schedule, Slices, Tiles
 
 MAPPINGS = ("auto", Tiles.name, Slices.name, *named.SPMV_MAPPINGS)
 
-_SHALLOW_TILES = Tiles(TileKernel(256, 4))
-_DEEP_TILES = Tiles(TileKernel(256, 8))
-_REGULAR_SLICES = Slices(SliceKernel(), depth=96, window=32)
-_SORTED_SLICES = Slices(SliceKernel(), depth=32, window=4096)
-_LAYOUTS = (_SHALLOW_TILES, _DEEP_TILES, _REGULAR_SLICES, _SORTED_SLICES)
+_SHALLOW_TILES = Tiles(TileKernel(block_size=256, depth=4))
+_DEEP_TILES = Tiles(TileKernel(block_size=256, depth=8))
+_DEEPEST_TILES = Tiles(TileKernel(block_size=128, depth=16))
+_SHORT_SLICES = Slices(SliceKernel(block_size=128, batch=16), depth=16, window=8192)
+# Large blocks put neighbouring rows, which read neighbouring parts of x, behind one L1 cache.
+_REGULAR_SLICES = Slices(SliceKernel(block_size=512, batch=8), depth=96, window=32)
+_SORTED_SLICES = replace(_REGULAR_SLICES, depth=32, window=4096)
+_LAYOUTS = (
+    _SHALLOW_TILES,
+    _DEEP_TILES,
+    _DEEPEST_TILES,
+    _SHORT_SLICES,
+    _REGULAR_SLICES,
+    _SORTED_SLICES,
+)
 
 _FILLS_THE_GPU = 600_000
 """Entries. With fewer, every thread runs at once, and the time is that of one thread."""
 _LEAVES_THE_CACHE = 4_000_000
 """Entries. With more, the time is that of moving the bytes."""
-_LEAST_STEPS = 5
-"""With fewer, a slice has too few loads in flight to hide the wait for its header."""
+_SHORT_ROW, _LONG_ROW = 5, 32
+"""Average lengths. Slices of short rows have too few loads in flight to hide their latency."""
 _MOST_PADDING = 1.1
 _L1_BYTES = 128 * 1024
+_PACKED_TYPES = (Types("f32", "i32"), Types("f64", "i32"))
 
 
 def plan_spmv(
@@ -46,13 +58,13 @@ def plan_spmv(
         return named.named_spmv(csr.shape[0], Types.of(csr), target, mapping, threads)
     schedule, reasons = _choose(csr, target, mapping)
     if block_size is not None:
-        kernel = replace(schedule.layout.kernel, block_size=threads)
-        schedule = replace(schedule, layout=replace(schedule.layout, kernel=kernel))  # type: ignore[arg-type]
+        schedule = replace(schedule, layout=schedule.layout.in_blocks_of(threads))
     return schedule.plan(csr, target, reasons)
 
 
 def _choose(csr: Csr, target: Target, mapping: str) -> tuple[Schedule, list[str]]:
-    layout, reason = _choose_layout(csr, target)
+    choose = _choose_for_latency if csr.nnz < _LEAVES_THE_CACHE else _choose_for_bandwidth
+    layout, reason = choose(csr, target)
     if mapping not in ("auto", layout.name):
         layout = _DEEP_TILES if mapping == Tiles.name else _SORTED_SLICES
         reason = "it was asked for by name"
@@ -61,13 +73,22 @@ def _choose(csr: Csr, target: Target, mapping: str) -> tuple[Schedule, list[str]
     return Schedule(layout), [reason]
 
 
-def _choose_layout(csr: Csr, target: Target) -> tuple[Slices | Tiles, str]:
-    if csr.nnz < _LEAVES_THE_CACHE:
-        tiles = _SHALLOW_TILES if csr.nnz < _FILLS_THE_GPU else _DEEP_TILES
-        depth = tiles.kernel.depth
-        return tiles, f"the matrix is small, so latency counts: each thread takes {depth} entries"
-    if csr.nnz < _LEAST_STEPS * csr.shape[0]:
-        return _DEEP_TILES, "rows are short, so each thread takes several"
+def _choose_for_latency(csr: Csr, target: Target) -> tuple[Slices | Tiles, str]:
+    """A split row costs about a microsecond, which is half of a small matrix's time."""
+    lengths = np.diff(csr.offsets)
+    if csr.nnz >= _FILLS_THE_GPU and (usual := csr.nnz // len(lengths)) >= _LONG_ROW:
+        depth = np.clip(
+            1.25 * usual // target.wave_size, _SHORT_SLICES.depth, _REGULAR_SLICES.depth
+        )
+        return replace(_SHORT_SLICES, depth=int(depth)), "rows are long, so lanes share each"
+    if _SHALLOW_TILES.kernel.slots < lengths.max(initial=0) <= _DEEP_TILES.kernel.slots:
+        return _DEEP_TILES, "the matrix is small, and tiles are just large enough for any row"
+    return _SHALLOW_TILES, "the matrix is small, so latency counts: each thread takes few entries"
+
+
+def _choose_for_bandwidth(csr: Csr, target: Target) -> tuple[Slices | Tiles, str]:
+    if csr.nnz < _SHORT_ROW * csr.shape[0]:
+        return _DEEPEST_TILES, "rows are short, so each thread takes several"
     for slices in (_REGULAR_SLICES, _SORTED_SLICES):
         if slices.cut(csr.offsets, target).slot_count <= _MOST_PADDING * csr.nnz:
             return slices, f"among each {slices.window:,} rows, lengths are alike enough for a wave"
@@ -81,7 +102,7 @@ def _reason_to_sort_x(csr: Csr) -> str | None:
         return None
     uses = np.bincount(csr.columns)
     share = np.sort(uses)[-cached:].sum() / csr.nnz
-    if share < 0.5 or len(uses) < 2 * cached or share < 2 * cached / np.count_nonzero(uses):
+    if share < max(0.5, 2 * cached / np.count_nonzero(uses)):
         return None
     return f"{cached:,} columns hold {share:.0%} of the entries, so x is sorted to keep them cached"
 
@@ -99,9 +120,10 @@ def candidates(csr: Csr, target: Target) -> Iterator[Candidate]:
 
 def _tunable() -> Iterator[Schedule]:
     yield from _defaults()
-    for block_size in (128, 256, 512):
-        yield from (Schedule(Tiles(TileKernel(block_size, depth))) for depth in (2, 4, 8))
-    yield from (Schedule(Slices(SliceKernel(), depth, 8192)) for depth in (4, 8, 16))
+    for threads in (128, 512):
+        yield from (Schedule(Tiles(TileKernel(threads, depth))) for depth in (2, 4, 8))
+    yield from (Schedule(_REGULAR_SLICES.in_blocks_of(threads)) for threads in (128, 256, 1024))
+    yield from (Schedule(Slices(SliceKernel(256, 8), depth, 512)) for depth in (8, 16))
 
 
 def _defaults() -> Iterator[Schedule]:
@@ -109,14 +131,15 @@ def _defaults() -> Iterator[Schedule]:
 
 
 def catalog(target: Target) -> Iterator[Request]:
-    for types in (Types("f32", "i32"), Types("f64", "i32")):
-        for schedule in _defaults():
-            yield from schedule.requests(types, target)
-        for mapping in named.SPMV_MAPPINGS:
-            yield from named.named_spmv(0, types, target, mapping, named.DEFAULT_BLOCK_SIZE).steps
+    yield from _requests(_defaults(), target)
+    for types, mapping in product(_PACKED_TYPES, named.SPMV_MAPPINGS):
+        yield from named.named_spmv(0, types, target, mapping, named.DEFAULT_BLOCK_SIZE).steps
 
 
 def candidate_catalog(target: Target) -> Iterator[Request]:
-    for types in (Types("f32", "i32"), Types("f64", "i32")):
-        for schedule in _tunable():
-            yield from schedule.requests(types, target)
+    return _requests(_tunable(), target)
+
+
+def _requests(schedules: Iterable[Schedule], target: Target) -> Iterator[Request]:
+    for schedule, types, is_compact in product(schedules, _PACKED_TYPES, (False, True)):
+        yield from schedule.steps(types, target, is_compact)

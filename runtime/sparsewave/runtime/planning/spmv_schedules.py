@@ -1,13 +1,13 @@
 """The tuned SpMV schedules, and the plan that each makes of a matrix."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 
 from sparsewave.bundle.chips import Target
-from sparsewave.bundle.elements import accumulator_of, element_of
+from sparsewave.bundle.elements import accumulator_of
 from sparsewave.bundle.layouts.slices import SliceKernel
 from sparsewave.bundle.layouts.tiles import TileKernel
 from sparsewave.bundle.request import Operand, Request
@@ -19,6 +19,8 @@ from sparsewave.runtime.planning.slices import Slicing, pack_slices
 from sparsewave.runtime.planning.tiles import pack_tiles
 
 _X, _SORTED_X = "x", "sorted_x"
+_MOST_SLOTS = 4096
+"""In a tile. Each may end a row, whose sum takes up to 8 bytes of LDS."""
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,8 @@ class Slices:
     def pack(self, offsets: Integers, columns: Integers, target: Target) -> Packing:
         return pack_slices(self.cut(offsets, target), columns)
 
-    def requests(self, types: Types, target: Target, x: str) -> Sequence[Request]:
-        return [self.kernel.request(types.value, types.index, target, x)]
+    def in_blocks_of(self, threads: int) -> "Slices":
+        return replace(self, kernel=replace(self.kernel, block_size=threads))
 
 
 @dataclass(frozen=True)
@@ -64,11 +66,11 @@ class Tiles:
     def pack(self, offsets: Integers, columns: Integers, target: Target) -> Packing:
         return pack_tiles(offsets, columns, self.kernel)
 
-    def requests(self, types: Types, target: Target, x: str) -> Sequence[Request]:
-        return [
-            self.kernel.request(types.value, types.index, column, target, x)
-            for column in ("i16", types.index)
-        ]
+    def in_blocks_of(self, threads: int) -> "Tiles":
+        depth = self.kernel.depth
+        while threads * depth > _MOST_SLOTS:
+            depth //= 2
+        return Tiles(TileKernel(threads, depth))
 
 
 @dataclass(frozen=True)
@@ -80,15 +82,16 @@ class Schedule:
     def settings(self) -> Settings:
         return {"layout": self.layout.name, "sorts_x": self.sorts_x, **self.layout.settings()}
 
-    def requests(self, types: Types, target: Target) -> Iterator[Request]:
-        """All that its plans may need."""
+    def steps(self, types: Types, target: Target, is_compact: bool) -> Iterator[Request]:
         if self.sorts_x:
             yield _sorting_request(types, target)
-        yield from self.layout.requests(types, target, _SORTED_X if self.sorts_x else _X)
+        x = _SORTED_X if self.sorts_x else _X
+        yield self.layout.kernel.request(types.value, types.index, target, x, is_compact)
 
     def plan(self, csr: Csr, target: Target, reasons: Sequence[str] = ()) -> Plan:
         types, columns = Types.of(csr), csr.columns
-        arrays, workspace = {}, {}
+        arrays: dict[str, Integers] = {}
+        workspace: dict[str, Scratch] = {}
         if self.sorts_x:
             arrays["x_order"], columns = _by_falling_use(columns, csr.shape[1])
             workspace[_SORTED_X] = Scratch(types.value, arrays["x_order"].shape)
@@ -96,24 +99,14 @@ class Schedule:
         arrays.update(packing.arrays)
         workspace["partials"] = Scratch(accumulator_of(types.value), (packing.pieces,))
         workspace["tickets"] = Scratch("i32", (packing.pieces,))
-        fitting = dict.fromkeys(r for r in self.requests(types, target) if _takes(r, packing))
         return Plan(
             schedule=self.layout.name,
             reasons=(*reasons, *_describe(packing, csr)),
-            steps=tuple(fitting),
+            steps=tuple(self.steps(types, target, packing.is_compact)),
             arrays=arrays,
             value_orders={"slot_values": packing.value_order},
             workspace=workspace,
         )
-
-
-def _takes(request: Request, packing: Packing) -> bool:
-    """Whether the request's types are those of the packed arrays, which may have been narrowed."""
-    return all(
-        operand.element == element_of(packing.arrays[operand.name].dtype)
-        for operand in request.operands
-        if operand.name in packing.arrays
-    )
 
 
 def _sorting_request(types: Types, target: Target) -> Request:

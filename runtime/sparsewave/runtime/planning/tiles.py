@@ -44,7 +44,7 @@ def pack_tiles(offsets: Integers, columns: Integers, kernel: TileKernel) -> Pack
         "slot_columns": slot_columns.ravel().astype(np.int16) if is_near else slot_columns.ravel(),
         "pieces": tiling.pieces.table,
     }
-    return Packing(arrays, order.ravel(), len(tiling.pieces))
+    return Packing(arrays, order.ravel(), len(tiling.pieces), is_compact=is_near)
 
 
 @dataclass(frozen=True)
@@ -106,11 +106,5 @@ def _marks(ends_row: Integers) -> Integers:
 
 def _in_load_order(slots: Integers, kernel: TileKernel) -> Integers:
     width = load_width(kernel.depth)
-    if kernel.stage_in:
-        return (
-            slots.reshape(len(slots), -1, width, kernel.block_size)
-            .swapaxes(2, 3)
-            .reshape(slots.shape)
-        )
     by_thread = slots.reshape(len(slots), kernel.block_size, -1, width)
     return by_thread.swapaxes(1, 2).reshape(slots.shape)

@@ -1,6 +1,7 @@
 """What the planned SpMV kernels share: gathering from x, and finishing rows that are split."""
 
 import operator
+from collections.abc import Sequence
 
 from sparsewave.bundle.layouts.products import PIECE_FIELDS
 from sparsewave.compiler.dialect.planned import PlannedSpmv
@@ -8,11 +9,24 @@ from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.control import choose, fold, when
 from sparsewave.compiler.ir.builder.lanes import Wave
 from sparsewave.compiler.ir.builder.values import Value, constant
+from sparsewave.compiler.kernels.pieces.teams import Grid
 from sparsewave.compiler.kernels.planned.output import ScaledOutput
 from sparsewave.compiler.kernels.planned.tickets import arrives_last
+from sparsewave.compiler.kernels.schedule import Schedule
 
 NOTHING = -1
 """In place of a row or a column."""
+
+Pair = tuple[Value, Value]
+
+
+def wave_grid(op: PlannedSpmv, schedule: Schedule) -> Grid:
+    if op.block_size % schedule.wave_size:
+        raise op.error(
+            f"'block_size' must be a multiple of the wave size, {schedule.wave_size}, "
+            f"but is {op.block_size}"
+        )
+    return schedule.grid(op, op.block_size)
 
 
 class Product:
@@ -26,25 +40,19 @@ class Product:
     def zero(self) -> Value:
         return constant(0, self._op.alpha.type)
 
-    def gather(self, first_column: Value, distance: Value, value: Value) -> Value:
-        """An element of x. An empty slot reads none, since its 0 times an infinity is NaN."""
-        x = self._op.x
+    def factors(self, first_column: Value, slots: Sequence[Pair]) -> list[Pair]:
+        """From each slot's column and value, its value and its element of x, both widened."""
+        accumulator = self._op.alpha.type
+        elements = [self._gather(first_column, *slot).to(accumulator) for slot in slots]
+        return [(value.to(accumulator), x) for (_, value), x in zip(slots, elements, strict=True)]
 
-        def element() -> Value:
-            column = first_column + distance.to(first_column.type, signed=False)
-            hot = self._op.hot
-            if hot < 0:
-                return x[column]
-            if hot == 0:
-                return x.load(column, streaming=True)
-            cached = choose(column < hot, lambda: x[column], constant(0, x.element))
-            return choose(column >= hot, lambda: x.load(column, streaming=True), cached)
-
-        is_stored = distance.differs(NOTHING)
-        if self._op.tie:
-            is_stored |= value.differs(0)
-        gathered = choose(is_stored, element, constant(0, x.element))
-        return gathered.to(self._op.alpha.type)
+    def _gather(self, first_column: Value, distance: Value, value: Value) -> Value:
+        """An empty slot reads no element, since its 0 times an infinity is NaN."""
+        x, column = self._op.x, first_column + distance.to(first_column.type, signed=False)
+        # The column alone would tell. But then ptxas puts off loading the value until after this
+        # load, and a thread waits for memory twice.
+        is_stored = distance.differs(NOTHING) | value.differs(0)
+        return choose(is_stored, lambda: x[column], constant(0, x.element))
 
     def finish_piece(self, wave: Wave, piece: Value, row: Value, total: Value) -> None:
         """Hands in the first lane's `total`. The wave that hands in a row's last adds them up."""

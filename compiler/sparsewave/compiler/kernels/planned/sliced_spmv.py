@@ -12,13 +12,13 @@ from sparsewave.compiler.ir.builder.lanes import Wave
 from sparsewave.compiler.ir.builder.values import Value, constant, fma, select
 from sparsewave.compiler.kernels.lowering import lower
 from sparsewave.compiler.kernels.pieces.teams import WaveTeam
-from sparsewave.compiler.kernels.planned.product import NOTHING, Product
+from sparsewave.compiler.kernels.planned.product import NOTHING, Pair, Product, wave_grid
 from sparsewave.compiler.kernels.schedule import Schedule
 
 
 @lower.register
 def _sliced_spmv(op: SlicedSpmv, schedule: Schedule) -> None:
-    product, grid = Product(op), schedule.grid(op, op.block_size)
+    product, grid = Product(op), wave_grid(op, schedule)
     with grid.teams(WaveTeam, op.shapes.size()) as team:
         wave, header = team.thread.wave, _Header.load(op, team.item)
         lane = _Lane(op, product, wave, header)
@@ -81,32 +81,27 @@ class _Lane:
         def total(step: Value, so_far: Value) -> Value:
             # All of a batch's loads are issued before anything waits for one.
             slots = [self._load_slot(patterns, step, ahead) for ahead in range(self.op.batch)]
-            gathered = [product.gather(header.first_column, *slot) for slot in slots]
-            for (_, value), element in zip(slots, gathered, strict=True):
-                so_far = fma(value.to(so_far.type), element, so_far)
+            for value, element in product.factors(header.first_column, slots):
+                so_far = fma(value, element, so_far)
             return so_far
 
         absolute = header.first_row + row.to(header.first_row.type, signed=False)
         return _Share(select(row.differs(NOTHING), absolute, NOTHING), total)
 
-    def _load_slot(self, patterns: Array, step: Value, ahead: int) -> tuple[Value, Value]:
+    def _load_slot(self, patterns: Array, step: Value, ahead: int) -> Pair:
         """The column and the value `ahead` of `step`. Past the slice's end, an empty slot's."""
         header, values, skip = self.header, self.op.slot_values, ahead * self.wave.size
+        in_pattern = self._slot(header.pattern + 1 + step.to_index()) + skip
+        in_values = self._slot(header.first_step + step.to_index()) + skip
 
-        def stored() -> tuple[Value, Value]:
-            column = self._load_pattern(
-                patterns, self._slot(header.pattern + 1 + step.to_index()) + skip
-            )
-            value = values.load(
-                self._slot(header.first_step + step.to_index()) + skip, streaming=True
-            )
-            return column, value
+        def stored() -> Pair:
+            return self._load_pattern(patterns, in_pattern), values.load(in_values, streaming=True)
 
         empty = constant(NOTHING, patterns.element), constant(0, values.element)
         return choose(header.steps - step > ahead, stored, empty) if ahead else stored()
 
     def _load_pattern(self, patterns: Array, slot: Value) -> Value:
-        return patterns.load(slot, streaming=not self.op.cache_patterns)
+        return patterns.load(slot, streaming=self.op.patterns == layout.OWN)
 
     def _slot(self, step: Value) -> Value:
         return step * self.wave.size + self.wave.lane

@@ -8,21 +8,20 @@ from typing import NamedTuple
 
 from sparsewave.bundle.layouts import tiles as layout
 from sparsewave.compiler.dialect.planned import TiledSpmv
-from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.arrays import Array
 from sparsewave.compiler.ir.builder.control import loop, when
 from sparsewave.compiler.ir.builder.lanes import Wave
 from sparsewave.compiler.ir.builder.launch import Thread
-from sparsewave.compiler.ir.builder.values import Value, constant, select
+from sparsewave.compiler.ir.builder.values import Value, fma, select
 from sparsewave.compiler.kernels.lowering import lower
 from sparsewave.compiler.kernels.pieces.teams import BlockTeam
-from sparsewave.compiler.kernels.planned.product import Product
+from sparsewave.compiler.kernels.planned.product import Product, wave_grid
 from sparsewave.compiler.kernels.schedule import Schedule
 
 
 @lower.register
 def _tiled_spmv(op: TiledSpmv, schedule: Schedule) -> None:
-    product, grid = Product(op), schedule.grid(op, op.block_size)
+    product, grid = Product(op), wave_grid(op, schedule)
     with grid.teams(BlockTeam, op.tiles.size() // layout.HEADER_FIELDS) as team:
         thread, tile = team.thread, team.item
         header = op.tiles.load(tile * layout.HEADER_FIELDS, width=layout.HEADER_FIELDS)
@@ -30,42 +29,26 @@ def _tiled_spmv(op: TiledSpmv, schedule: Schedule) -> None:
         marks = op.marks.load(thread.id, streaming=True)
         columns = _own_slots(op.slot_columns, thread, op.depth)
         values = _own_slots(op.slot_values, thread, op.depth)
-        gathered = [
-            product.gather(first_column, *slot) for slot in zip(columns, values, strict=True)
-        ]
-        terms = [v.to(x.type) * x for v, x in zip(values, gathered, strict=True)]
-        if op.stage_in or op.stage_out:
-            slots = op.depth * op.block_size
-            shared = thread.workgroup_array(slots + slots // 32, terms[0].type)
-        if op.stage_in:
-            for k, term in enumerate(terms):
-                at = thread.in_block + k * op.block_size
-                shared[at + at // 32] = term
-            thread.barrier()
-            at = thread.in_block * op.depth
-            terms = [shared[at + at // 32 + k] for k in range(op.depth)]
+        terms = product.factors(first_column, list(zip(columns, values, strict=True)))
 
         ends_row = [(marks & 1 << slot).differs(0) for slot in range(op.depth)]
         sums, left_over = [], product.zero()
-        for term, ends in zip(terms, ends_row, strict=True):
-            sums.append(left_over + term)
+        for (value, element), ends in zip(terms, ends_row, strict=True):
+            sums.append(fma(value, element, left_over))
             left_over = select(~ends, sums[-1], 0)
-        own = _Run(left_over, breaks=marks & (1 << op.depth) - 1)
-        carried, whole_tile = _scan_block(thread, own)
+        carried, whole_tile = _scan_block(thread, _Run(left_over, marks & (1 << op.depth) - 1))
 
-        row = (marks >> layout.ROWS_SHIFT).to(first_row.type)
+        # The sums pass through workgroup memory, so that neighbouring threads store neighbours.
+        row_sums = thread.workgroup_array(op.block_size * op.depth, carried.type)
+        row = marks >> layout.ROWS_SHIFT
         for total, ends in zip(sums, ends_row, strict=True):
             with when(ends):
-                if op.stage_out:
-                    shared[row] = total + carried
-                else:
-                    product.output.store(first_row + row, total + carried)
+                row_sums[row] = total + carried
             carried = select(~ends, carried, 0)
             row += ends.to(row.type, signed=False)
-        if op.stage_out:
-            thread.barrier()
-            with loop(thread.in_block.to(rows.type), rows, op.block_size) as row:
-                product.output.store(first_row + row, shared[row])
+        thread.barrier()
+        with loop(thread.in_block.to(rows.type), rows, op.block_size) as row:
+            product.output.store(first_row + row, row_sums[row])
 
         with when((tile < product.piece_count) & thread.wave_in_block.equals(0)):
             product.finish_piece(thread.wave, tile, first_row, whole_tile)
