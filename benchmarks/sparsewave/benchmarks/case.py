@@ -6,6 +6,7 @@ peer = case.time_peer()
 speedups = [peer.timing.median / case.time_plan(plan).timing.median for plan in plans]
 """
 
+import math
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -181,23 +182,23 @@ class Case:
         runs = dict(
             once.theirs(library, self.problem.operation.name, matrix, *self._arrays.values())
         )
-        timed: dict[str, tuple[Timing, float]] = {}
+        tried: dict[str, float] = {}
         refusals: dict[str, str] = {}
         for name, run in runs.items():
             try:
-                run()
-                timed[name] = once.repeated(run)
+                tried[name] = once.briefly(run, to_beat=min(tried.values(), default=math.inf))
             except SparseWaveError as error:
                 refusals[name] = str(error)
-        tried = {name: timing.median for name, (timing, _) in timed.items()}
         for name in sorted(tried, key=tried.__getitem__):
             poison(self._output, HUGE_BYTE)
             runs[name]()
             try:
                 self._bench.checker.check_peer(self.problem, self._output)
-                return PeerResult(timed[name][0], name, timed[name][1], tried, refusals)
             except WrongResultError as error:
                 refusals[name] = str(error)
+            else:  # Timed anew, since the least of several noisy timings is too low.
+                timing, allocation_seconds = once.repeated(runs[name])
+                return PeerResult(timing, name, allocation_seconds, tried, refusals)
         raise self._no_algorithm(refusals)
 
     def tuned_plan(self, level: bool | str) -> tuple[Plan, Settings]:

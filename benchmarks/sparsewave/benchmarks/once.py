@@ -24,7 +24,8 @@ from sparsewave.runtime.devices.gpu import Gpu
 from sparsewave.runtime.devices.timing import Timing
 
 OPERATIONS = {"spmv": sparse.spmv, "spmm": sparse.spmm}
-_RUNS, _RUNS_OF_LONG_CALL, _LONG_SECONDS = 25, 5, 1e-3
+_RUNS, _RUNS_OF_LONG_CALL, _LONG_SECONDS = 200, 9, 1e-3
+_BRIEF_RUNS, _HOPELESS = 15, 3
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,14 @@ def theirs(
     for (algorithm, set_up), preprocess in itertools.product(algorithms, (False, True)):
         label = f"{algorithm}, preprocessed" if preprocess else algorithm
         yield label, partial(_run_peer, api, matrix.device, set_up, preprocess)
+
+
+def briefly(run: Callable[[], Run], to_beat: float) -> float:
+    """Seconds, well enough to rank by. The first run may have to load kernels."""
+    run()
+    if (seconds := run().seconds) > _HOPELESS * to_beat or seconds > _LONG_SECONDS:
+        return min(seconds, run().seconds)
+    return float(np.median([run().seconds for _ in range(_BRIEF_RUNS)]))
 
 
 def repeated(run: Callable[[], Run]) -> tuple[Timing, float]:

@@ -16,8 +16,7 @@ _LANES = (1, 2, 8, 32)
 _BLOCK_SIZE, _CHUNK = 256, 4
 _BUSY_THREADS = 2**17
 """Stretches grow only once there are about enough threads for a large GPU."""
-_SHORTEST_STRETCH, _LONGEST_STRETCH = 7, 127
-"""A walk goes one step past its entries, so these fill whole chunks."""
+_SHORTEST_STRETCH, _LONGEST_STRETCH = 8, 256
 HEADROOM = 2 * _BLOCK_SIZE * _LONGEST_STRETCH
 """How far past the rows and entries together a kernel may count, in the indices' type."""
 
@@ -34,8 +33,8 @@ def stretch_for(steps: int, lanes: int, panels: int) -> int:
 
     But each group reads its own cache lines, so the many groups of a narrow tiling stay close.
     """
-    filling = steps * lanes * panels // _BUSY_THREADS | _CHUNK - 1
-    return max(_SHORTEST_STRETCH, min(filling, max(8 * lanes, 16) - 1, _LONGEST_STRETCH))
+    filling = -(-steps * lanes * panels // (_BUSY_THREADS * _CHUNK)) * _CHUNK
+    return max(_SHORTEST_STRETCH, min(filling, 16 * lanes, _LONGEST_STRETCH))
 
 
 def check_request(index: str, target: Target) -> Request:

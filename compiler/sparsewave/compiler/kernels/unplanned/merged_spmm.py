@@ -10,13 +10,14 @@ from functools import partial
 from typing import NamedTuple, cast
 
 from sparsewave.compiler.dialect.unplanned import MergedSpmm
+from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.arrays import Array
 from sparsewave.compiler.ir.builder.control import choose, fold, repeat_while, when
-from sparsewave.compiler.ir.builder.values import Value, constant, maximum, minimum
+from sparsewave.compiler.ir.builder.values import Value, constant, fma, maximum, minimum, select
 from sparsewave.compiler.kernels.lowering import lower
 from sparsewave.compiler.kernels.planned.segment_panels import Dense, Panel, Share, add, widened
 from sparsewave.compiler.kernels.planned.segment_teams import _Shelf as Shelf
-from sparsewave.compiler.kernels.planned.segments import Chunk, Row, Segment
+from sparsewave.compiler.kernels.planned.segments import Row, Segment
 from sparsewave.compiler.kernels.schedule import Schedule
 from sparsewave.compiler.kernels.unplanned.merge_path import Member, Path, Point, members
 
@@ -26,6 +27,8 @@ _HEAD, _TAIL = 0, 1
 class _OpenRow(NamedTuple):
     number: Value
     end: Value
+    next_end: Value
+    """Loaded a row ahead, so that ending a row waits for nothing."""
     sums: Share
 
 
@@ -45,7 +48,10 @@ class _Tile:
         self._groups = member.tiling.groups_per_block
         start = member.panel * member.tiling.panel
         self._group = cast(Segment, member)  # Panels and shelves read only the tiling and the lane.
-        self._b, self._c = (Panel(self._group, dense, start) for dense in (b, c))
+        self._c, vector = Panel(self._group, c, start), member.tiling.vector
+        width = b.width.to(start.type)  # With the indices' width, an address takes one multiply.
+        self._b, self._b_stride = b.elements, width.to_index()
+        self._b_column = minimum(start + member.lane * vector, width - vector).to_index()
         self._partials = Shelf(op.partials, self._group, self._c.zeros())
 
     def multiply(self) -> None:
@@ -97,15 +103,14 @@ class _Tile:
 
     def _walk(self, begin: Point, end: Point, heads: Shelf) -> Share:
         """Shelves a stretch's head, stores the other rows that it ends, and returns its tail."""
-        op, size = self._op, self._member.tiling.chunk
+        op, size, zeros = self._op, self._member.tiling.chunk, self._c.zeros()
 
-        def opened(row: Value) -> _OpenRow:
+        def end_of(row: Value) -> Value:
             beyond_reach = end.position + size
-            row_end = choose(row < end.row, lambda: op.offsets[row + 1], beyond_reach)
-            return _OpenRow(row, row_end, self._c.zeros())
+            return choose(row < end.row, lambda: op.offsets[row + 1], beyond_reach)
 
         def next_row(row: _OpenRow) -> _OpenRow:
-            following = opened(row.number + 1)
+            following = _OpenRow(row.number + 1, row.next_end, end_of(row.number + 2), zeros)
             with when(row.number.equals(begin.row)):
                 heads.put(self._member.group.to_index(), row.sums)
             with when(row.number.differs(begin.row)):
@@ -116,28 +121,35 @@ class _Tile:
             return repeat_while(lambda row: row.end <= position, initial=row)(next_row)
 
         def stream(array: Array, first: Value) -> list[Value]:
+            left, nothing = end.position - first, constant(0, array.element)
             return [
-                choose(at < end.position, partial(array.load, at), constant(0, array.element))
-                for at in (first + slot for slot in range(size))
+                choose(left > slot, partial(array.load, first.to_index() + slot), nothing)
+                for slot in range(size)
             ]
 
-        # It goes one past the last entry, where the rows that are left end.
-        start = opened(begin.row), stream(op.columns, begin.position)
+        first_row = _OpenRow(begin.row, end_of(begin.row), end_of(begin.row + 1), zeros)
+        start = first_row, stream(op.columns, begin.position)
 
-        @fold(begin.position, end.position + 1, size, initial=start)
+        @fold(begin.position, end.position, size, initial=start)
         def walked(first: Value, at: tuple[_OpenRow, list[Value]]) -> tuple[_OpenRow, list[Value]]:
             row, columns = at
-            named = [Row(column, first + n < end.position) for n, column in enumerate(columns)]
-            gathered, values = list(map(self._b.load, named)), stream(op.values, first)
+            gathered, values = list(map(self._gather, columns)), stream(op.values, first)
             upcoming = stream(op.columns, first + size)
-            for slot, weight in enumerate(widened(values)):
+            for slot, (weight, vector) in enumerate(
+                zip(widened(values), widened(gathered), strict=True)
+            ):
                 row = row_at(first + slot, row)
-                entry = Chunk(first, first + slot, [named[slot]])
-                sums = self._b.accumulate(entry, [gathered[slot]], [weight], row.sums)
-                row = row._replace(sums=sums)
+                (total,) = row.sums
+                added = fma(weight, vector, total)
+                row = row._replace(sums=[select(end.position - first > slot, added, total)])
             return row, upcoming
 
-        return walked[0].sums
+        return row_at(end.position, walked[0]).sums
+
+    def _gather(self, column: Value) -> Value:
+        """This lane's vector of a row of b. Idle lanes and slots load too, which is cheaper."""
+        place = column.to_index() * self._b_stride + self._b_column
+        return self._b.load(place, width=self._member.tiling.vector)
 
     def _shared(self) -> Shelf:
         """A place for each group, in workgroup memory."""
@@ -150,4 +162,4 @@ class _Tile:
         return ((tile * self._member.panels + self._member.panel) * 2 + kind).to_index()
 
     def _store(self, row: Value, sums: Share) -> None:
-        self._c.store(Row.of(row), sums, self._op.alpha, self._op.beta)
+        self._c.store(Row(row, constant(1, types.integer(1))), sums, self._op.alpha, self._op.beta)
