@@ -7,7 +7,7 @@ from sparsewave import sparse
 from sparsewave.runtime import planning, reference
 from sparsewave.runtime.arrays import DeviceArray, Layout
 from sparsewave.runtime.devices import open_device
-from sparsewave.runtime.planning import segments
+from sparsewave.runtime.planning import segment_schedules, segments
 from tests.support.product_cases import (
     Attention,
     ProductCases,
@@ -43,6 +43,24 @@ def test_the_order_in_which_waves_run_changes_no_bit(operation, monkeypatch):
         monkeypatch.setattr(open_device(DEVICE), "seed", seed)
         results.add(check(operation, csr, inputs, DEVICE).tobytes())
     assert len(results) == 1
+
+
+@pytest.mark.parametrize(
+    "name, operation, width, longest",
+    [
+        ("spmm", Spmm, 32, 300),
+        ("spmm", Spmm, 128, 300),
+        ("spmm", Spmm, 128, 5000),
+        ("attention", Attention, 64, 300),
+    ],
+)
+def test_tilings_for_a_matrix_that_fills_the_chip(name, operation, width, longest, monkeypatch):
+    structure, rules = ([longest, *[0, 1, 2, 5] * 15], longest), segment_schedules._RULES
+    question = name, matrix_with(*structure, "float32"), open_device(DEVICE).target, (width,), True
+    usual = segment_schedules.choose(*question).tiling
+    monkeypatch.setitem(rules, name, rules[name]._replace(lanes_per_unit=0.1))
+    assert segment_schedules.choose(*question).tiling != usual
+    check_width(operation, structure, width, DEVICE, "float32")
 
 
 @each_operation

@@ -91,7 +91,7 @@ def test_a_row_that_holds_nearly_all_is_shared_by_many_blocks():
 
 def test_segments_grow_with_the_work():
     few, many = (planning.plan_spmm(banded([256] * rows), TARGET, 512) for rows in (8, 4000))
-    assert np.count_nonzero(few.arrays["segment_rows"] == 0) == 32
+    assert np.count_nonzero(few.arrays["segment_rows"] == 0) == 16
     assert np.count_nonzero(many.arrays["segment_rows"] == 0) <= 2
 
 

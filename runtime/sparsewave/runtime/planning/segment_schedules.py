@@ -27,6 +27,20 @@ class _Shape(NamedTuple):
     chunk: int
     waves: int = 4
     """In a block."""
+    deep: bool = False
+
+    def tiling(self, vector: int, target: Target) -> Tiling:
+        block_size = self.waves * target.wave_size
+        return Tiling(self.lanes, vector, self.vectors, self.chunk, block_size, self.deep)
+
+
+class _Bulk(NamedTuple):
+    """A shape that has more throughput and more latency, so it needs work to fill the chip."""
+
+    shape: _Shape
+    least_share: int
+    """Entries for each group that the chip can run."""
+    mean_row_below: float = math.inf
 
 
 class _Rules(NamedTuple):
@@ -35,37 +49,43 @@ class _Rules(NamedTuple):
     vector_shapes: tuple[_Shape, ...]
     scalar_shapes: tuple[_Shape, ...]
     """For rows that 16-byte loads cannot read."""
+    bulk: tuple[_Bulk, ...]
+    """The first that suits a matrix takes the place of its vector shape."""
     lanes_per_unit: int
     """The lanes for each compute unit beyond which shorter segments stop paying."""
-    shortest: int
-    """Segments are not cut below this many entries."""
 
 
 _RULES = {
     "spmm": _Rules(
         (_Shape(2, 1, 4, waves=8), _Shape(4, 1, 4), _Shape(8, 1, 4), _Shape(8, 2, 4)),
         (_Shape(4, 1, 4), _Shape(16, 2, 4)),
-        lanes_per_unit=1024,
-        shortest=8,
+        (
+            _Bulk(_Shape(8, 4, 2), least_share=256, mean_row_below=64),
+            _Bulk(_Shape(8, 4, 4), least_share=256),
+            _Bulk(_Shape(4, 2, 4), least_share=256),
+        ),
+        lanes_per_unit=768,
     ),
     "sddmm": _Rules(
-        (_Shape(4, 1, 4), _Shape(8, 1, 4), _Shape(8, 2, 4), _Shape(16, 2, 4)),
-        (_Shape(4, 1, 4), _Shape(16, 2, 4)),
+        (_Shape(4, 1, 4), _Shape(8, 1, 4), _Shape(8, 2, 4), _Shape(16, 2, 4, deep=True)),
+        (_Shape(4, 1, 4), _Shape(16, 2, 4, deep=True)),
+        (),
         lanes_per_unit=4096,
-        shortest=4,
     ),
     "attention": _Rules(
-        (_Shape(4, 1, 4), _Shape(8, 1, 4), _Shape(8, 2, 2), _Shape(16, 2, 2)),
-        (_Shape(4, 1, 4), _Shape(16, 2, 2)),
-        lanes_per_unit=724,
-        shortest=8,
+        (_Shape(4, 1, 4), _Shape(8, 1, 4), _Shape(8, 2, 4), _Shape(16, 2, 2, deep=True)),
+        (_Shape(4, 1, 4), _Shape(16, 2, 2, deep=True)),
+        (_Bulk(_Shape(8, 2, 2), least_share=16, mean_row_below=8),),
+        lanes_per_unit=768,
     ),
 }
 _LONGEST = 128
 """Longer segments save next to nothing, and leave the last blocks running alone."""
-_WORTH_A_TICKET = 32
+_WORTH_A_TEAM = 8
+"""For each vector that a lane sums, the entries whose walk costs more than meeting a team."""
+_WORTH_A_TICKET = 16
 """A row is split among blocks only if its segments would otherwise be longer than this."""
-_WINDOW = 1024
+_WINDOW = 16384
 """Sorting pads less in a larger window, but parts neighbouring rows, which share dense ones."""
 _WIDEST_ROW = 2**31 - 2**16
 
@@ -74,36 +94,61 @@ def choose(
     operation: str, csr: Csr, target: Target, widths: tuple[int, ...], aligned: bool, heads: int = 1
 ) -> Schedule:
     """For dense rows of `widths` in each of `heads`, at addresses `aligned` to 16 bytes or not."""
-    width, rules = max(widths), _RULES[operation]
+    width, rules, sums_rows = max(widths), _RULES[operation], operation != "sddmm"
     if heads * width > _WIDEST_ROW:
         raise InputError(
             f"a dense row holds at most {_WIDEST_ROW:,} elements, not {heads * width:,}"
         )
-    offered = list(tilings(operation, Types.of(csr).value, target))
-    vector = offered[0].vector
-    if not aligned or any(each % vector for each in widths):
-        vector = 1
-    *narrower, widest = (tiling for tiling in offered if tiling.vector == vector)
-    tiling = next((tiling for tiling in narrower if tiling.panel >= width), widest)
+    mean_row = csr.nnz / max(csr.shape[0], 1)
 
-    panels = 1 if operation == "sddmm" else heads * tiling.panels_across(widths[-1])
-    groups = target.chip.compute_units * rules.lanes_per_unit / tiling.lanes
-    share = min(max(csr.nnz * panels / groups, rules.shortest), _LONGEST)
-    length = 2 ** round(math.log2(share))
-    patience = max(2 * length, _WORTH_A_TICKET)
+    def share(tiling: Tiling) -> float:
+        """Entries for each group, were they spread evenly over the chip."""
+        panels = heads * tiling.panels_across(widths[-1]) if sums_rows else 1
+        groups = target.chip.compute_units * rules.lanes_per_unit / tiling.lanes
+        return csr.nnz * panels / groups
+
+    vector = _full_vector(Types.of(csr).value)
+    if aligned and not any(each % vector for each in widths):
+        tiling = _narrowest(rules.vector_shapes, vector, width, target)
+        suited = (
+            bulk.shape.tiling(vector, target)
+            for bulk in rules.bulk
+            if share(tiling) >= bulk.least_share and mean_row < bulk.mean_row_below
+        )
+        fitting = (
+            bulk for bulk in suited if bulk.panel >= tiling.panel and width % bulk.panel == 0
+        )
+        tiling = next(fitting, tiling)
+    else:
+        tiling = _narrowest(rules.scalar_shapes, 1, width, target)
+
+    shortest = tiling.chunk
+    if sums_rows:
+        shortest = _WORTH_A_TEAM * (tiling.vectors if mean_row > _WORTH_A_TEAM else 1)
+    length = 2 ** round(math.log2(min(max(share(tiling), shortest), _LONGEST)))
+    cut = Cut(length // tiling.chunk, max(length, _WORTH_A_TICKET) // tiling.chunk, _WINDOW)
     reasons = (
         f"groups of {tiling.lanes} lanes cover {tiling.panel} dense columns, with loads of "
-        f"{vector * csr.values.itemsize} bytes and {tiling.chunk} entries in flight",
-        f"rows are cut about every {length} entries, so that {csr.nnz:,} entries "
-        f"in {panels} panels keep {target.chip.compute_units} compute units busy",
+        f"{tiling.vector * csr.values.itemsize} bytes and {tiling.chunk} entries in flight",
+        f"rows, of {mean_row:.1f} entries on average, are cut about every {length}: spread over "
+        f"{target.chip.compute_units} compute units, each group would get {share(tiling):.1f}",
     )
-    return Schedule(tiling, Cut(length // tiling.chunk, patience // tiling.chunk, _WINDOW), reasons)
+    return Schedule(tiling, cut, reasons)
 
 
 def tilings(operation: str, value: str, target: Target) -> Iterator[Tiling]:
-    """All that `choose` picks from. The widest of each vector width serves any dense width."""
-    rules, full = _RULES[operation], WIDEST_ACCESS // dtype_of(value).itemsize
-    for vector, shapes in ((full, rules.vector_shapes), (1, rules.scalar_shapes)):
-        for lanes, vectors, chunk, waves in shapes:
-            deep = operation != "spmm" and (lanes, vectors, chunk, waves) == shapes[-1]
-            yield Tiling(lanes, vector, vectors, chunk, waves * target.wave_size, deep)
+    """All that `choose` picks from."""
+    rules = _RULES[operation]
+    for shape in (*rules.vector_shapes, *(bulk.shape for bulk in rules.bulk)):
+        yield shape.tiling(_full_vector(value), target)
+    yield from (shape.tiling(1, target) for shape in rules.scalar_shapes)
+
+
+def _full_vector(value: str) -> int:
+    return WIDEST_ACCESS // dtype_of(value).itemsize
+
+
+def _narrowest(shapes: tuple[_Shape, ...], vector: int, width: int, target: Target) -> Tiling:
+    """The first that covers `width`, or else the last, which serves any."""
+    *narrower, widest = (shape.tiling(vector, target) for shape in shapes)
+    return next((tiling for tiling in narrower if tiling.panel >= width), widest)
