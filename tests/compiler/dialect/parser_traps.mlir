@@ -34,6 +34,9 @@ func.func @a_later_block_may_define(%condition: i1) -> f32 {
   %one = arith.constant 1.0 : f32
   cf.br ^second
 }
+func.func @"a-quoted-name"(%one: f32) -> f32 {
+  return %one : f32
+}
 func.func @and_names_may_recur(%one: f32) -> f32 {
   %twice = arith.addf %one, %one : f32
   return %twice : f32

@@ -45,7 +45,8 @@ def _may_define(texts: list[str], index: int, group: int | None) -> bool:
     """Each operation's syntax is its own, so this errs on the side of yes."""
     if group is not None:
         before = texts[group - 1]
-        return not (before in _BEFORE_OPERAND_LISTS or before.startswith('"'))
+        is_generic_operation = before.startswith('"') and texts[group - 2] != "@"
+        return not (is_generic_operation or before in _BEFORE_OPERAND_LISTS)
     while texts[index + 1] in (",", ":") and (
         texts[index + 2].startswith("%") or texts[index + 2].isdecimal()
     ):
