@@ -39,7 +39,7 @@ def refusal(text, conversion):
         ("d0 : dense, d1 : compressed", "d1 : dense, d0 : compressed", "'sparse' must be in CSR"),
         ("d1 : compressed", "d1 : compressed(nonunique)", "'sparse' must be in CSR"),
         (CSR, "#absent", "undefined alias '#absent'"),
-        (CSR, "#sparse_tensor.encoding<{}>", "operand 'sparse' must be in CSR"),
+        (CSR, "#sparse_tensor.encoding<{}>", "a sparse tensor encoding needs a 'map'"),
         ("[29,4],f32", f"[29,4],f32,{CSR}", "operand 'dense' must be dense"),
         ("[37,4],f32", f"[37,4],f32,{CSR}", "operand 'result' must be dense"),
         ("[37,29]", "[?,29]", "operand 'sparse' must be a tensor of rank 2 with a static shape"),
