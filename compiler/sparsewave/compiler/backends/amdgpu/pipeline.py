@@ -97,8 +97,8 @@ class AmdgpuPipeline(LlvmPipeline):
             wave64=self.target.wave_size == 64,
         )
 
-    def exp2(self, power: Value) -> Value:
-        return llvm.intrinsic("llvm.exp2", [power], power.type)
+    def exp2(self, power: Value, flushes: bool = False) -> Value:
+        return llvm.intrinsic("llvm.amdgcn.exp2" if flushes else "llvm.exp2", [power], power.type)
 
     def launch_size(self, of_grid: bool, axis: str) -> Value:
         packet = llvm.intrinsic("llvm.amdgcn.dispatch.ptr", [], llvm.pointer_type(llvm.CONSTANT))

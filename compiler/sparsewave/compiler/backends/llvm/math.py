@@ -60,7 +60,7 @@ def _in_f32(op: ir.Operation, exp2: Function) -> Function:
     if op.name != "math.exp":
         return _COMPOSED[op.name]
     if _may_approximate(op):
-        return lambda x: exp2(x * float(1 / LN_2))
+        return lambda x: exp2(x * float(1 / LN_2), flushes=True)
     return partial(exponentials.exp_by_hardware, exp2=exp2)
 
 

@@ -138,8 +138,8 @@ class LlvmPipeline(Backend, reductions.PartialWaves):
     def attach_target(self) -> Step: ...
 
     @abc.abstractmethod
-    def exp2(self, power: Value) -> Value:
-        """The hardware's 2 ** power in f32, subnormal results included."""
+    def exp2(self, power: Value, flushes: bool = False) -> Value:
+        """The hardware's 2 ** power in f32. It is faster if it `flushes` subnormals to zero."""
 
     @abc.abstractmethod
     def launch_size(self, of_grid: bool, axis: str) -> Value:

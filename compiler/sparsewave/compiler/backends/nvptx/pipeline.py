@@ -51,8 +51,9 @@ class NvptxPipeline(LlvmPipeline):
             triple=self.triple, chip=self.target.chip.name, features=self.features, O=self.opt_level
         )
 
-    def exp2(self, power: Value) -> Value:
-        return llvm.assembly("ex2.approx.f32 $0, $1;", "=f,f", [power], [power.type])[0]
+    def exp2(self, power: Value, flushes: bool = False) -> Value:
+        name = "ex2.approx.ftz.f32" if flushes else "ex2.approx.f32"
+        return llvm.assembly(f"{name} $0, $1;", "=f,f", [power], [power.type])[0]
 
     def launch_size(self, of_grid: bool, axis: str) -> Value:
         register = "nctaid" if of_grid else "ntid"

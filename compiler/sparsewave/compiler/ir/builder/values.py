@@ -232,7 +232,7 @@ def fma(left: Value, right: Operand, addend: Value) -> Value:
 
 
 def exp(value: Value, *, approximate: bool = False) -> Value:
-    """An approximate one may be off by as much as if `value` had been rounded once more."""
+    """An approximate one is as if `value` were rounded once more, and may flush subnormals."""
     flags = {"fastmath": ir.Attribute.parse("#arith.fastmath<afn>")} if approximate else {}
     return emit("math.exp", [value], value.type, **flags)
 
