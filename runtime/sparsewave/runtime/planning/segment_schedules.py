@@ -79,6 +79,11 @@ _RULES = {
         lanes_per_unit=768,
     ),
 }
+_F64_ATTENTION = _RULES["attention"]._replace(
+    vector_shapes=(_Shape(2, 2, 2), _Shape(4, 2, 2), _Shape(8, 2, 2), _Shape(16, 2, 2, deep=True)),
+    bulk=(),
+)
+"""Every lane works out each exp, here a long polynomial. With the usual shapes that spills."""
 _LONGEST = 128
 """Longer segments save next to nothing, and leave the last blocks running alone."""
 _WORTH_A_TEAM = 8
@@ -94,7 +99,8 @@ def choose(
     operation: str, csr: Csr, target: Target, widths: tuple[int, ...], aligned: bool, heads: int = 1
 ) -> Schedule:
     """For dense rows of `widths` in each of `heads`, at addresses `aligned` to 16 bytes or not."""
-    width, rules, sums_rows = max(widths), _RULES[operation], operation != "sddmm"
+    value = Types.of(csr).value
+    width, rules, sums_rows = max(widths), _rules(operation, value), operation != "sddmm"
     if heads * width > _WIDEST_ROW:
         raise InputError(
             f"a dense row holds at most {_WIDEST_ROW:,} elements, not {heads * width:,}"
@@ -107,7 +113,7 @@ def choose(
         groups = target.chip.compute_units * rules.lanes_per_unit / tiling.lanes
         return csr.nnz * panels / groups
 
-    vector = _full_vector(Types.of(csr).value)
+    vector = _full_vector(value)
     if aligned and not any(each % vector for each in widths):
         tiling = _narrowest(rules.vector_shapes, vector, width, target)
         suited = (
@@ -138,10 +144,14 @@ def choose(
 
 def tilings(operation: str, value: str, target: Target) -> Iterator[Tiling]:
     """All that `choose` picks from."""
-    rules = _RULES[operation]
+    rules = _rules(operation, value)
     for shape in (*rules.vector_shapes, *(bulk.shape for bulk in rules.bulk)):
         yield shape.tiling(_full_vector(value), target)
     yield from (shape.tiling(1, target) for shape in rules.scalar_shapes)
+
+
+def _rules(operation: str, value: str) -> _Rules:
+    return _F64_ATTENTION if (operation, value) == ("attention", "f64") else _RULES[operation]
 
 
 def _full_vector(value: str) -> int:
