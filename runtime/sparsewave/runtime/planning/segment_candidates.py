@@ -81,7 +81,8 @@ def _other_tilings(tiling: Tiling, target: Target) -> Iterator[Tiling]:
     if vectors > 1 and lanes < SHUFFLE_REACH:
         yield replace(tiling, lanes=lanes * 2, vectors=vectors // 2)
         yield replace(tiling, lanes=lanes * 2)
-        yield from (replace(tiling, vectors=vectors * 2, chunk=chunk) for chunk in (4, 16))
+    if vectors == 2:
+        yield from (replace(tiling, vectors=4, chunk=chunk) for chunk in (4, 16))
 
 
 def _other_cuts(cut: Cut) -> Iterator[Cut]:
