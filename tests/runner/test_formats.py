@@ -28,10 +28,12 @@ def program(matrix, dense, levels, widths, element, dynamic):
     product = matrix @ dense
     A, B = tensor(matrix, ", #sparse", dynamic), tensor(dense, dynamic=dynamic)
     C, suffix = tensor(product, dynamic=dynamic), element.upper()
+    wide = tensor(matrix, ", #wide", dynamic)
     return f"""
 #sparse = #sparse_tensor.encoding<{{
   map = (i, j) -> ({levels}), posWidth = {widths[0]}, crdWidth = {widths[1]}
 }}>
+#wide = #sparse_tensor.encoding<{{ map = (i, j) -> ({levels}), crdWidth = {widths[1]} }}>
 func.func private @printMemref{suffix}(tensor<*x{element}>) attributes {{llvm.emit_c_interface}}
 
 func.func @product(%A: {A}, %B: {B}, %C: {C}) -> {C} {{
@@ -44,7 +46,9 @@ func.func @product(%A: {A}, %B: {B}, %C: {C}) -> {C} {{
 
 func.func @main() {{
   %entries = {literal(matrix)}
-  %A = sparse_tensor.convert %entries : {tensor(matrix)} to {A}
+  // MLIR's insertion reads positions as signed, so past 127 in 8 bits it reads out of bounds.
+  %wide = sparse_tensor.convert %entries : {tensor(matrix)} to {wide}
+  %A = sparse_tensor.convert %wide : {wide} to {A}
   %dense = {literal(dense)}
   %B = tensor.cast %dense : {tensor(dense)} to {B}
   %stale = {literal(product + 1)}
