@@ -5,7 +5,7 @@ import numbers
 from sparsewave.bundle.chips import MAX_BLOCK_SIZE, Target
 from sparsewave.bundle.elements import accumulator_of
 from sparsewave.bundle.errors import InputError
-from sparsewave.bundle.request import Operand, Request, scalar
+from sparsewave.bundle.request import Operand, Request, Setting, scalar
 from sparsewave.runtime.planning.plan import Plan, Scratch, Types
 
 DEFAULT_BLOCK_SIZE = 256
@@ -16,6 +16,7 @@ SPMV_MAPPINGS = (
     "thread-per-position",
     "wave-per-position",
 )
+_DENSE_OPERANDS = {"spmv": ("x", "y"), "spmm": ("b", "c")}
 
 
 def checked_block_size(block_size: object, target: Target, mapping: str) -> int:
@@ -35,24 +36,29 @@ def checked_block_size(block_size: object, target: Target, mapping: str) -> int:
     return block_size
 
 
-def named_spmv(rows: int, types: Types, target: Target, mapping: str, block_size: int) -> Plan:
-    """`sparsewave.spmv` into the workspace, and from there into y with alpha and beta."""
+def named_product(
+    operation: str, shape: tuple[int, ...], types: Types, target: Target, mapping: str, threads: int
+) -> Plan:
+    """`spmv` or `spmm` into the workspace, and from there to the output with alpha and beta."""
     if mapping.endswith("-position") and types.value != accumulator_of(types.value):
         raise InputError(
             f"the mapping {mapping} adds up in its output, which would round every partial sum "
             f"to {types.value}; use f32 or f64, or another mapping"
         )
-    product = Operand("product", types.value)
-    operands = (*csr_operands(types), Operand("x", types.value), product)
-    options: dict[str, int | str] = {"spmv-mapping": mapping, "spmv-block-size": block_size}
+    dense, output, product = (
+        Operand(name, types.value, (None,) * len(shape))
+        for name in (*_DENSE_OPERANDS[operation], "product")
+    )
+    options: dict[str, Setting] = {
+        f"{operation}-mapping": mapping,
+        f"{operation}-block-size": threads,
+    }
+    multiply = Request(operation, (*csr_operands(types), dense, product), target, options=options)
     return Plan(
         schedule=mapping,
-        reasons=(f"it was asked for by name; blocks have {block_size} threads",),
-        steps=(
-            Request("spmv", operands, target, options=options),
-            scaling(product, Operand("y", types.value), target),
-        ),
-        workspace={product.name: Scratch(types.value, (rows,))},
+        reasons=(f"it was asked for by name; blocks have {threads} threads",),
+        steps=(multiply, scaling(product, output, target)),
+        workspace={product.name: Scratch(types.value, shape)},
     )
 
 

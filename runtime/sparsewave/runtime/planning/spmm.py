@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 
 from sparsewave.bundle.chips import Target
-from sparsewave.bundle.elements import accumulator_of
 from sparsewave.bundle.errors import InputError
 from sparsewave.bundle.layouts import segments as layout
-from sparsewave.bundle.request import Operand, Request
+from sparsewave.bundle.request import Request
 from sparsewave.runtime.matrices.csr import Csr
 from sparsewave.runtime.planning import named, segment_schedules
-from sparsewave.runtime.planning.plan import Plan, Scratch, Types
+from sparsewave.runtime.planning.plan import Plan, Types
 from sparsewave.runtime.planning.segment_schedules import Schedule
 from sparsewave.runtime.planning.segments import teamed_segments
 
@@ -30,7 +29,9 @@ def plan_spmm(
         raise InputError(f"unknown SpMM mapping {mapping!r}; choose from {', '.join(MAPPINGS)}")
     if mapping != "auto":
         threads = named.checked_block_size(block_size, target, mapping)
-        return _named_spmm((csr.shape[0], width), Types.of(csr), target, mapping, threads)
+        return named.named_product(
+            "spmm", (csr.shape[0], width), Types.of(csr), target, mapping, threads
+        )
     if block_size is not None:
         raise InputError(f"a block size needs a mapping by name: {', '.join(_NAMED_MAPPINGS)}")
     schedule = segment_schedules.choose("spmm", csr, target, (width,), aligned)
@@ -56,20 +57,6 @@ def catalog(target: Target) -> Iterator[Request]:
             yield layout.spmm_request(value, "i32", tiling, target)
         for mapping in _NAMED_MAPPINGS:
             types = Types(value, "i32")
-            yield from _named_spmm((0, 0), types, target, mapping, named.DEFAULT_BLOCK_SIZE).steps
-
-
-def _named_spmm(
-    shape: tuple[int, int], types: Types, target: Target, mapping: str, block_size: int
-) -> Plan:
-    b, product, c = (Operand(name, types.value, (None, None)) for name in ("b", "product", "c"))
-    if mapping.endswith("-position") and types.value != accumulator_of(types.value):
-        raise InputError(f"the mapping {mapping} adds up in its output, so it needs f32 or f64")
-    options: dict[str, int | str] = {"spmm-mapping": mapping, "spmm-block-size": block_size}
-    multiply = Request("spmm", (*named.csr_operands(types), b, product), target, options=options)
-    return Plan(
-        schedule=mapping,
-        reasons=(f"it was asked for by name; blocks have {block_size} threads",),
-        steps=(multiply, named.scaling(product, c, target)),
-        workspace={product.name: Scratch(types.value, shape)},
-    )
+            yield from named.named_product(
+                "spmm", (0, 0), types, target, mapping, named.DEFAULT_BLOCK_SIZE
+            ).steps

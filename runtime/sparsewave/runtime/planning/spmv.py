@@ -55,7 +55,7 @@ def plan_spmv(
         raise InputError(f"unknown SpMV mapping {mapping!r}; choose from {', '.join(MAPPINGS)}")
     threads = named.checked_block_size(block_size, target, mapping)
     if mapping in named.SPMV_MAPPINGS:
-        return named.named_spmv(csr.shape[0], Types.of(csr), target, mapping, threads)
+        return named.named_product("spmv", csr.shape[:1], Types.of(csr), target, mapping, threads)
     schedule, reasons = _choose(csr, target, mapping)
     if block_size is not None:
         schedule = replace(schedule, layout=schedule.layout.in_blocks_of(threads))
@@ -133,7 +133,9 @@ def _defaults() -> Iterator[Schedule]:
 def catalog(target: Target) -> Iterator[Request]:
     yield from _requests(_defaults(), target)
     for types, mapping in product(_PACKED_TYPES, named.SPMV_MAPPINGS):
-        yield from named.named_spmv(0, types, target, mapping, named.DEFAULT_BLOCK_SIZE).steps
+        yield from named.named_product(
+            "spmv", (0,), types, target, mapping, named.DEFAULT_BLOCK_SIZE
+        ).steps
 
 
 def candidate_catalog(target: Target) -> Iterator[Request]:

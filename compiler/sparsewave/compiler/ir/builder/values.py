@@ -235,8 +235,3 @@ def exp(value: Value, *, approximate: bool = False) -> Value:
     """An approximate one is as if `value` were rounded once more, and may flush subnormals."""
     flags = {"fastmath": ir.Attribute.parse("#arith.fastmath<afn>")} if approximate else {}
     return emit("math.exp", [value], value.type, **flags)
-
-
-def unspecified(type: ir.Type) -> Value:
-    """A value that costs no instruction. Whatever is computed from it must be selected away."""
-    return emit("ub.poison", [], type)

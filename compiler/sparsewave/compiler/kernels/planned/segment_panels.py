@@ -15,7 +15,7 @@ from sparsewave.compiler.ir.builder.values import (
     vector_of,
 )
 from sparsewave.compiler.kernels.planned.output import ScaledOutput
-from sparsewave.compiler.kernels.planned.segments import Chunk, Row, Segment
+from sparsewave.compiler.kernels.planned.segments import Chunk, Group, Row, Segment
 
 Share = list[Value]
 """A lane's vectors of one dense row."""
@@ -34,12 +34,12 @@ class Dense:
 class Panel:
     """The columns from `start` on that a group covers, in one head."""
 
-    def __init__(self, segment: Segment, dense: Dense, start: Value, head: Operand = 0) -> None:
-        tiling, index = segment.tiling, segment.lane.type
+    def __init__(self, group: Group, dense: Dense, start: Value, head: Operand = 0) -> None:
+        tiling, index = group.tiling, group.lane.type
         self._elements, self._vector = dense.elements, tiling.vector
         # Known to fit the plan's indices, so that a row's address takes one widening multiply.
         self._stride = dense.stride.to(index).to_index()
-        column = start.to(index) + segment.lane * tiling.vector
+        column = start.to(index) + group.lane * tiling.vector
         self._first = column.to_index() + dense.width * head
         # Neighbouring lanes take neighbouring vectors, so that each access is contiguous.
         self._offsets = range(0, tiling.panel, tiling.lanes * tiling.vector)

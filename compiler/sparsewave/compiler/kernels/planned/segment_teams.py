@@ -19,7 +19,7 @@ from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.arrays import Array
 from sparsewave.compiler.ir.builder.control import choose, fold, when
 from sparsewave.compiler.ir.builder.values import Value, select, vector_of
-from sparsewave.compiler.kernels.planned.segments import Segment
+from sparsewave.compiler.kernels.planned.segments import Group, Segment
 from sparsewave.compiler.kernels.planned.tickets import arrives_last
 
 State = list[Value]
@@ -27,11 +27,11 @@ State = list[Value]
 Merge = Callable[[State, State], State]
 
 
-class _Shelf:
+class Shelf:
     """Numbered places in an array, each for the states of one group."""
 
-    def __init__(self, array: Array, segment: Segment, model: State) -> None:
-        self._array, self._segment = array, segment
+    def __init__(self, array: Array, group: Group, model: State) -> None:
+        self._array, self._group = array, group
         self._sizes = [len(part.elements()) for part in model]
 
     def put(self, place: Value, state: State) -> None:
@@ -51,8 +51,8 @@ class _Shelf:
         return state
 
     def _addresses(self, place: Value) -> list[Value]:
-        words, lanes = sum(self._sizes), self._segment.tiling.lanes
-        start = place * (words * lanes) + self._segment.lane.to_index()
+        words, lanes = sum(self._sizes), self._group.tiling.lanes
+        start = place * (words * lanes) + self._group.lane.to_index()
         return [start + word * lanes for word in range(words)]
 
 
@@ -106,7 +106,7 @@ class Team:
         shared = thread.workgroup_array(places * words, types.element(state[0].type))
 
         def exchange() -> State:
-            shelf, place = _Shelf(shared, segment, state), thread.in_block // SHUFFLE_REACH
+            shelf, place = Shelf(shared, segment, state), thread.in_block // SHUFFLE_REACH
             with when(thread.in_block % SHUFFLE_REACH < segment.tiling.lanes):
                 shelf.put(place, state)
             thread.barrier()
@@ -122,7 +122,7 @@ class Team:
         segment, pieces = self._segment, self._op.pieces
         first, count = (pieces[segment.block * 2 + field].to_index() for field in (0, 1))
         earlier_panels = segment.panel.to_index() * (pieces.size() // 2)
-        shelf = _Shelf(self._op.partials, segment, state)
+        shelf = Shelf(self._op.partials, segment, state)
         shelf.put(earlier_panels + segment.block.to_index(), state)
         first += earlier_panels
         slot = first * segment.tiling.lanes + segment.lane.to_index()

@@ -6,9 +6,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
-from sparsewave.bundle.layouts.segments import ABSENT, WIDEST_ACCESS
+from sparsewave.bundle.layouts.segments import ABSENT, WIDEST_ACCESS, Tiling
 from sparsewave.compiler.dialect.segmented import Segmented
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.arrays import Array
@@ -56,6 +56,13 @@ class _Step(NamedTuple):
     def chunk(self) -> Chunk:
         """Made anew, since a loop that carries conditions compiles badly."""
         return Chunk(self.first, self.slot, list(map(Row.of, self.columns)))
+
+
+class Group(Protocol):
+    """Lanes that stand side by side across the dense columns, as one of them sees it."""
+
+    tiling: Tiling
+    lane: Value
 
 
 class Segment:

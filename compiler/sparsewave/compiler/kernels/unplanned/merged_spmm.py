@@ -7,7 +7,7 @@ first rows in `first_rows`, for a second launch.
 """
 
 from functools import partial
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from sparsewave.compiler.dialect.unplanned import MergedSpmm
 from sparsewave.compiler.ir.builder import types
@@ -16,8 +16,8 @@ from sparsewave.compiler.ir.builder.control import choose, fold, repeat_while, w
 from sparsewave.compiler.ir.builder.values import Value, constant, fma, maximum, minimum, select
 from sparsewave.compiler.kernels.lowering import lower
 from sparsewave.compiler.kernels.planned.segment_panels import Dense, Panel, Share, add, widened
-from sparsewave.compiler.kernels.planned.segment_teams import _Shelf as Shelf
-from sparsewave.compiler.kernels.planned.segments import Row, Segment
+from sparsewave.compiler.kernels.planned.segment_teams import Shelf
+from sparsewave.compiler.kernels.planned.segments import Row
 from sparsewave.compiler.kernels.schedule import Schedule
 from sparsewave.compiler.kernels.unplanned.merge_path import Member, Path, Point, members
 
@@ -47,12 +47,11 @@ class _Tile:
         self._op, self._path, self._member = op, path, member
         self._groups = member.tiling.groups_per_block
         start = member.panel * member.tiling.panel
-        self._group = cast(Segment, member)  # Panels and shelves read only the tiling and the lane.
-        self._c, vector = Panel(self._group, c, start), member.tiling.vector
+        self._c, vector = Panel(member, c, start), member.tiling.vector
         width = b.width.to(start.type)  # With the indices' width, an address takes one multiply.
         self._b, self._b_stride = b.elements, width.to_index()
         self._b_column = minimum(start + member.lane * vector, width - vector).to_index()
-        self._partials = Shelf(op.partials, self._group, self._c.zeros())
+        self._partials = Shelf(op.partials, member, self._c.zeros())
 
     def multiply(self) -> None:
         """Stores the rows that lie within the tile, and hands in its head and its tail."""
@@ -156,7 +155,7 @@ class _Tile:
         member = self._member
         words = member.tiling.block_size * member.tiling.vector
         array = member.thread.workgroup_array(words, self._op.alpha.type)
-        return Shelf(array, self._group, self._c.zeros())
+        return Shelf(array, member, self._c.zeros())
 
     def _place(self, tile: Value, kind: Value | int) -> Value:
         return ((tile * self._member.panels + self._member.panel) * 2 + kind).to_index()
