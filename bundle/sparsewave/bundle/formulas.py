@@ -22,6 +22,16 @@ OPERATORS: dict[str, Callable[[int, int], int]] = {
     "min": min,
     "max": max,
 }
+_SPELLINGS = {
+    "add": "{} + {}",
+    "sub": "{} - {}",
+    "mul": "{} * {}",
+    "div": "{} // {}",
+    "rem": "{} % {}",
+    "ceildiv": "-(-{} // {})",
+    "min": "{0} if {0} < {1} else {1}",
+    "max": "{0} if {0} > {1} else {1}",
+}
 
 
 class Strided(Protocol):
@@ -55,28 +65,36 @@ def evaluate(formula: Formula, operands: Mapping[str, Any]) -> Any:
 
 
 def compiled(formulas: Iterable[Formula]) -> Callable[[Mapping[str, Any]], list[Any]]:
-    """Evaluates them all, several times as fast as `evaluate`, by making them one expression."""
-    functions = {f"_{name}": function for name, function in OPERATORS.items()}
-    source = f"lambda operands: [{', '.join(map(_expression, formulas))}]"
-    function: Callable[[Mapping[str, Any]], list[Any]] = eval(source, functions)
-    return function
+    """Evaluates them all, many times as fast as `evaluate`, as one straight run of Python."""
+    variables: dict[str, str] = {}
+
+    def variable(expression: str) -> str:
+        return variables.setdefault(expression, f"v{len(variables)}")
+
+    results = ", ".join(_spelled(formula, variable) for formula in formulas)
+    lines = [f"{name} = {expression}" for expression, name in variables.items()]
+    scope: dict[str, Callable[[Mapping[str, Any]], list[Any]]] = {}
+    exec("def values(operands): " + "; ".join([*lines, f"return [{results}]"]), scope)
+    return scope["values"]
 
 
-def _expression(formula: Formula) -> str:
+def _spelled(formula: Formula, variable: Callable[[str], str]) -> str:
     """Formulas are read from packs, so nothing of one enters but as a literal or a known name."""
     match formula:
         case int():
-            return repr(formula)
+            return f"({formula})"
         case float():
             return f"float('{formula}')"
         case ("scalar", str(name)):
-            return f"operands[{name!r}]"
+            return variable(f"operands[{name!r}]")
         case ("address", str(name)):
-            return f"operands[{name!r}].address"
+            return variable(f"operands[{name!r}].address")
         case ("size" | "stride" as kind, str(name), int(axis)):
-            return f"operands[{name!r}].{'shape' if kind == 'size' else 'strides'}[{axis}]"
-        case (name, left, right) if name in OPERATORS:
-            return f"_{name}({_expression(left)}, {_expression(right)})"
+            field = "shape" if kind == "size" else "strides"
+            return variable(f"operands[{name!r}].{field}[{axis}]")
+        case (name, left, right) if name in _SPELLINGS:
+            parts = _spelled(left, variable), _spelled(right, variable)
+            return variable(_SPELLINGS[name].format(*parts))
     raise ValueError(f"not a formula: {formula!r}")
 
 

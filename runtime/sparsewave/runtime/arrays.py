@@ -37,6 +37,13 @@ class Layout(NamedTuple):
     strides: tuple[int, ...]
 
 
+@functools.lru_cache
+def _transposed(layout: Layout) -> tuple[Layout, bool]:
+    """And whether that is contiguous."""
+    shape, strides = layout.shape[::-1], layout.strides[::-1]
+    return layout._replace(shape=shape, strides=strides), _is_row_major(shape, strides)
+
+
 class _Allocation:
     """Device memory, which is freed when the last array or export lets go of it."""
 
@@ -71,9 +78,11 @@ class DeviceArray:
         self.stream = DEFAULT_STREAM
         """The one on which it was last used."""
         self.is_contiguous = _is_row_major(shape, strides)
-        self.bounds: tuple[int, int] | None = (address, address)
+        self.bounds: tuple[int, int] | None
         """The first byte that it reaches, and the one after the last. None once closed."""
-        if 0 not in shape:
+        if self.is_contiguous:
+            self.bounds = address, address + math.prod(shape) * dtype.itemsize
+        else:
             reaches = [
                 (n - 1) * step * dtype.itemsize for n, step in zip(shape, strides, strict=True)
             ]
@@ -140,22 +149,22 @@ class DeviceArray:
         return math.prod(self.shape) * self.dtype.itemsize
 
     def view(self) -> "DeviceArray":
-        return self._view(self.layout)
+        """Calls make these, so it skips what the constructor works out."""
+        view = object.__new__(DeviceArray)
+        view.layout, view.address, view.bounds = self.layout, self.address, self.bounds
+        view._owner, view.stream, view.is_contiguous = self._owner, self.stream, self.is_contiguous
+        return view
 
     def transposed(self) -> "DeviceArray":
         """A view with the axes in reverse order."""
-        return self._view(Layout(*self.layout[:2], self.shape[::-1], self.strides[::-1]))
+        view = self.view()
+        view.layout, view.is_contiguous = _transposed(self.layout)
+        return view
 
     def reshaped(self, shape: tuple[int, ...]) -> "DeviceArray":
         """A view of a contiguous array, with as many elements."""
-        return self._view(Layout(*self.layout[:2], shape, row_major_strides(shape)))
-
-    def _view(self, layout: Layout) -> "DeviceArray":
-        """Of the same bytes. Calls make these, so it skips what the constructor works out."""
-        view = DeviceArray.__new__(DeviceArray)
-        view.layout = layout
-        view.address, view.bounds, view._owner = self.address, self.bounds, self._owner
-        view.stream, view.is_contiguous = self.stream, _is_row_major(layout.shape, layout.strides)
+        view, layout = self.view(), self.layout
+        view.layout = Layout(layout.device, layout.dtype, shape, row_major_strides(shape))
         return view
 
     def to_numpy(self) -> NDArray[Any]:
@@ -176,6 +185,11 @@ class DeviceArray:
         if self.bounds is None:
             raise InputError(f"{self!r} cannot be used: its memory is gone")
         return self.bounds
+
+    def overlaps(self, other: "DeviceArray") -> bool:
+        """Whether the two spans of memory meet. A closed array has none."""
+        ours, theirs = self.bounds or (0, 0), other.bounds or (0, 0)
+        return ours[0] < theirs[1] and theirs[0] < ours[1]
 
     def close(self) -> None:
         """Frees the memory now, unless a view or another library still shares it."""

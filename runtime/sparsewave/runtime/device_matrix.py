@@ -1,8 +1,9 @@
 """A sparse matrix on a device, and the operations prepared for it."""
 
 import weakref
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from numpy.typing import ArrayLike, NDArray
@@ -10,20 +11,20 @@ from numpy.typing import ArrayLike, NDArray
 from sparsewave.bundle.errors import InputError
 from sparsewave.runtime import dense
 from sparsewave.runtime.arrays import DeviceArray
-from sparsewave.runtime.devices import DEFAULT_STREAM, Device
+from sparsewave.runtime.devices import Device
 from sparsewave.runtime.kernels.source import KernelSource
-from sparsewave.runtime.launcher import Value
+from sparsewave.runtime.loaded_plan import BoundPlan
 from sparsewave.runtime.matrices.csr import Csr
 from sparsewave.runtime.memo import Memo
 from sparsewave.runtime.stored_values import StoredValues
 from sparsewave.runtime.structure import Analysis, Planner, Structure
 
 
-class Operation:
+class Operation(BoundPlan):
     """A plan with one matrix's arrays bound. It needs only a call's own operands."""
 
     def __init__(self, analysis: Analysis, structure: Structure, values: StoredValues) -> None:
-        self._loaded = loaded = analysis.loaded
+        loaded = analysis.loaded
         self.plan = loaded.plan
         self.resources = loaded.resources
         self.planning_seconds = analysis.planning_seconds
@@ -35,11 +36,7 @@ class Operation:
             arrays[name] = values.on_device if name == "values" else structure.index_array(name)
         self.nbytes = loaded.workspace_bytes + sum(array.nbytes for array in arrays.values())
         """On the device: all that the kernels read of the matrix, and one workspace."""
-        self._bound: dict[str, Value] = {**arrays, **self.plan.scalars}
-
-    def __call__(self, operands: Mapping[str, Value], stream: int = DEFAULT_STREAM) -> None:
-        """Enqueues the work. The caller answers for the operands' shapes fitting the matrix's."""
-        self._loaded.run({**self._bound, **operands}, stream)
+        super().__init__(loaded, arrays)
 
 
 class DeviceMatrix:
@@ -62,13 +59,8 @@ class DeviceMatrix:
         return DeviceMatrix(Structure(csr, device, kernels), values)
 
     def operation(self, planner: Planner, *options: Hashable) -> Operation:
-        key = (planner, options)
-        return self.operations.get(key) or self.operations.once(
-            key,
-            lambda: Operation(
-                self.structure.analysis(planner, *options), self.structure, self._values
-            ),
-        )
+        key = planner, options
+        return self.operations.get(key) or self.operations.once(key, partial(self._bind, *key))
 
     def with_host_values(self, given: ArrayLike) -> "DeviceMatrix":
         values = self.structure.csr.with_values(given).values
@@ -104,6 +96,9 @@ class DeviceMatrix:
 
     def to_csr(self) -> Csr:
         return replace(self.structure.csr, values=self._values.on_host())
+
+    def _bind(self, planner: Planner, options: tuple[Hashable, ...]) -> Operation:
+        return Operation(self.structure.analysis(planner, *options), self.structure, self._values)
 
     def _stored(self, array: NDArray[Any] | DeviceArray) -> StoredValues:
         return StoredValues(array, self.device, self.structure.kernels)

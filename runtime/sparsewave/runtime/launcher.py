@@ -112,10 +112,16 @@ class _Slot:
 class Launcher:
     """Runs a program again and again, rewriting only the arguments that changed.
 
-    It is not for two threads at once.
+    It keeps the `fixed` operands, which calls then leave out. It is not for two threads at once.
     """
 
-    def __init__(self, device: Device, request: Request, program: Program) -> None:
+    def __init__(
+        self,
+        device: Device,
+        request: Request,
+        program: Program,
+        fixed: Mapping[str, Value] | None = None,
+    ) -> None:
         if program.target.chip != device.target.chip:
             raise InputError(
                 f"the kernel is for {program.target.chip.name}, "
@@ -124,7 +130,8 @@ class Launcher:
         self._device = device
         self._request = request
         self._calls = [_KernelCall(device, kernel) for kernel in program.kernels]
-        slots = {operand: self._slot_of(operand) for operand in request.operands}
+        self._fixed = fixed or {}
+        slots = {o: self._slot_of(o) for o in request.operands if o.name not in self._fixed}
         self._arrays = [slot for operand, slot in slots.items() if operand.shape is not None]
         self._scalars = [slot for operand, slot in slots.items() if operand.shape is None]
         self._enqueues: list[Enqueue] | None = None
@@ -162,17 +169,18 @@ class Launcher:
             return False  # The slow path says what is wrong.
         return True
 
-    def _pack(self, operands: Mapping[str, Any]) -> list[Enqueue]:
-        self._enqueues = None
+    def _pack(self, given: Mapping[str, Any]) -> list[Enqueue]:
+        self._enqueues, operands = None, {**given, **self._fixed}
         for operand in self._request.operands:
             if operand.name not in operands:
                 raise InputError(f"{self._request.operation} needs the operand {operand.name}")
+            operands[operand.name] = _with_heads(operand, operands[operand.name])
             _check(operand, operands[operand.name], self._device)
         enqueues = [call.pack(self._device, operands) for call in self._calls]
         for slot in self._arrays:
-            slot.layout, slot.content = operands[slot.name].layout, operands[slot.name].address
+            slot.layout, slot.content = given[slot.name].layout, given[slot.name].address
         for slot in self._scalars:
-            slot.content = operands[slot.name]
+            slot.content = given[slot.name]
         self._enqueues = [enqueue for enqueue in enqueues if enqueue is not None]
         return self._enqueues
 
@@ -189,6 +197,14 @@ def _mentions(formula: Formula, leaf: Formula) -> bool:
     return formula == leaf or (
         isinstance(formula, tuple) and any(_mentions(part, leaf) for part in formula[1:])
     )
+
+
+def _with_heads(operand: Operand, value: Any) -> Any:
+    """Where a kernel takes rows x heads x columns, a contiguous matrix stands for one head."""
+    is_matrix = isinstance(value, DeviceArray) and value.is_contiguous and len(value.shape) == 2
+    if is_matrix and len(operand.shape or ()) == 3:
+        return value.reshaped((value.shape[0], 1, value.shape[1]))
+    return value
 
 
 def _check(operand: Operand, value: object, device: Device) -> None:

@@ -3,15 +3,18 @@
 import threading
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 from sparsewave.bundle.elements import dtype_of
 from sparsewave.bundle.kernel import Resources
 from sparsewave.runtime.arrays import DeviceArray
-from sparsewave.runtime.devices import Device
+from sparsewave.runtime.devices import DEFAULT_STREAM, Device
 from sparsewave.runtime.kernels.source import KernelSource
 from sparsewave.runtime.launcher import Launcher, Value
 from sparsewave.runtime.memo import Memo
 from sparsewave.runtime.planning.plan import Plan
+
+_Queue = tuple[threading.Lock, list[Launcher]]
 
 _PER_THREAD_STREAM = 2
 """In CUDA and HIP alike, this handle means another stream in each thread."""
@@ -23,16 +26,15 @@ def queue_key(stream: int) -> Hashable:
 
 
 @dataclass(frozen=True)
-class _Queue:
+class _Workspace:
     """What one stream needs for itself. The lock keeps two threads' steps from interleaving."""
 
-    workspace: Mapping[str, DeviceArray]
-    launchers: list[Launcher]
+    arrays: Mapping[str, DeviceArray]
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
 class LoadedPlan:
-    """Any thread may run it, on any stream, for any matrix of its structure."""
+    """It serves any matrix of its structure, through a `BoundPlan`."""
 
     def __init__(self, plan: Plan, device: Device, kernels: KernelSource) -> None:
         self.plan = plan
@@ -50,30 +52,45 @@ class LoadedPlan:
             for name, array in plan.arrays.items()
             if name in self.operand_names
         }
-        self._queues: Memo[object, _Queue] = Memo()
-        self._spare: dict[str, DeviceArray] | None = self._new_workspace()
-        self.workspace_bytes = sum(array.nbytes for array in self._spare.values())
+        self._workspaces: Memo[Hashable, _Workspace] = Memo()
+        self._spare: _Workspace | None = self._new_workspace()
+        self.workspace_bytes = sum(array.nbytes for array in self._spare.arrays.values())
 
-    def run(self, operands: dict[str, Value], stream: int) -> None:
-        """Enqueues the steps. `operands` lacks only the workspace, which is added to it."""
-        key = queue_key(stream)
-        queue = self._queues.get(key) or self._queues.once(key, lambda: self._new_queue(stream))
-        operands.update(queue.workspace)
-        with queue.lock:
-            for launcher in queue.launchers:
-                launcher(operands, stream)
+    def launchers(self, fixed: Mapping[str, Value], stream: int) -> _Queue:
+        workspace = self._workspaces.once(queue_key(stream), lambda: self._take_workspace(stream))
+        fixed = {**self.arrays, **self.plan.scalars, **workspace.arrays, **fixed}
+        steps = zip(self.plan.steps, self._programs, strict=True)
+        return workspace.lock, [Launcher(self._device, *step, fixed) for step in steps]
 
-    def _new_queue(self, stream: int) -> _Queue:
+    def _take_workspace(self, stream: int) -> _Workspace:
         # A stream may first appear while it captures a graph, when nothing can be allocated.
-        workspace = self._new_workspace() if self._spare is None else self._spare
-        self._spare = None
+        workspace, self._spare = self._spare or self._new_workspace(), None
         if not self._device.is_capturing(stream):
             self._spare = self._new_workspace()
-        steps = zip(self.plan.steps, self._programs, strict=True)
-        return _Queue(workspace, [Launcher(self._device, *step) for step in steps])
+        return workspace
 
-    def _new_workspace(self) -> dict[str, DeviceArray]:
-        return {
-            name: DeviceArray.zeros(self._device, scratch.shape, dtype_of(scratch.element))
-            for name, scratch in self.plan.workspace.items()
-        }
+    def _new_workspace(self) -> _Workspace:
+        return _Workspace(
+            {
+                name: DeviceArray.zeros(self._device, scratch.shape, dtype_of(scratch.element))
+                for name, scratch in self.plan.workspace.items()
+            }
+        )
+
+
+class BoundPlan:
+    """A plan with the operands that no call changes. Any thread may run it, on any stream."""
+
+    def __init__(self, loaded: LoadedPlan, fixed: Mapping[str, Value]) -> None:
+        self._loaded, self._fixed = loaded, fixed
+        self._queues: Memo[Hashable, _Queue] = Memo()
+
+    def __call__(self, operands: Mapping[str, Value], stream: int = DEFAULT_STREAM) -> None:
+        """Enqueues the steps. The caller answers for the operands' shapes fitting the matrix's."""
+        key = queue_key(stream)
+        lock, launchers = self._queues.get(key) or self._queues.once(
+            key, partial(self._loaded.launchers, self._fixed, stream)
+        )
+        with lock:
+            for launcher in launchers:
+                launcher(operands, stream)

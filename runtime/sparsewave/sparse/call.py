@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsewave.bundle.errors import InputError
+from sparsewave.bundle.layouts.segments import WIDEST_ACCESS
 from sparsewave.runtime import dense, dlpack
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.device_matrix import DeviceMatrix
@@ -42,7 +43,7 @@ class Call:
     untouched, and anything else goes by way of a temporary.
     """
 
-    __slots__ = ("_matrix", "_on_device", "_out", "_output", "_visible", "stream")
+    __slots__ = ("_addresses", "_matrix", "_on_device", "_out", "_output", "_visible", "stream")
 
     def __init__(self, matrix: Matrix, stream: object, *operands: object) -> None:
         self._matrix = matrix
@@ -60,7 +61,8 @@ class Call:
                 raise InputError("beta is not 0, so out must be given: it is what beta multiplies")
             self._visible, self._output = None, self._temporary(shape)
         elif (shared := self.shared("out", out)) is not None:
-            self._check_shape("out", shared.shape, shape)
+            if shared.layout.shape != shape:
+                raise self._other_shape("out", shared.shape, shape)
             self._visible = self._output = shared
             if not shared.is_contiguous:
                 _check_distinct_elements(shared.shape, shared.strides)
@@ -68,17 +70,25 @@ class Call:
         else:
             self._visible = self._checked_host_output(out, shape)
             self._output = self._uploaded(out) if is_read else self._temporary(shape)
+        self._addresses = self._output.address
         return self._output
 
     def input(self, name: str, given: Any, shape: Shape) -> DeviceArray:
-        shared = self.shared(name, given)
-        if shared is None:
-            return self._uploaded(self._checked_host_input(name, given, shape))
-        self._on_device = True
-        self._check_shape(name, shared.shape, shape)
-        (low, high), (output_low, output_high) = shared.open_bounds(), self._output.open_bounds()
-        overlaps = low < output_high and output_low < high
-        return shared if shared.is_contiguous and not overlaps else self._packed(shared)
+        array = self.shared(name, given)
+        if array is None:
+            array = self._uploaded(self._checked_host_input(name, given, shape))
+        else:
+            self._on_device = True
+            if array.layout.shape != shape:
+                raise self._other_shape(name, array.shape, shape)
+            if not array.is_contiguous or array.overlaps(self._output):
+                array = self._packed(array)
+        self._addresses |= array.address
+        return array
+
+    def are_aligned(self) -> bool:
+        """Whether the output and the inputs all allow the widest access."""
+        return self._addresses % WIDEST_ACCESS == 0
 
     def result(self) -> Any:
         """`out` if it was given; otherwise an array that is where the inputs were."""
@@ -104,18 +114,20 @@ class Call:
                 raise InputError(f"{name} is on {place}, but the matrix is on {matrix.device}")
             given = DeviceArray.from_dlpack(given, matrix.device, self.stream)
         array: DeviceArray = given
+        layout = array.layout
         if array.bounds is None:
             raise InputError(f"{name} is closed")
-        if array.layout.device is not matrix.device:
+        if layout.device is not matrix.device:
             raise InputError(f"{name} is on {array.device}, but the matrix is on {matrix.device}")
-        if array.layout.dtype != matrix.dtype:
+        if layout.dtype != matrix.dtype:
             raise self._other_type(name, array.dtype)
         array.stream = self.stream
         return array
 
     def _checked_host_input(self, name: str, given: Any, shape: Shape) -> NDArray[Any]:
         array, dtype = host_array(name, given), self._matrix.dtype
-        self._check_shape(name, array.shape, shape)
+        if array.shape != shape:
+            raise self._other_shape(name, array.shape, shape)
         is_typed_float = hasattr(given, "dtype") and array.dtype.kind not in "biu"
         if is_typed_float and not np.can_cast(array.dtype, dtype):
             raise self._other_type(name, array.dtype)
@@ -124,7 +136,8 @@ class Call:
     def _checked_host_output(self, out: Any, shape: Shape) -> NDArray[Any]:
         if not isinstance(out, np.ndarray):
             raise InputError(f"out must be a NumPy or device array, not a {type(out).__name__}")
-        self._check_shape("out", out.shape, shape)
+        if out.shape != shape:
+            raise self._other_shape("out", out.shape, shape)
         if out.dtype != self._matrix.dtype:
             raise self._other_type("out", out.dtype)
         if not out.flags.writeable:
@@ -132,12 +145,10 @@ class Call:
         _check_distinct_elements(out.shape, out.strides)
         return out
 
-    def _check_shape(self, name: str, found: Shape, wanted: Shape) -> None:
-        if found != wanted:
-            raise InputError(
-                f"{name} has shape {found}, "
-                f"but a matrix of shape {self._matrix.shape} needs {wanted}"
-            )
+    def _other_shape(self, name: str, found: Shape, wanted: Shape) -> InputError:
+        return InputError(
+            f"{name} has shape {found}, but a matrix of shape {self._matrix.shape} needs {wanted}"
+        )
 
     def _other_type(self, name: str, dtype: np.dtype[Any]) -> InputError:
         return InputError(f"{name} has type {dtype}, but the matrix has {self._matrix.dtype}")

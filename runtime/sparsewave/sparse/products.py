@@ -42,7 +42,7 @@ def spmm(
     if isinstance(matrix, UnplannedMatrix):
         matrix.multiply(b, c, alpha, beta, call.stream)
         return call.result()
-    aligned = _are_aligned(b, c)
+    aligned = call.are_aligned()
     if tune:
         operation = tuned(matrix, tune, tasks.spmm, width, aligned)
     else:
@@ -79,17 +79,17 @@ def sddmm(
             f"R has shape {shape}, but a matrix of shape {matrix.shape} "
             f"and P with {depth} columns need {(depth, columns)}"
         )
-    values = call.output(out, (A.nnz,), is_read=beta != 0)
+    values = call.output(out, (matrix.nnz,), is_read=beta != 0)
     lhs = call.input("P", P, (rows, depth))
     rhs = call.input("R", _transposed(R, matrix), (columns, depth))
-    options = depth, _are_aligned(lhs, rhs)
+    options = depth, (lhs.address | rhs.address) % WIDEST_ACCESS == 0
     if tune:
         operation = tuned(matrix, tune, tasks.sddmm, *options)
     else:
         operation = matrix.operation(planning.plan_sddmm, *options)
-    if A.nnz:
-        arrays = {"lhs": lhs, "rhs": rhs, "out": values}
-        operation({**arrays, "alpha": alpha, "beta": beta}, call.stream)
+    if matrix.nnz:
+        operands = {"lhs": lhs, "rhs": rhs, "out": values, "alpha": alpha, "beta": beta}
+        operation(operands, call.stream)
     return SparseMatrix(matrix.adopting(values, call.stream)) if out is None else call.result()
 
 
@@ -116,34 +116,32 @@ def attention(
     rows, columns = matrix.shape
     alpha, beta = real_number("alpha", alpha), real_number("beta", beta)
     call = Call(matrix, stream, Q, K, V, out)
-    Q, (_, *heads, depth) = _measured(call, "Q", Q, 2, 3)
-    V, (*_, width) = _measured(call, "V", V, 2 + len(heads))
-    scale = 1 / math.sqrt(depth or 1) if scale is None else real_number("scale", scale)
-    arrays = {
+    Q, query_shape = _measured(call, "Q", Q, 2, 3)
+    V, value_shape = _measured(call, "V", V, len(query_shape))
+    heads, depth, width = query_shape[1:-1], query_shape[-1], value_shape[-1]
+    operands = {
+        "scale": 1 / math.sqrt(depth or 1) if scale is None else real_number("scale", scale),
+        "alpha": alpha,
+        "beta": beta,
         "output": call.output(out, (rows, *heads, width), is_read=beta != 0),
         "query": call.input("Q", Q, (rows, *heads, depth)),
         "key": call.input("K", K, (columns, *heads, depth)),
         "value": call.input("V", V, (columns, *heads, width)),
     }
-    if not heads:
-        heads = [1]
-        for name, array in arrays.items():
-            count, length = array.layout.shape
-            arrays[name] = array.reshaped((count, 1, length))
-    options = heads[0], depth, width, _are_aligned(*arrays.values())
+    count, aligned = heads[0] if heads else 1, call.are_aligned()
     if tune:
-        operation = tuned(matrix, tune, tasks.attention, *options)
+        operation = tuned(matrix, tune, tasks.attention, count, depth, width, aligned)
     else:
-        operation = matrix.operation(planning.plan_attention, *options)
-    if rows and heads[0] and width:
-        operation({**arrays, "scale": scale, "alpha": alpha, "beta": beta}, call.stream)
+        operation = matrix.operation(planning.plan_attention, count, depth, width, aligned)
+    if rows and count and width:
+        operation(operands, call.stream)
     return call.result()
 
 
 def _measured(call: Call, name: str, given: Any, *ranks: int) -> tuple[Any, Shape]:
     """`given`, borrowed once if it is another library's, and its shape."""
-    shared = call.shared(name, given)
-    shape = host_array(name, given).shape if shared is None else shared.shape
+    shared = given if isinstance(given, DeviceArray) else call.shared(name, given)
+    shape = host_array(name, given).shape if shared is None else shared.layout.shape
     if len(shape) not in ranks:
         wanted = " or ".join(map(str, ranks))
         raise InputError(f"{name} must have {wanted} dimensions, but has shape {shape}")
@@ -156,7 +154,3 @@ def _transposed(given: Any, matrix: DeviceMatrix) -> Any:
     # Python's floats are rounded to the matrix's type, where an array of float64 would be refused.
     array = np.asarray(given)
     return (array if hasattr(given, "dtype") else rounded("R", array, matrix.dtype)).T
-
-
-def _are_aligned(*arrays: DeviceArray) -> bool:
-    return not any(array.address % WIDEST_ACCESS for array in arrays)

@@ -35,14 +35,13 @@ def implied_stream(device: Device, operands: Iterable[object]) -> int:
     A caller who names no stream is owed the order of its calls, so this waits for our own arrays
     that were last used on another.
     """
-    stream, last_used = DEFAULT_STREAM, set()
+    stream, last_used = DEFAULT_STREAM, []
     for operand in operands:
         if isinstance(operand, DeviceArray):
-            last_used.add(operand.stream)
+            last_used.append(operand.stream)
         elif operand is not None:
             stream = _current_stream_of(operand) or stream
-    last_used.discard(stream)
-    if last_used and not device.is_capturing(stream):
+    if last_used.count(stream) < len(last_used) and not device.is_capturing(stream):
         device.synchronize()
     return stream
 

@@ -13,7 +13,7 @@ from sparsewave.bundle.errors import InputError
 from sparsewave.bundle.layouts.segments import WIDEST_ACCESS
 from sparsewave.runtime.arrays import DeviceArray, Layout, row_major_strides
 from sparsewave.runtime.devices import DEFAULT_STREAM, Device, open_device
-from sparsewave.runtime.loaded_plan import LoadedPlan
+from sparsewave.runtime.loaded_plan import BoundPlan
 from sparsewave.runtime.structure import Planner
 from sparsewave.sparse.torch_formats import gpu_name, host_array
 from sparsewave.torch.patterns import Pattern
@@ -122,7 +122,7 @@ def _device_of(place: torch.device) -> Device:
 
 
 def _on_gpu(
-    plan: LoadedPlan, device: Device, inputs: Tensors, outputs: Tensors, scalars: dict[str, Any]
+    plan: BoundPlan, device: Device, inputs: Tensors, outputs: Tensors, scalars: dict[str, Any]
 ) -> None:
     arrays = {}
     for name, tensor in {**inputs, **outputs}.items():
@@ -130,14 +130,14 @@ def _on_gpu(
         layout = Layout(device, _DTYPES[tensor.dtype], shape, row_major_strides(shape))
         arrays[name] = DeviceArray(layout, tensor.data_ptr(), tensor)
     stream = torch.cuda.current_stream(tensor.device).cuda_stream
-    plan.run({**plan.arrays, **plan.plan.scalars, **arrays, **scalars}, stream)
+    plan({**arrays, **scalars}, stream)
 
 
 def _on_emulator(
-    plan: LoadedPlan, device: Device, inputs: Tensors, outputs: Tensors, scalars: dict[str, Any]
+    plan: BoundPlan, device: Device, inputs: Tensors, outputs: Tensors, scalars: dict[str, Any]
 ) -> None:
     hosts = {name: host_array(tensor) for name, tensor in {**inputs, **outputs}.items()}
     arrays = {name: DeviceArray.from_numpy(device, host) for name, host in hosts.items()}
-    plan.run({**plan.arrays, **plan.plan.scalars, **arrays, **scalars}, DEFAULT_STREAM)
+    plan({**arrays, **scalars}, DEFAULT_STREAM)
     for name in outputs:
         hosts[name][...] = arrays[name].to_numpy()

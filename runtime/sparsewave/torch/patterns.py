@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 import torch
 from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.devices import Device
-from sparsewave.runtime.loaded_plan import LoadedPlan
+from sparsewave.runtime.loaded_plan import BoundPlan, LoadedPlan
 from sparsewave.runtime.matrices.csr import Csr
 from sparsewave.runtime.matrices.structure import expand_offsets
 from sparsewave.runtime.memo import Memo
@@ -26,7 +26,7 @@ class Pattern:
 
     def __init__(self, rows: NDArray[Any], columns: NDArray[Any], shape: tuple[int, int]) -> None:
         self.csr = Csr.of_graph(rows, columns, shape)
-        self._plans: Memo[Hashable, LoadedPlan] = Memo()
+        self._plans: Memo[Hashable, BoundPlan] = Memo()
         self._row_lengths: Memo[torch.device, torch.Tensor] = Memo()
 
     def row_lengths(self, place: torch.device) -> torch.Tensor:
@@ -47,10 +47,11 @@ class Pattern:
 
     def plan(
         self, device: Device, dtype: np.dtype[Any], planner: Planner, *options: Hashable
-    ) -> LoadedPlan:
-        def load() -> LoadedPlan:
+    ) -> BoundPlan:
+        def load() -> BoundPlan:
             typed = replace(self.csr, values=np.zeros(self.csr.nnz, dtype))
-            return LoadedPlan(planner(typed, device.target, *options), device, default_source())
+            plan = planner(typed, device.target, *options)
+            return BoundPlan(LoadedPlan(plan, device, default_source()), {})
 
         return self._plans.once((device, dtype, planner, options), load)
 

@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 from cuda.bindings import driver as cuda
@@ -136,11 +137,11 @@ class CudaDevice(Gpu):
         # A pointer to each argument, rather than one buffer whose size the driver would dispute.
         start, offsets = ctypes.addressof(launch.arguments.data), launch.arguments.offsets
         pointers = (ctypes.c_void_p * len(offsets))(*(start + offset for offset in offsets))
-        shape = (*launch.grid, *launch.block, launch.dynamic_lds)
+        shape = launch.function.handle, *launch.grid, *launch.block, launch.dynamic_lds
+        run = partial(self.call, cuda.cuLaunchKernel, *shape)
 
         def enqueue(stream: int) -> None:
-            table = ctypes.addressof(pointers)
-            self.call(cuda.cuLaunchKernel, launch.function.handle, *shape, stream, table, 0)
+            run(stream, ctypes.addressof(pointers), 0)
 
         return enqueue
 

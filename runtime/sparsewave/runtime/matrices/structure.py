@@ -12,15 +12,17 @@ from numpy.typing import ArrayLike, NDArray
 
 from sparsewave.bundle.errors import InputError
 
+_LARGEST_INDEX = np.iinfo(np.int64).max
+
 
 def checked_shape(shape: Iterable[SupportsIndex]) -> tuple[int, int]:
     try:
         rows, columns = map(operator.index, shape)
     except (TypeError, ValueError):
         raise InputError(f"shape must be two integers, rows and columns, not {shape!r}") from None
-    if min(rows, columns) < 0:
+    if rows < 0 or columns < 0:
         raise InputError(f"shape {(rows, columns)} has a negative dimension")
-    if max(rows, columns) >= np.iinfo(np.int64).max:
+    if rows >= _LARGEST_INDEX or columns >= _LARGEST_INDEX:
         raise InputError(f"shape {(rows, columns)} is past the reach of 64-bit indices")
     return rows, columns
 
