@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -8,7 +10,7 @@ from sparsewave.runtime.unplanned import schedule
 from sparsewave.sparse.compilation import default_source
 from tests.support.product_cases import MIXED
 from tests.support.spmv_cases import matrix_with
-from tests.support.unplanned_cases import SOUND, UnplannedCases, borrowed, check, on
+from tests.support.unplanned_cases import FAULTS, SOUND, UnplannedCases, borrowed, check, on
 
 DEVICE = "emulator:gfx1101"
 CSR = matrix_with(*MIXED, "float32")
@@ -25,16 +27,53 @@ def test_long_stretches_on_waves_of_64(monkeypatch):
     check(borrowed(csr, "emulator:gfx942"), csr, 32, "emulator:gfx942")
 
 
-def test_a_new_structure_allocates_nothing_and_waits_once(monkeypatch):
+@pytest.mark.parametrize("fault", ["the last of many columns", "a step back between blocks"])
+def test_a_block_checks_several_tiles(monkeypatch, fault):
+    monkeypatch.setattr(schedule, "_MOST_CHECK_BLOCKS", 1)
+    *lists, shape = FAULTS[fault].values()
+    with pytest.raises(ValueError, match=r"\[(4999|204\d)\]"):
+        sparse.upload_csr(*on(DEVICE, *map(np.array, lists, "iif")), shape, plan=False)
+
+
+def test_late_verdicts_are_waited_for_even_after_an_interruption(monkeypatch):
+    """The device here is always one launch behind, until the host waits."""
+    device, waiting = open_device(DEVICE), []
+    prepare, stream = device.prepare, device.create_stream()
+
+    def wait(_=None):
+        while waiting:
+            enqueue, buffer, arguments = waiting.pop()
+            current, buffer.raw = buffer.raw, arguments
+            enqueue(stream)
+            buffer.raw = current
+
+    def later(launch):
+        buffer = launch.arguments.data
+        return lambda _: wait() or waiting.append((prepare(launch), buffer, buffer.raw))
+
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    upload = partial(sparse.upload_csr, *on(DEVICE, *sound("iif")), plan=False, stream=stream)
+    monkeypatch.setattr(device, "prepare", later)
+    monkeypatch.setattr(device, "synchronize", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        upload((3, 4))
+    monkeypatch.setattr(device, "synchronize", wait)
+    with pytest.raises(ValueError, match="column_indices"):
+        upload((3, 3))
+    assert upload((3, 4)).nnz == 3
+
+
+def test_a_new_structure_allocates_and_reads_nothing(monkeypatch):
     check(borrowed(CSR, DEVICE), CSR, 8, DEVICE)
     b, c, *arrays = on(DEVICE, np.ones((4, 8), "f"), np.ones((3, 8), "f"), *sound("iif"))
-    device, waits = open_device(DEVICE), []
+    device = open_device(DEVICE)
     with monkeypatch.context() as patch:
         patch.setattr(device, "allocate", None)
         patch.setattr(device, "read", None)
-        patch.setattr(device, "synchronize", waits.append)
+        patch.setattr(device, "synchronize", None)  # The emulator's verdicts are there at once.
         sparse.spmm(sparse.upload_csr(*arrays, (3, 4), plan=False, stream=0), b, out=c, stream=0)
-    assert waits == [0]
     assert c.to_numpy()[:, 0].tolist() == [3, 0, 3]
 
 
@@ -44,7 +83,7 @@ def test_the_kernels_are_in_the_catalog_and_do_not_spill(device):
     request = schedule.spmm_request(Types.of(CSR), schedule.tiling_for(4, 32, True), device.target)
     assert request in schedule.catalog(device.target)
     kernels = default_source().program(request).kernels
-    assert [kernel.resources.scratch_bytes for kernel in kernels] == [0, 0]
+    assert [kernel.resources.scratch_bytes for kernel in kernels] == [0]
 
 
 def sound(types):

@@ -88,6 +88,16 @@ class UnplannedCases:
         A = borrowed(csr, device)
         assert check(A, csr, 100, device).tobytes() == check(A, csr, 100, device).tobytes()
 
+    @pytest.mark.parametrize("lead", [0, 1, 126, 127])
+    def test_rows_about_as_long_as_a_tile(self, device, lead):
+        """At this size and width, cuts are 128 steps apart."""
+        csr = matrix_with([lead, 127, 128, 0, 129, 255, 256, 257, 0, 0, 384], 400, "float32")
+        check(borrowed(csr, device), csr, 32, device)
+
+    def test_more_rows_than_two_rounds_of_the_search_cover(self, device):
+        csr = matrix_with([0] * 4100 + [2, 0, 1] * 30, 9, "float32")
+        check(borrowed(csr, device), csr, 1, device)
+
     def test_unsorted_and_repeated_columns_add_up(self, device):
         random = np.random.default_rng(0)
         columns, values = random.integers(9, size=90), random.integers(-4, 5, 90).astype("f")

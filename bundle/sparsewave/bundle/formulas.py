@@ -7,7 +7,7 @@ A formula is a number or a tuple, which makes it its own JSON:
 """
 
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 Formula = int | float | tuple[Any, ...]
@@ -64,38 +64,39 @@ def evaluate(formula: Formula, operands: Mapping[str, Any]) -> Any:
     raise ValueError(f"not a formula: {formula!r}")
 
 
-def compiled(formulas: Iterable[Formula]) -> Callable[[Mapping[str, Any]], list[Any]]:
-    """Evaluates them all, many times as fast as `evaluate`, as one straight run of Python."""
+def compiled(formulas: Iterable[Formula], names: Sequence[str]) -> Callable[..., list[Any]]:
+    """A function of the operands that `names` lists, many times as fast as `evaluate`.
+
+    Formulas are read from packs, so nothing of one enters its source but as a number.
+    """
+    parameters = {name: f"operand{place}" for place, name in enumerate(names)}
     variables: dict[str, str] = {}
 
-    def variable(expression: str) -> str:
-        return variables.setdefault(expression, f"v{len(variables)}")
+    def once(expression: str) -> str:
+        return variables.setdefault(expression, f"part{len(variables)}")
 
-    results = ", ".join(_spelled(formula, variable) for formula in formulas)
-    lines = [f"{name} = {expression}" for expression, name in variables.items()]
-    scope: dict[str, Callable[[Mapping[str, Any]], list[Any]]] = {}
-    exec("def values(operands): " + "; ".join([*lines, f"return [{results}]"]), scope)
+    def spelled(formula: Formula) -> str:
+        match formula:
+            case int():
+                return f"({formula})"
+            case float():
+                return f"float('{formula}')"
+            case ("scalar", str(name)) if name in parameters:
+                return parameters[name]
+            case ("address", str(name)) if name in parameters:
+                return f"{parameters[name]}.address"
+            case ("size" | "stride" as kind, str(name), int(axis)) if name in parameters:
+                field = "shape" if kind == "size" else "strides"
+                return once(f"{parameters[name]}.{field}[{axis}]")
+            case (name, left, right) if name in _SPELLINGS:
+                return once(_SPELLINGS[name].format(spelled(left), spelled(right)))
+        raise ValueError(f"not a formula: {formula!r}")
+
+    results = ", ".join(map(spelled, formulas))
+    body = "".join(f"{variable} = {expression}; " for expression, variable in variables.items())
+    scope: dict[str, Callable[..., list[Any]]] = {}
+    exec(f"def values({', '.join(parameters.values())}): {body}return [{results}]", scope)
     return scope["values"]
-
-
-def _spelled(formula: Formula, variable: Callable[[str], str]) -> str:
-    """Formulas are read from packs, so nothing of one enters but as a literal or a known name."""
-    match formula:
-        case int():
-            return f"({formula})"
-        case float():
-            return f"float('{formula}')"
-        case ("scalar", str(name)):
-            return variable(f"operands[{name!r}]")
-        case ("address", str(name)):
-            return variable(f"operands[{name!r}].address")
-        case ("size" | "stride" as kind, str(name), int(axis)):
-            field = "shape" if kind == "size" else "strides"
-            return variable(f"operands[{name!r}].{field}[{axis}]")
-        case (name, left, right) if name in _SPELLINGS:
-            parts = _spelled(left, variable), _spelled(right, variable)
-            return variable(_SPELLINGS[name].format(*parts))
-    raise ValueError(f"not a formula: {formula!r}")
 
 
 def operands_of(formula: Formula) -> frozenset[str]:

@@ -2,7 +2,7 @@
 
 import numbers
 import struct
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
@@ -61,31 +61,31 @@ class _KernelCall:
 
 
 class UncheckedLauncher:
-    """For operands whose shapes change with every call, and for which the caller answers.
+    """For one kernel's operands, whose shapes change with every call. The caller answers for them.
 
     It takes no bf16 scalar, and is not for two threads at once.
     """
 
-    def __init__(self, device: Device, program: Program) -> None:
-        self._steps = []
-        for kernel in program.kernels:
-            call, layout = _KernelCall(device, kernel), "<"
-            for argument in kernel.arguments:
-                layout += f"{argument.offset - struct.calcsize(layout)}x{_format_of(argument)[1:]}"
-            values = compiled([*(argument.value for argument in kernel.arguments), kernel.blocks])
-            pack = partial(struct.Struct(layout).pack_into, call.buffer.data, 0)
-            prepare = lru_cache(_GRIDS_KEPT)(partial(call.prepare, device))
-            self._steps.append((values, pack, prepare))
+    def __init__(self, device: Device, request: Request, program: Program) -> None:
+        (kernel,) = program.kernels
+        call, layout = _KernelCall(device, kernel), "<"
+        for argument in kernel.arguments:
+            layout += f"{argument.offset - struct.calcsize(layout)}x{_format_of(argument)[1:]}"
+        formulas = [*(argument.value for argument in kernel.arguments), kernel.blocks]
+        self._values = compiled(formulas, [operand.name for operand in request.operands])
+        self._pack = partial(struct.Struct(layout).pack_into, call.buffer.data, 0)
+        self._prepare = lru_cache(_GRIDS_KEPT)(partial(call.prepare, device))
 
-    def __call__(self, operands: Mapping[str, Value], stream: int) -> None:
-        for values, pack, prepare in self._steps:
-            *arguments, blocks = values(operands)
-            try:
-                pack(*arguments)
-            except (struct.error, OverflowError) as error:
-                raise InputError(f"a scalar or a size does not fit its type: {error}") from None
-            if enqueue := prepare(blocks):
-                enqueue(stream)
+    def __call__(self, operands: Sequence[Value], stream: int) -> None:
+        """`operands` are in the request's order."""
+        arguments = self._values(*operands)
+        enqueue = self._prepare(arguments.pop())
+        try:
+            self._pack(*arguments)
+        except (struct.error, OverflowError) as error:
+            raise InputError(f"a scalar or a size does not fit its type: {error}") from None
+        if enqueue:
+            enqueue(stream)
 
 
 def _store_checked(store: _Store, value: Any, formula: Formula) -> None:

@@ -26,22 +26,22 @@ def borrow(
     if opened.kind == "opencl":
         raise InputError(f"plan=False is for HIP, CUDA and the emulator, not for {opened}")
     handle = implied_stream(opened, arrays) if stream is None else handle_of(stream)
-    offsets = _view("row_offsets", arrays[0], opened, handle)
-    columns = _view("column_indices", arrays[1], opened, handle)
-    values = _view("values", arrays[2], opened, handle)
+    offsets = _shared("row_offsets", arrays[0], opened, handle)
+    columns = _shared("column_indices", arrays[1], opened, handle)
+    values = _shared("values", arrays[2], opened, handle)
     if dtype is not None and value_type(dtype) != values.dtype:
         raise InputError(f"values has type {values.dtype}, and is not converted to {dtype}")
-    return UnplannedMatrix(offsets, columns, values, shape, default_source(), handle)
+    return UnplannedMatrix(offsets, columns, values, shape, default_source, handle)
 
 
-def _view(name: str, given: Any, device: Device, stream: int) -> DeviceArray:
+def _shared(name: str, given: Any, device: Device, stream: int) -> DeviceArray:
+    if isinstance(given, DeviceArray) and given.layout.device is device:
+        if given.bounds is None:
+            raise InputError(f"{name} is closed")
+        return given
     if (found := _device_of(name, given)) is not device:
         raise InputError(f"{name} is on {found}, but the matrix is on {device}")
-    if not isinstance(given, DeviceArray):
-        return DeviceArray.from_dlpack(given, device, stream)
-    if given.bounds is None:
-        raise InputError(f"{name} is closed")
-    return given.view()  # Which keeps the memory, even if `given` is closed.
+    return DeviceArray.from_dlpack(given, device, stream)
 
 
 def _device_of(name: str, given: Any) -> Device:

@@ -17,14 +17,18 @@ def spmm(chip):
 
 
 @pytest.mark.parametrize("chip", ["sm_90", "gfx942"])
-def test_a_check_is_one_launch_and_a_product_two(chip):
+def test_a_check_and_a_product_are_one_launch_each(chip):
     requests = schedule.check_request("i32", Target.of(chip)), spmm(chip)
-    assert [len(compile_request(request).kernels) for request in requests] == [1, 2]
+    assert [len(compile_request(request).kernels) for request in requests] == [1, 1]
 
 
 @pytest.mark.parametrize(
     "changes, message",
-    [({"lanes": 3}, "'lanes' must divide 'block_size'"), ({"vector": 8}, "'vector' must divide")],
+    [
+        ({"lanes": 3}, "'lanes' must divide 'block_size'"),
+        ({"vector": 8}, "'vector' must divide"),
+        ({"block_size": 384}, "must be a power of two"),
+    ],
 )
 def test_a_tiling_that_cannot_work_is_refused(changes, message):
     request = spmm("sm_90")

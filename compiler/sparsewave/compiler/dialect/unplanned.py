@@ -10,10 +10,11 @@ from sparsewave.compiler.dialect.operation import Operation
 from sparsewave.compiler.ir.builder import types
 
 _MOST_IN_FLIGHT = 16
+_WIDEST_WAVE = 64
 
 
 class CheckCsr(Operation):
-    """Sets verdict[0] to 1 unless the offsets rise from 0 to the entry count, and columns fit."""
+    """Each block's verdict on whether the offsets rise from 0 to the entries, and columns fit."""
 
     name = "sparsewave.check_csr"
     stable = False
@@ -21,11 +22,16 @@ class CheckCsr(Operation):
     offsets = IndexArray()
     columns = IndexArray()
     column_count = Index()
-    verdict = IndexArray(output=True)
+    blocks = Index(minimum=1)
+    verdicts = IndexArray(output=True)
+    block_size = Integer(minimum=_WIDEST_WAVE, maximum=MAX_BLOCK_SIZE)
+
+    def verify(self) -> None:
+        _verify_block_size(self, self.block_size)
 
 
 class MergedSpmm(Operation):
-    """c = alpha * A b + beta * c. Each group of lanes takes `stretch` entries and ends of rows."""
+    """c = alpha * A b + beta * c. Each block takes about `tile_steps` entries and ends of rows."""
 
     name = "sparsewave.merged_spmm"
     stable = False
@@ -37,20 +43,20 @@ class MergedSpmm(Operation):
     alpha = Scalar()
     beta = Scalar()
     c = FloatArray(rank=2, output=True)
-    stretch = Index(minimum=1)
-    first_rows = IndexArray(output=True)
+    tile_steps = Index(minimum=1)
+    tickets = IndexArray(output=True)
     partials = FloatArray(output=True)
     lanes = Integer(minimum=1, maximum=SHUFFLE_REACH)
     vector = Integer(minimum=1)
     chunk = Integer(minimum=1, maximum=_MOST_IN_FLIGHT)
-    block_size = Integer(minimum=SHUFFLE_REACH, maximum=MAX_BLOCK_SIZE)
+    block_size = Integer(minimum=2 * _WIDEST_WAVE, maximum=MAX_BLOCK_SIZE)
 
     @property
     def tiling(self) -> Tiling:
         return Tiling(self.lanes, self.vector, 1, self.chunk, self.block_size)
 
     def verify(self) -> None:
-        checks.same_element_type(self, "offsets", "columns", "first_rows")
+        checks.same_element_type(self, "offsets", "columns")
         checks.same_element_type(self, "c", "values", "b")
         checks.same_size(self, "columns", "values")
         checks.same_size(self, ("b", COLUMNS), ("c", COLUMNS))
@@ -59,7 +65,13 @@ class MergedSpmm(Operation):
             raise self.error(f"'partials' must have {self.alpha.type} elements")
         if not (self.b.has_identity_layout() and self.c.has_identity_layout()):
             raise self.error("'b' and 'c' must have the identity layout")
+        _verify_block_size(self, self.block_size)
         if self.block_size % self.lanes:
             raise self.error(f"'lanes' must divide 'block_size', but is {self.lanes}")
         if WIDEST_ACCESS * 8 % (self.vector * types.bits(self.c.element)):
             raise self.error(f"'vector' must divide {WIDEST_ACCESS} bytes, but is {self.vector}")
+
+
+def _verify_block_size(op: Operation, block_size: int) -> None:
+    if block_size.bit_count() != 1:
+        raise op.error(f"'block_size' must be a power of two, but is {block_size}")

@@ -138,10 +138,15 @@ class CudaDevice(Gpu):
         start, offsets = ctypes.addressof(launch.arguments.data), launch.arguments.offsets
         pointers = (ctypes.c_void_p * len(offsets))(*(start + offset for offset in offsets))
         shape = launch.function.handle, *launch.grid, *launch.block, launch.dynamic_lds
-        run = partial(self.call, cuda.cuLaunchKernel, *shape)
+        run = partial(cuda.cuLaunchKernel, *shape)
 
         def enqueue(stream: int) -> None:
-            run(stream, ctypes.addressof(pointers), 0)
+            # A launch is most of what a small product costs, so it goes around `call` if it can.
+            table = ctypes.addressof(pointers)
+            if int(cuda.cuCtxGetCurrent()[1] or 0) != self._context_address:
+                self.call(cuda.cuLaunchKernel, *shape, stream, table, 0)
+            elif (outcome := run(stream, table, 0))[0]:
+                checked(cuda.cuLaunchKernel, outcome, self)
 
         return enqueue
 

@@ -65,3 +65,7 @@ class KernelSource:
             "add --requests FILE, where FILE holds the line\n"
             f"  {json.dumps(request.to_json())}"
         )
+
+
+LazySource = Callable[[], KernelSource]
+"""For callers that seldom lack a kernel, since finding the source takes longer than a launch."""

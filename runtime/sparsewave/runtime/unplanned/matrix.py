@@ -7,12 +7,12 @@ import numpy as np
 
 from sparsewave.bundle.elements import FLOATS, dtype_of
 from sparsewave.bundle.errors import InputError
-from sparsewave.bundle.layouts.segments import WIDEST_ACCESS
 from sparsewave.runtime.arrays import DeviceArray
-from sparsewave.runtime.kernels.source import KernelSource
+from sparsewave.runtime.kernels.source import KernelSource, LazySource
 from sparsewave.runtime.matrices import structure
 from sparsewave.runtime.matrices.values import VALUE_TYPES
 from sparsewave.runtime.unplanned import schedule
+from sparsewave.runtime.unplanned.multiplier import Arrays
 from sparsewave.runtime.unplanned.queues import queue_of
 
 _VALUE_TYPES = frozenset(map(dtype_of, FLOATS))
@@ -30,54 +30,62 @@ class UnplannedMatrix:
         columns: DeviceArray,
         values: DeviceArray,
         shape: Iterable[SupportsIndex],
-        kernels: KernelSource,
+        source: LazySource,
         stream: int,
     ) -> None:
         """The arrays are on one device. Waits for `stream`, on which a kernel checks them."""
         self.shape = rows, width = structure.checked_shape(shape)
-        self.device, self.dtype, self.kernels = values.layout.device, values.dtype, kernels
-        _check_layouts(row_offsets=offsets, column_indices=columns, values=values)
-        _check_types(offsets.dtype, columns.dtype, values.dtype)
-        self.nnz = values.shape[0]
-        if rows + self.nnz > _MOST_STEPS[offsets.dtype] and offsets.shape == (rows + 1,):
+        _check_layout("row_offsets", offsets)
+        _check_layout("column_indices", columns)
+        _check_layout("values", values)
+        starts, entries, weights = offsets.layout, columns.layout, values.layout
+        _check_types(starts.dtype, entries.dtype, weights.dtype)
+        self.device, self.dtype, self.nnz = weights.device, weights.dtype, weights.shape[0]
+        if starts.shape[0] != rows + 1 or entries.shape[0] != self.nnz:
+            self._name_fault((offsets, columns, values))
+        if rows + self.nnz > _MOST_STEPS[starts.dtype]:
             raise InputError(
                 f"with no plan, {rows:,} rows and {self.nnz:,} entries need int64 indices"
             )
-        self._arrays = {"offsets": offsets, "columns": columns, "values": values}
-        fits = offsets.shape == (rows + 1,) and columns.shape == values.shape
-        queue = queue_of(self.device, kernels, stream)
-        if not (fits and queue.is_sound(offsets, columns, width, stream)):
-            self._name_fault()
+        queue, self._source = queue_of(self.device, stream), source
+        with queue.lock:
+            queue.checker.start(offsets, columns, width, source)
+            # Views keep the memory when an array is closed. Made now, they cost no time.
+            self._arrays = offsets.view(), columns.view(), values.view()
+            is_sound = queue.checker.is_sound()
+        if not is_sound:
+            self._name_fault(self._arrays)
+
+    @property
+    def kernels(self) -> KernelSource:
+        return self._source()
 
     def multiply(
         self, b: DeviceArray, c: DeviceArray, alpha: float, beta: float, stream: int
     ) -> None:
         """Enqueues `c = alpha * A @ b + beta * c`, on contiguous arrays of fitting shapes."""
-        rows, width = c.shape
-        if rows and width:
-            (low, high), (first, last) = c.open_bounds(), self._arrays["values"].open_bounds()
-            if low < last and first < high:
-                raise InputError("out overlaps the matrix's values, which are used in place")
-            aligned = (b.address | c.address) % WIDEST_ACCESS == 0
-            tiling = schedule.tiling_for(self.dtype.itemsize, width, aligned)
-            operands = {**self._arrays, "b": b, "c": c, "alpha": alpha, "beta": beta}
-            queue_of(self.device, self.kernels, stream).multiply(operands, tiling, stream)
+        if 0 in c.layout.shape:
+            return
+        if c.overlaps(self._arrays[2]):
+            raise InputError("out overlaps the matrix's values, which are used in place")
+        queue = queue_of(self.device, stream)
+        with queue.lock:
+            queue.multiplier.multiply(self._arrays, b, c, alpha, beta, self._source)
 
-    def _name_fault(self) -> NoReturn:
+    def _name_fault(self, arrays: Arrays) -> NoReturn:
         """Bad input is rare, so it is worth a copy to the host, whose checks say what is wrong."""
-        offsets, columns, values = (array.to_numpy() for array in self._arrays.values())
+        offsets, columns, values = (array.to_numpy() for array in arrays)
         structure.checked_indices("column_indices", columns, self.shape[1], "column")
         structure.check_same_length(column_indices=columns, values=values)
         structure.checked_offsets("row_offsets", offsets, self.shape[0], "row", self.nnz)
         raise InputError("row_offsets or column_indices changed while they were being checked")
 
 
-def _check_layouts(**arrays: DeviceArray) -> None:
-    for name, array in arrays.items():
-        if len(array.shape) != 1:
-            raise InputError(f"{name} must have one dimension, but has shape {array.shape}")
-        if not array.is_contiguous:
-            raise InputError(f"{name} is used in place, so it must be contiguous")
+def _check_layout(name: str, array: DeviceArray) -> None:
+    if len(array.layout.shape) != 1:
+        raise InputError(f"{name} must have one dimension, but has shape {array.shape}")
+    if not array.is_contiguous:
+        raise InputError(f"{name} is used in place, so it must be contiguous")
 
 
 def _check_types(offsets: np.dtype[Any], columns: np.dtype[Any], values: np.dtype[Any]) -> None:

@@ -1,41 +1,50 @@
 """The check of a CSR structure. It says only whether there is a fault; the host then finds it."""
 
-from functools import partial
+import operator
+from collections.abc import Callable
+from functools import reduce
 
+from sparsewave.bundle.layouts.verdicts import DEPTH, FAULTY, SOUND
 from sparsewave.compiler.dialect.unplanned import CheckCsr
 from sparsewave.compiler.ir.builder import types
-from sparsewave.compiler.ir.builder.control import choose, when
-from sparsewave.compiler.ir.builder.values import Value, ceil_div, constant, maximum, minimum
+from sparsewave.compiler.ir.builder.control import fold
+from sparsewave.compiler.ir.builder.values import Value, constant, minimum
 from sparsewave.compiler.kernels.lowering import lower
+from sparsewave.compiler.kernels.pieces.reductions import Reduction
 from sparsewave.compiler.kernels.pieces.teams import BlockTeam
 from sparsewave.compiler.kernels.schedule import Schedule
 
-_BLOCK_SIZE = 256
-_DEPTH = 8
-"""Places that a thread looks at, all in flight together."""
+_ANY = Reduction(operator.or_, 0)
 
 
 @lower.register
 def _check_csr(op: CheckCsr, schedule: Schedule) -> None:
     rows, entries = op.offsets.size() - 1, op.columns.size()
-    tiles = ceil_div(maximum(rows + 1, entries), _BLOCK_SIZE * _DEPTH)
+    word, tile = types.integer(32), op.block_size * DEPTH
 
-    def offset(row: Value) -> Value:
-        return op.offsets[minimum(row, rows)].to(types.index())
+    def is_bad_offset(row: Value) -> Value:
+        start, end = (op.offsets[minimum(at, rows)].to(types.index()) for at in (row, row + 1))
+        is_misplaced = (row.equals(0) & start.differs(0)) | (
+            row.equals(rows) & end.differs(entries)
+        )
+        return is_misplaced | (end < start)
 
-    def bad_offsets(places: list[Value]) -> list[Value]:
-        return [offset(place + 1) < offset(place) for place in places]
+    def is_bad_column(position: Value) -> Value:
+        column = op.columns[position].to(types.index())
+        return (column < 0) | (column >= op.column_count)
 
-    def bad_columns(places: list[Value]) -> list[Value]:
-        columns = [op.columns[minimum(place, entries - 1)].to(types.index()) for place in places]
-        return [(column < 0) | (column >= op.column_count) for column in columns]
+    with schedule.grid(op, op.block_size).teams(BlockTeam, op.blocks) as team:
 
-    with schedule.grid(op, _BLOCK_SIZE).teams(BlockTeam, tiles) as team:
-        first = team.item * (_BLOCK_SIZE * _DEPTH) + team.member
-        places = [first + turn * _BLOCK_SIZE for turn in range(_DEPTH)]
-        is_bad = offset(constant(0)).differs(0) | offset(rows).differs(entries)
-        for count, faults in ((rows, bad_offsets), (entries, bad_columns)):
-            for fault in choose(first < count, partial(faults, places), [is_bad] * _DEPTH):
-                is_bad |= fault
-        with when(is_bad):
-            op.verdict[0] = 1
+        def faults(is_bad: Callable[[Value], Value], count: Value, turn: Value) -> Value:
+            @fold(turn * tile + team.member, count, op.blocks * tile, initial=constant(0, word))
+            def found(first: Value, so_far: Value) -> Value:
+                places = (minimum(first + at, count - 1) for at in range(0, tile, op.block_size))
+                return so_far | reduce(operator.or_, map(is_bad, places)).to(word, signed=False)
+
+            return found
+
+        # From opposite ends of the grid, so that on a small matrix no block waits for both.
+        found = faults(is_bad_offset, rows + 1, op.blocks - 1 - team.item)
+        found = team.reduce(found | faults(is_bad_column, entries, team.item), _ANY)
+        with team.leader():
+            op.verdicts[team.item] = SOUND + found * (FAULTY - SOUND)

@@ -1,18 +1,22 @@
-"""The merge path: a matrix as one sequence, of each row's entries and then that row's end.
+"""The merge path: a matrix as one sequence of *steps*, each row's entries and then that row's end.
 
-Equal stretches of it are equal work, whatever the rows' lengths (Merrill and Garland, 2016). A
-group of lanes takes a *stretch*, and the stretches of one block make a *tile*.
+Equal lengths of it are equal work, whatever the rows' lengths (Merrill and Garland, 2016). A block
+takes a *tile* of it, and each of its groups of lanes an equal *stretch* of the tile.
+
+Tiles are cut every `tile_steps`, but a row's first cut moves back to its start. So no tile is twice
+that long, and only rows that are longer than a tile are split.
 """
 
+import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from sparsewave.compiler.dialect.unplanned import MergedSpmm
-from sparsewave.compiler.ir.builder.arrays import Array
-from sparsewave.compiler.ir.builder.control import repeat_while
+from sparsewave.compiler.ir.builder import types
+from sparsewave.compiler.ir.builder.control import repeat_while, when
 from sparsewave.compiler.ir.builder.launch import Thread
-from sparsewave.compiler.ir.builder.values import Value, ceil_div, minimum, select
+from sparsewave.compiler.ir.builder.values import Value, ceil_div, maximum, minimum, select
 from sparsewave.compiler.kernels.pieces.teams import BlockTeam, Grid
 from sparsewave.compiler.kernels.planned.segments import divide
 
@@ -23,22 +27,36 @@ class Point(NamedTuple):
     row: Value
     position: Value
 
+    @property
+    def step(self) -> Value:
+        return self.row + self.position
 
-class Path:
-    """Make it outside the kernel. Its numbers have the offsets' type, which must hold them."""
 
-    def __init__(self, op: MergedSpmm) -> None:
-        self._offsets: Array = op.offsets
-        self._rows, self._stretch = op.offsets.size() - 1, op.stretch
-        self._length = self._rows + op.columns.size()
-        self.tiles = ceil_div(self._length, op.stretch * op.tiling.groups_per_block)
+class Tile:
+    """A tile in one panel, as a lane of one of its groups sees it.
 
-    def ends_of(self, stretch: Value) -> list[Point]:
-        """Two bisections side by side, so that they wait for memory together."""
-        size, length, rows = (n.to(stretch.type) for n in (self._stretch, self._length, self._rows))
-        steps = [minimum(number * size, length) for number in (stretch, stretch + 1)]
+    Its numbers have the offsets' type, which must hold them.
+    """
 
-        @repeat_while(lambda left: left[1] > 1, initial=([rows.like(0)] * 2, rows + 1))
+    def __init__(self, op: MergedSpmm, thread: Thread, end: Point, panels: Value) -> None:
+        """`end` is that of the whole path."""
+        self.thread, self.tiling, self._offsets = thread, op.tiling, op.offsets
+        index, lanes = op.offsets.element, op.lanes
+        self.panels, self._spacing = panels.to(index), op.tile_steps.to(index)
+        # A tile's panels run together, and so share its columns and values in the cache.
+        self.number, self.panel = divide(thread.block.to(index), self.panels)
+        self.group, self.lane = (
+            number.to(index) for number in (thread.in_block // lanes, thread.in_block % lanes)
+        )
+        self.begin, self.end = self._own_ends(end.row.to(index), end.step.to(index))
+        self._stretch = ceil_div(self.end.step - self.begin.step, self.tiling.groups_per_block)
+
+    def stretch(self) -> list[Point]:
+        """The ends of this group's. Two bisections side by side wait for memory together."""
+        first, last = self.begin, self.end
+        steps = [minimum(first.step + (self.group + n) * self._stretch, last.step) for n in (0, 1)]
+
+        @repeat_while(lambda left: left[1] > 1, initial=([first.row] * 2, last.row + 1 - first.row))
         def found(left: tuple[list[Value], Value]) -> tuple[list[Value], Value]:
             lowest, count = left
             half = count >> 1
@@ -49,35 +67,56 @@ class Path:
 
         return [Point(row, step - row) for row, step in zip(found[0], steps, strict=True)]
 
-    def first_stretch_of(self, row: Value) -> Value:
-        return self._start_of(row) // self._stretch.to(row.type)
+    def splits(self, point: Point) -> Value:
+        """Whether some of a row's entries come before that point, and its end after."""
+        return self._offsets[point.row] < point.position
 
-    def last_stretch_of(self, row: Value) -> Value:
-        return (self._start_of(row + 1) - 1) // self._stretch.to(row.type)
+    def first_group_of(self, row: Value) -> Value:
+        return maximum(self._start_of(row) - self.begin.step, 0) // self._stretch
+
+    def tiles_of(self, row: Value) -> tuple[Value, Value]:
+        """The first and the last, for a row that is split."""
+        first = ceil_div(self._start_of(row), self._spacing)
+        return first, (self._start_of(row + 1) - 1) // self._spacing
+
+    def _own_ends(self, rows: Value, length: Value) -> list[Point]:
+        """The first two waves find one each, for the whole block."""
+        thread, wave = self.thread, self.thread.wave_in_block
+        found_rows, positions = (thread.workgroup_array(2, rows.type) for _ in range(2))
+        with when(wave < 2):
+            cut = minimum((self.number + wave.to(rows.type)) * self._spacing, length)
+            row = self._row_at(cut, rows)
+            with when(thread.wave.lane.equals(0)):
+                is_first_cut = cut - self._start_of(row) < self._spacing
+                found_rows[wave] = row
+                positions[wave] = select(is_first_cut, self._offsets[row], cut - row)
+        thread.barrier()
+        return [Point(found_rows[end], positions[end]) for end in (0, 1)]
+
+    def _row_at(self, step: Value, rows: Value) -> Value:
+        """A search in which every lane of the wave probes a row, so it takes few rounds."""
+        wave = self.thread.wave
+
+        @repeat_while(lambda left: left[1] > 1, initial=(rows.like(0), rows + 1))
+        def found(left: tuple[Value, Value]) -> tuple[Value, Value]:
+            lowest, count = left
+            stride = ceil_div(count, wave.size)
+            ahead = wave.lane.to(rows.type) * stride
+            began = (ahead < count) & (self._start_of(lowest + minimum(ahead, count - 1)) <= step)
+            passed = wave.reduce(began.to(types.integer(32), signed=False), operator.add)
+            skipped = (passed.to(rows.type) - 1) * stride
+            return lowest + skipped, minimum(stride, count - skipped)
+
+        return found[0]
 
     def _start_of(self, row: Value) -> Value:
         return self._offsets[row] + row
 
 
-class Member:
-    """A tile in one panel, as a lane of one of its groups sees it."""
-
-    def __init__(self, op: MergedSpmm, thread: Thread, panels: Value) -> None:
-        self.thread = thread
-        self.tiling = tiling = op.tiling
-        index = op.offsets.element
-        self.panels = panels.to(index)
-        # A tile's panels run together, and so share its columns and values in the cache.
-        self.tile, self.panel = divide(thread.block.to(index), self.panels)
-        self.group, self.lane = (
-            number.to(index)
-            for number in (thread.in_block // tiling.lanes, thread.in_block % tiling.lanes)
-        )
-
-
 @contextmanager
-def members(op: MergedSpmm, path: Path, grid: Grid) -> Iterator[Member]:
+def tiles(op: MergedSpmm, grid: Grid) -> Iterator[Tile]:
     """Launches a kernel with a block for each panel of each tile."""
+    end = Point(op.offsets.size() - 1, op.columns.size())
     panels = ceil_div(op.c.size(1), op.tiling.panel)
-    with grid.teams(BlockTeam, path.tiles * panels) as team:
-        yield Member(op, team.thread, panels)
+    with grid.teams(BlockTeam, ceil_div(end.step, op.tile_steps) * panels) as team:
+        yield Tile(op, team.thread, end, panels)
