@@ -1,6 +1,7 @@
 """The device and `sparsewave.sparse` on a real GPU, alone and beside PyTorch and CuPy."""
 
 import time
+from functools import partial
 
 import numpy as np
 import pytest
@@ -40,17 +41,22 @@ def test_timing_grows_with_the_work(gpu):
         assert seconds_to_fill(2**28).median > 4 * seconds_to_fill(2**12).median > 0
 
 
-def test_a_call_costs_little_host_time(gpu):
+@pytest.mark.parametrize("operation", ["spmv", "spmm", "sddmm", "attention"])
+def test_a_call_costs_little_host_time(gpu, operation):
     A, x = upload(CSR, gpu), sparse.to_device(X, device=gpu)
-    y, samples = A @ x, []
-    for _ in range(20):
+    B = sparse.to_device(np.ones((SIZE, 64), "f"), device=gpu)
+    operands = {"spmv": [x], "spmm": [B], "sddmm": [B, B.transposed()], "attention": [B] * 3}
+    shape = {"spmv": SIZE, "sddmm": A.nnz}.get(operation, B.shape)
+    out = sparse.to_device(np.zeros(shape, "f"), device=gpu)
+    call, samples = partial(getattr(sparse, operation), A, *operands[operation], out=out), []
+    for _ in range(50):
         open_device(gpu).synchronize()
         start = time.perf_counter()
         for _ in range(100):
-            sparse.spmv(A, x, out=y)
+            call()
         samples.append((time.perf_counter() - start) / 100)
-    print(f"host time of a call: {min(samples) * 1e6:.1f} microseconds")
-    assert min(samples) < 50e-6  # Loose, since hosts differ; losing the fast path costs more.
+    print(f"host time of {operation}: {np.median(samples) * 1e6:.1f} microseconds")
+    assert min(samples) < 30e-6  # Loose, since hosts differ; losing the fast path costs more.
 
 
 def test_torch_tensors_pass_in_and_out_on_the_current_stream(gpu, torch):

@@ -10,6 +10,7 @@ from sparsewave.bundle.layouts.segments import WIDEST_ACCESS
 from sparsewave.runtime import planning
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.device_matrix import DeviceMatrix
+from sparsewave.runtime.launcher import Value
 from sparsewave.runtime.matrices.values import rounded
 from sparsewave.runtime.tuning import tasks
 from sparsewave.runtime.unplanned.matrix import UnplannedMatrix
@@ -88,7 +89,13 @@ def sddmm(
     else:
         operation = matrix.operation(planning.plan_sddmm, *options)
     if matrix.nnz:
-        operands = {"lhs": lhs, "rhs": rhs, "out": values, "alpha": alpha, "beta": beta}
+        operands: dict[str, Value] = {
+            "lhs": lhs,
+            "rhs": rhs,
+            "out": values,
+            "alpha": alpha,
+            "beta": beta,
+        }
         operation(operands, call.stream)
     return SparseMatrix(matrix.adopting(values, call.stream)) if out is None else call.result()
 
@@ -119,7 +126,7 @@ def attention(
     Q, query_shape = _measured(call, "Q", Q, 2, 3)
     V, value_shape = _measured(call, "V", V, len(query_shape))
     heads, depth, width = query_shape[1:-1], query_shape[-1], value_shape[-1]
-    operands = {
+    operands: dict[str, Value] = {
         "scale": 1 / math.sqrt(depth or 1) if scale is None else real_number("scale", scale),
         "alpha": alpha,
         "beta": beta,
