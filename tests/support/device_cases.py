@@ -1,5 +1,7 @@
 """What every device must do. A test module subclasses this, and supplies the fixture `device`."""
 
+import gc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -20,6 +22,12 @@ def reversed_on(device, source, stream=0):
     result = dense.gather(default_source(), source, indices, stream)
     device.synchronize(stream)
     return result.to_numpy()
+
+
+def some_function(device):
+    request = next(r for r in dense.catalog(device.target) if r.operation == "gather")
+    (kernel,) = default_source().program(request).kernels
+    return device.load(kernel.code, kernel.symbol)
 
 
 class DeviceCases:
@@ -72,9 +80,17 @@ class DeviceCases:
         ],
     )
     def test_a_launch_beyond_the_limits_is_refused(self, opened, grid, block, lds, message):
-        request = next(r for r in dense.catalog(opened.target) if r.operation == "gather")
-        (kernel,) = default_source().program(request).kernels
-        function = opened.load(kernel.code, kernel.symbol)
+        function = some_function(opened)
         assert function.resources.registers > 0
         with pytest.raises(InputError, match=message):
             opened.prepare(Launch(function, grid, block, ArgumentBuffer(0, ()), lds))
+
+    def test_a_prepared_launch_keeps_its_arguments_alive(self, opened):
+        arguments = ArgumentBuffer(8, (0,))
+        memory = weakref.ref(arguments.data)
+        enqueue = opened.prepare(Launch(some_function(opened), (1, 1, 1), (64, 1, 1), arguments))
+        del arguments
+        gc.collect()
+        assert memory() is not None
+        del enqueue
+        assert memory() is None

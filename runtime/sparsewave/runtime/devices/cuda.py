@@ -134,15 +134,14 @@ class CudaDevice(Gpu):
         return 2**31 - 1, 65535, 65535
 
     def _prepare(self, launch: Launch) -> Enqueue:
-        # A pointer to each argument, rather than one buffer whose size the driver would dispute.
-        start, offsets = ctypes.addressof(launch.arguments.data), launch.arguments.offsets
-        pointers = (ctypes.c_void_p * len(offsets))(*(start + offset for offset in offsets))
+        arguments = launch.arguments
         shape = launch.function.handle, *launch.grid, *launch.block, launch.dynamic_lds
         run = partial(cuda.cuLaunchKernel, *shape)
 
         def enqueue(stream: int) -> None:
+            # Not the one buffer, whose size the driver would dispute.
+            table = ctypes.addressof(arguments.pointers)
             # A launch is most of what a small product costs, so it goes around `call` if it can.
-            table = ctypes.addressof(pointers)
             if int(cuda.cuCtxGetCurrent()[1] or 0) != self._context_address:
                 self.call(cuda.cuLaunchKernel, *shape, stream, table, 0)
             elif (outcome := run(stream, table, 0))[0]:

@@ -36,6 +36,9 @@ class ArgumentBuffer:
     def __init__(self, size: int, offsets: Sequence[int]) -> None:
         self.data = ctypes.create_string_buffer(size)
         self.offsets = tuple(offsets)
+        start = ctypes.addressof(self.data)
+        self.pointers = (ctypes.c_void_p * len(offsets))(*(start + offset for offset in offsets))
+        """To each argument in `data`."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +91,7 @@ class Device(ABC):
         return self.load(kernel.code, kernel.symbol)
 
     def prepare(self, launch: Launch) -> Enqueue:
-        """Checks `launch` against the device's limits once, for any number of runs."""
+        """Checks `launch` against the device's limits once, and keeps it for any number of runs."""
         name, grid, block = launch.function.symbol, launch.grid, launch.block
         if min(block) < 1 or math.prod(block) > MAX_BLOCK_SIZE:
             raise InputError(f"{name}: a block has 1 to {MAX_BLOCK_SIZE} threads, not {block}")
