@@ -48,6 +48,10 @@ class TestSelection:
         with pytest.warns(EmulatorWarning, match="no GPU was found; running on emulator:gfx942"):
             assert open_device("auto", "gfx942").name == "emulator:gfx942"
 
+    def test_auto_says_that_an_nvidia_chip_needs_a_gpu(self, machine):
+        with pytest.raises(DeviceError, match="no GPU was found, and the emulator cannot"):
+            open_device("auto", "sm_90")
+
     @pytest.mark.parametrize(
         "error, advice",
         [

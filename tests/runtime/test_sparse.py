@@ -1,4 +1,6 @@
+import copy
 import gc
+import pickle
 import re
 
 import numpy as np
@@ -151,3 +153,10 @@ def test_a_wrong_argument_is_explained(A, name, make, message):
     with pytest.raises(ValueError, match=message) as raised:
         sparse.spmv(**{"A": A, "x": [1, 1, 1], name: make()})
     assert isinstance(raised.value, sparse.SparseWaveError)
+
+
+@pytest.mark.parametrize("duplicate", [pickle.dumps, copy.deepcopy])
+def test_what_is_on_a_device_says_how_to_copy_it(A, duplicate):
+    for held in (A, A @ ones(3)):
+        with pytest.raises(ValueError, match=r"cannot be pickled or deep-copied; to_scipy\(\)"):
+            duplicate(held)

@@ -5,7 +5,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 from numpy.typing import NDArray
 
@@ -72,6 +72,12 @@ class Device(ABC):
 
     def __str__(self) -> str:
         return self.name
+
+    def __reduce__(self) -> NoReturn:
+        raise InputError(
+            f"what is on {self} cannot be pickled or deep-copied; "
+            "to_scipy() and to_numpy() give copies on the host that can"
+        )
 
     def allocate(self, nbytes: int) -> int:
         """The address of `nbytes` > 0 of uninitialised memory."""

@@ -89,8 +89,10 @@ def _best(chip: str | None) -> Device:
         if chip is None or find_chip(chip) == device.target.chip:
             return device
         obstacles.append(f"{device} is a {device.target.chip.name}, not a {chip}")
-    device = _named("emulator", chip)
     why = "; ".join(obstacles) or "no GPU was found"
+    if chip is not None and find_chip(chip).vendor is not Vendor.AMD:
+        raise DeviceError(f"{why}, and the emulator cannot stand in for {chip}: it is not AMD's")
+    device = _named("emulator", chip)
     warnings.warn(f"{why}; running on {device}, which is slow", EmulatorWarning, stacklevel=5)
     return device
 
