@@ -35,6 +35,13 @@ def test_repeated_calls_follow_new_scalars_addresses_and_sizes(launcher):
         assert operands["y"].to_numpy().tolist() == [a + 1] * size
 
 
+def test_a_zero_keeps_its_sign(launcher):
+    for a in (0.0, -0.0, 0.0):
+        x, y = ones(1), DeviceArray.from_numpy(DEVICE, np.float32([-0.0]))
+        launcher({"a": a, "x": x, "b": 1.0, "y": y})
+        assert np.signbit(y.to_numpy()[0]) == np.signbit(a)
+
+
 @pytest.mark.parametrize(
     "name, make, message",
     [

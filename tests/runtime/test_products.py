@@ -164,3 +164,15 @@ def test_the_references_agree_with_dense_algebra_and_miss_no_entry():
     assert expected.compare(attended(matrix).astype(np.float32)).is_right
     matrix[1, 7] = 0
     assert expected.compare(attended(matrix)).wrong == 5
+
+
+def test_a_later_call_waits_for_the_sddmm_that_reads_its_output(monkeypatch):
+    A, device, waits = upload(matrix_with([2, 1], 2, "float32"), DEVICE), open_device(DEVICE), []
+    P, R, B, out = (
+        sparse.to_device(np.ones(shape, "f"), device=DEVICE) for shape in [(2, 2)] * 3 + [3]
+    )
+    sparse.spmm(A, B, out=R)
+    sparse.sddmm(A, P, R, out=out, stream=device.create_stream())
+    monkeypatch.setattr(device, "synchronize", lambda *stream: waits.append(stream))
+    sparse.spmm(A, B, out=R)
+    assert waits == [()]

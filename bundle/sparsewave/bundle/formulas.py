@@ -99,10 +99,13 @@ def compiled(formulas: Iterable[Formula], names: Sequence[str]) -> Callable[...,
     return scope["values"]
 
 
+def leaves_of(formula: Formula) -> list[tuple[Any, ...]]:
+    """The scalars, addresses, sizes and strides that `formula` reads."""
+    if not isinstance(formula, tuple):
+        return []
+    return leaves_of(formula[1]) + leaves_of(formula[2]) if formula[0] in OPERATORS else [formula]
+
+
 def operands_of(formula: Formula) -> frozenset[str]:
     """The names that `formula` depends on."""
-    if not isinstance(formula, tuple):
-        return frozenset()
-    if formula[0] in OPERATORS:
-        return operands_of(formula[1]) | operands_of(formula[2])
-    return frozenset({formula[1]})
+    return frozenset(leaf[1] for leaf in leaves_of(formula))

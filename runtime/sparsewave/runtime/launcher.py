@@ -11,7 +11,7 @@ import numpy as np
 
 from sparsewave.bundle.elements import FLOATS, dtype_of
 from sparsewave.bundle.errors import InputError
-from sparsewave.bundle.formulas import Formula, compiled, evaluate, operands_of
+from sparsewave.bundle.formulas import Formula, compiled, evaluate, leaves_of, operands_of
 from sparsewave.bundle.kernel import Argument, Kernel, Program
 from sparsewave.bundle.request import Operand, Request
 from sparsewave.runtime.arrays import DeviceArray, row_major_strides
@@ -131,9 +131,9 @@ class Launcher:
         self._request = request
         self._calls = [_KernelCall(device, kernel) for kernel in program.kernels]
         self._fixed = fixed or {}
-        slots = {o: self._slot_of(o) for o in request.operands if o.name not in self._fixed}
-        self._arrays = [slot for operand, slot in slots.items() if operand.shape is not None]
-        self._scalars = [slot for operand, slot in slots.items() if operand.shape is None]
+        given = [operand for operand in request.operands if operand.name not in self._fixed]
+        self._arrays = self._slots("address", [o.name for o in given if o.shape is not None])
+        self._scalars = self._slots("scalar", [o.name for o in given if o.shape is None])
         self._enqueues: list[Enqueue] | None = None
 
     def __call__(self, operands: Mapping[str, Value], stream: int = DEFAULT_STREAM) -> None:
@@ -144,13 +144,15 @@ class Launcher:
         for enqueue in enqueues:
             enqueue(stream)
 
-    def _slot_of(self, operand: Operand) -> _Slot:
-        content = ("scalar" if operand.shape is None else "address", operand.name)
-        uses = [use for call in self._calls for use in call.stores]
-        others = [formula for formula, _ in uses if formula != content]
-        others += [call.kernel.blocks for call in self._calls]
-        stores = [store for formula, store in uses if formula == content]
-        return _Slot(operand.name, stores, not any(_mentions(f, content) for f in others))
+    def _slots(self, kind: str, names: Sequence[str]) -> list[_Slot]:
+        stores: dict[Formula, list[_Store]] = {(kind, name): [] for name in names}
+        derived_from = {leaf for call in self._calls for leaf in leaves_of(call.kernel.blocks)}
+        for formula, store in (use for call in self._calls for use in call.stores):
+            if formula in stores:
+                stores[formula].append(store)
+            else:
+                derived_from.update(leaves_of(formula))
+        return [_Slot(name, stores[kind, name], (kind, name) not in derived_from) for name in names]
 
     def _patch(self, operands: Mapping[str, Any]) -> bool:
         """The fast path: new addresses and scalars, in arrays laid out as before."""
@@ -162,8 +164,8 @@ class Launcher:
                 if array.address != slot.content and not _rewrite(slot, array.address):
                     return False
             for slot in self._scalars:
-                value = operands[slot.name]
-                if value != slot.content and not _rewrite(slot, value):
+                value = operands[slot.name]  # Even an equal one is written: 0.0 equals -0.0.
+                if not (value is slot.content or _rewrite(slot, value) or value == slot.content):
                     return False
         except (LookupError, AttributeError, TypeError, ValueError, OverflowError, struct.error):
             return False  # The slow path says what is wrong.
@@ -191,12 +193,6 @@ def _rewrite(slot: _Slot, content: object) -> bool:
             store(content)
         slot.content = content
     return slot.can_patch
-
-
-def _mentions(formula: Formula, leaf: Formula) -> bool:
-    return formula == leaf or (
-        isinstance(formula, tuple) and any(_mentions(part, leaf) for part in formula[1:])
-    )
 
 
 def _with_heads(operand: Operand, value: Any) -> Any:

@@ -82,7 +82,7 @@ def sddmm(
         )
     values = call.output(out, (matrix.nnz,), is_read=beta != 0)
     lhs = call.input("P", P, (rows, depth))
-    rhs = call.input("R", _transposed(R, matrix), (columns, depth))
+    rhs = call.input("R", _transposed(R, matrix, call.stream), (columns, depth))
     options = depth, (lhs.address | rhs.address) % WIDEST_ACCESS == 0
     if tune:
         operation = tuned(matrix, tune, tasks.sddmm, *options)
@@ -155,8 +155,9 @@ def _measured(call: Call, name: str, given: Any, *ranks: int) -> tuple[Any, Shap
     return given if shared is None else shared, shape
 
 
-def _transposed(given: Any, matrix: DeviceMatrix) -> Any:
+def _transposed(given: Any, matrix: DeviceMatrix, stream: int) -> Any:
     if isinstance(given, DeviceArray):
+        given.stream = stream  # The call sees only the view.
         return given.transposed()
     # Python's floats are rounded to the matrix's type, where an array of float64 would be refused.
     array = np.asarray(given)
