@@ -5,8 +5,9 @@ import pytest
 
 from sparsewave import sparse
 from sparsewave.runtime.devices import open_device
+from sparsewave.runtime.memo import Memo
 from sparsewave.runtime.planning.plan import Types
-from sparsewave.runtime.unplanned import schedule
+from sparsewave.runtime.unplanned import multiplier, queues, schedule
 from sparsewave.sparse.compilation import default_source
 from tests.support.product_cases import MIXED
 from tests.support.spmv_cases import matrix_with
@@ -75,6 +76,17 @@ def test_a_new_structure_allocates_and_reads_nothing(monkeypatch):
         patch.setattr(device, "synchronize", None)  # The emulator's verdicts are there at once.
         sparse.spmm(sparse.upload_csr(*arrays, (3, 4), plan=False, stream=0), b, out=c, stream=0)
     assert c.to_numpy()[:, 0].tolist() == [3, 0, 3]
+
+
+def test_the_workspace_grows_to_about_what_a_product_needs(monkeypatch):
+    monkeypatch.setattr(multiplier, "_LEAST_ELEMENTS", 1)
+    monkeypatch.setattr(queues, "_queues", Memo())
+    for length in (10, 700):
+        csr = matrix_with([3, length], 800, "float32")
+        check(borrowed(csr, DEVICE), csr, 33, DEVICE)
+    held = queues.queue_of(open_device(DEVICE), 0).multiplier
+    _, tickets = schedule.Cuts(schedule.tiling_for(4, 33, True), 33).of(csr.nnz + 2)
+    assert 12 * tickets <= held._tickets.nbytes + held._partials.nbytes <= 15 * tickets
 
 
 @pytest.mark.parametrize("device", [DEVICE, "emulator:gfx942"])

@@ -9,8 +9,11 @@ import pytest
 from sparsewave import sparse
 from sparsewave.runtime.devices import open_device
 from sparsewave.runtime.matrices.csr import Csr
+from sparsewave.runtime.memo import Memo
+from sparsewave.runtime.unplanned import queues
 from tests.support.launch import mirror
 from tests.support.spmv_cases import assert_product, matrix_with, upload, vector
+from tests.support.unplanned_cases import borrowed
 
 SIZE = 90
 CSR = matrix_with([0, 3, 1, 40, 7, 2] * 15, SIZE, "float32")
@@ -118,6 +121,24 @@ class GraphCases:
         with opened.capture(stream, accumulate) as replay:
             np.testing.assert_array_equal(y.to_numpy(), once)
             replay(stream)
+            replay(stream)
+            np.testing.assert_allclose(y.to_numpy(), 3 * once, rtol=1e-5)
+        opened.destroy_stream(stream)
+
+    def test_with_no_plan_a_stream_is_captured_after_one_call(self, device, monkeypatch):
+        csr, opened = matrix_with([3300, 2, 5], 4000, "float32"), open_device(device)
+        A, x = borrowed(csr, device), sparse.to_device(vector(4000, "float32"), device=device)
+        y, stream = A @ x, opened.create_stream()
+        once = y.to_numpy()
+        monkeypatch.setattr(queues, "_queues", Memo())  # Drivers reuse the handles of streams.
+
+        def accumulate(stream):
+            sparse.spmv(A, x, beta=1.0, out=y, stream=stream)
+
+        with pytest.raises(ValueError, match="once before"), opened.capture(stream, accumulate):
+            pass
+        accumulate(stream)
+        with opened.capture(stream, accumulate) as replay:
             replay(stream)
             np.testing.assert_allclose(y.to_numpy(), 3 * once, rtol=1e-5)
         opened.destroy_stream(stream)

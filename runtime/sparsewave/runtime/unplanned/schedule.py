@@ -20,7 +20,9 @@ _BUSY_THREADS = 100_000
 HEADROOM = 2 * _BLOCK_SIZE * max(_LONGEST_STRETCHES.values())
 """How far past the rows and entries together a kernel may count, in the indices' type."""
 
-_CHECK_BLOCK_SIZE, _MOST_CHECK_BLOCKS = 256, 2048
+_CHECK_BLOCK_SIZE = 256
+_MOST_CHECK_BLOCKS = 2048
+"""Their verdicts, a byte each, must fit in a page of the host's."""
 _CHECK_TILE = _CHECK_BLOCK_SIZE * verdicts.DEPTH
 
 
