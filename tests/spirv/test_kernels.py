@@ -53,6 +53,7 @@ def test_float_comparisons():
     a, b = pairs(F32)
     has_nan = np.isnan(a) | np.isnan(b)
     expected = {"ord": ~has_nan, "uno": has_nan}
+    expected |= {"false": np.zeros_like(has_nan), "true": np.ones_like(has_nan)}
     for name, compare in (ORDERS | {"eq": np.equal, "ne": np.not_equal}).items():
         expected |= {f"o{name}": compare(a, b) & ~has_nan, f"u{name}": compare(a, b) | has_nan}
     actual = table(comparisons("cmpf", expected), "f32", np.int8, a=a, b=b)

@@ -73,17 +73,18 @@ _RESIZES = {
     **dict.fromkeys(("arith.extui", "arith.index_castui", "arith.trunci"), Op.UConvert),
     **dict.fromkeys(("arith.extf", "arith.truncf"), Op.FConvert),
 }
-# In MLIR's order. The float predicates stand between `false` and `true`, which are folded away.
+# In MLIR's order. The float predicates stand between `false` and `true`.
 _ORDERS = ("LessThan", "LessThanEqual", "GreaterThan", "GreaterThanEqual")
 _FLOAT_ORDERS = ("Equal", *_ORDERS[2:], *_ORDERS[:2], "NotEqual")
 _PREDICATES = {
     "arith.cmpi": ["IEqual", "INotEqual", *(sign + order for sign in "SU" for order in _ORDERS)],
     "arith.cmpf": [
-        "",
+        "ConstantFalse",
         *(f"FOrd{order}" for order in _FLOAT_ORDERS),
         "Ordered",
         *(f"FUnord{order}" for order in _FLOAT_ORDERS),
         "Unordered",
+        "ConstantTrue",
     ],
 }
 
@@ -123,6 +124,9 @@ def _extremum(body: Body, op: ir.Operation) -> Parts:
 @translates(*_PREDICATES, *_CLASSES)
 def _test(body: Body, op: ir.Operation) -> Parts:
     test = _CLASSES.get(op.name) or Op[_PREDICATES[op.name][op.attributes["predicate"].value]]
+    if test in (Op.ConstantFalse, Op.ConstantTrue):
+        answer = body.module.constant(body.module.boolean, test is Op.ConstantTrue)
+        return _elementwise(body, op, lambda *_: answer)
     signed = test.name.startswith("S")
     return _elementwise(
         body, op, lambda *row: body.code.compute(test, body.module.boolean, *row), signed
