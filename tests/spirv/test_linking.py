@@ -111,3 +111,18 @@ def test_bitcode_both_ways(driver):
     driver.run(f"{SPIRV} caller.spv library.bc spmv.mlir -Xspirv-trans --spirv-max-version=1.0")
     validate(read("a.spvbin"))
     assert run_kernel("a.spvbin", "double", np.float32([3, 4]), threads=2) == [6, 8]
+
+
+def test_a_module_with_subgroups_links_with_one_without(driver):
+    driver.run(f"{SPIRV} spmv.mlir library.mlir --chip spirv-subgroups --spmv-mapping wave-per-row")
+    assert "; Version: 1.3" in disassembled(read("a.spvbin"))
+
+
+def test_bitcode_of_a_newer_version_links(driver):
+    need("llvm-spirv")
+    driver.run(f"{SPIRV} -emit-llvm other.mlir --spmv-mapping wave-per-position")
+    driver.run(f"{SPIRV} other.bc spmv.mlir --spmv-mapping wave-per-row")
+    assert "; Version: 1.4" in disassembled(read("a.spvbin"))
+    csr = np.int32([0, 2, 2, 3]), np.int32([0, 1, 1]), np.float32([1, 2, 3])
+    x, y = np.float32([10, 100]), np.full(3, np.nan, np.float32)
+    assert run_kernel("a.spvbin", "spmv_kernel", *csr, x, y, 3, threads=256) == [210, 0, 300]

@@ -1,6 +1,7 @@
 """sparsewave-compile, as far as it needs none of the SPIR-V tools."""
 
 import io
+import re
 import sys
 from pathlib import Path
 
@@ -143,6 +144,26 @@ def test_a_failing_tool_is_quoted(driver):
     assert message == "sparsewave-compile: error: spirv-link failed with status 3\nunresolved\n"
 
 
+def test_a_failing_tool_leaves_the_output_as_it_was(driver):
+    stand_in("tools/llvm-spirv", ': > "$3"; exit 1')
+    for name in ("k.bc", "k.spv"):
+        Path(name).write_text("earlier")
+    driver.fails(f"{SPIRV} -c k.bc --spirv-path tools")
+    assert Path("k.spv").read_text() == "earlier"
+
+
+def test_a_loop_of_links_is_reported(driver):
+    Path("loop.mlir").symlink_to("loop.mlir")
+    assert "loop.mlir: Too many levels" in driver.fails(f"{AMD} loop.mlir")
+
+
+@pytest.mark.parametrize("target, name", [(NVIDIA, "a.b"), (NVIDIA, "a b"), (AMD, "a-b")])
+def test_a_name_that_assembly_cannot_spell_is_refused(driver, target, name):
+    Path("k.mlir").write_text(SPMV.replace("@spmv", f'@"{name}"'))
+    expected = f"k.mlir:{SPMV_LINE}:3: error: cannot name device code '{name}_kernel'"
+    assert driver.fails(f"{target} k.mlir").startswith(expected)
+
+
 @pytest.mark.parametrize(
     "arguments, reason",
     [
@@ -193,6 +214,20 @@ def test_one_code_object_holds_the_kernels_of_all_inputs(driver):
     for name in ("spmv", "other"):
         sizes = [code_object.kernel(f"{name}_kernel{end}").kernarg_size for end in ("", "_0")]
         assert sizes[0] < sizes[1]  # The first only clears the output.
+
+
+def test_each_function_numbers_its_own_kernels(driver):
+    Path("both.mlir").write_text(SPMV + SPMV[SPMV.index("func.func") :].replace("@spmv", "@other"))
+    driver.run(f"{NVIDIA} both.mlir --spmv-mapping=thread-per-position")
+    names = re.findall(r"\.entry (\w+)", Path("a.out").read_text())
+    assert names == ["spmv_kernel", "spmv_kernel_0", "other_kernel", "other_kernel_0"]
+
+
+def test_a_written_kernel_is_never_renamed(driver):
+    for name in "ab":
+        kernel = "gpu.func @k() kernel { gpu.return }"
+        Path(f"{name}.mlir").write_text(f"gpu.module @{name} {{ {kernel} }}")
+    assert "defines 'k' a second time" in driver.fails(f"{NVIDIA} a.mlir b.mlir")
 
 
 @pytest.mark.parametrize("target", [AMD, NVIDIA])

@@ -1,5 +1,7 @@
 """Compiles source files to the one file of a target that holds all their kernels."""
 
+import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from sparsewave.compiler.backends.locations import source_location
@@ -30,6 +32,7 @@ def compile_sources(
             run(pipeline.to_kernels(), module)
             if not _definitions(module):
                 raise CompileError(f"{source.name} has no kernel or device function to compile")
+            _number_kernels(module)
         module = _device_code(modules)
         for stage, steps in zip(STAGES, (pipeline.lower(), pipeline.serialize()), strict=True):
             if keep:
@@ -45,13 +48,22 @@ def _definitions(module: ir.Operation) -> list[ir.Operation]:
     return [op for op in inner if "sym_name" in op.attributes]
 
 
+def _number_kernels(module: ir.Operation) -> None:
+    """Outlining names all the kernels of a function alike, each in a module named after it."""
+    seen: Counter[str] = Counter()
+    for op in _definitions(module):
+        name = symbol_of(op)
+        is_outlined = re.fullmatch(rf"{re.escape(name)}(_\d+)?", symbol_of(op.parent))
+        if op.name == "gpu.func" and is_outlined:
+            if seen[name]:
+                op.attributes["sym_name"] = ir.StringAttr.get(f"{name}_{seen[name] - 1}")
+            seen[name] += 1
+
+
 def _device_code(modules: Sequence[ir.Operation]) -> ir.Operation:
     """A module whose one `gpu.module` holds what all of theirs do."""
     chosen: dict[str, ir.Operation] = {}
     for op in (op for module in modules for op in _definitions(module)):
-        # Outlining names all the kernels of a function alike, and numbers their modules.
-        if symbol_of(op) in chosen and op.name == "gpu.func":
-            op.attributes["sym_name"] = op.parent.attributes["sym_name"]
         earlier = chosen.setdefault(symbol_of(op), op)
         if earlier is op or _is_declaration(op):
             continue

@@ -1,4 +1,4 @@
-"""Mends two faults in what spirv-link writes."""
+"""Mends three faults in what spirv-link writes."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from sparsewave.bundle import spirv
 from sparsewave.bundle.errors import InputError
 from sparsewave.bundle.spirv import Instruction
-from sparsewave.compiler.backends.spirv.grammar import Decoration, Op
+from sparsewave.compiler.backends.spirv.grammar import Decoration, Op, Storage
 
 # All that can be done with a built-in variable.
 _POINTER_USERS = {
@@ -16,6 +16,12 @@ _POINTER_USERS = {
     *(op for op in Op if "AccessChain" in op.name),
 }
 _SUBJECT_AT: dict[int, int] = {Op.Name: 0, Op.Decorate: 0, Op.Variable: 1}
+_FULL_INTERFACES = 0x010400
+"""SPIR-V 1.4, from which a kernel lists all its global variables, and not just the built-in."""
+
+
+def version_of(module: bytes) -> int:
+    return int.from_bytes(module[4:8], "little")
 
 
 def mend(linked: bytes, modules: Sequence[bytes]) -> bytes:
@@ -24,7 +30,10 @@ def mend(linked: bytes, modules: Sequence[bytes]) -> bytes:
         whole, *parts = map(spirv.instructions_of, (linked, *modules))
     except InputError:  # Such as a big-endian module.
         return linked
-    mended = _restore_files(list(_merge_built_ins(whole)), parts)
+    whole = list(_merge_built_ins(whole))
+    if min(map(version_of, modules)) < _FULL_INTERFACES <= version_of(linked):
+        whole = list(_list_all_variables(whole))
+    mended = _restore_files(whole, parts)
     return linked[: spirv.HEADER_BYTES] + b"".join(map(Instruction.encode, mended))
 
 
@@ -41,13 +50,32 @@ def _merge_built_ins(linked: Sequence[Instruction]) -> Iterator[Instruction]:
 
     for opcode, words in linked:
         if opcode == Op.EntryPoint:
-            end = 3 + len(spirv.text_of(words[2:])) // 4
+            end = _interface_start(words)
             inputs = dict.fromkeys(repeats.get(variable, variable) for variable in words[end:])
             yield Instruction(opcode, [*words[:end], *inputs])
         elif opcode in _POINTER_USERS:
             yield Instruction(opcode, [*words[:2], repeats.get(words[2], words[2]), *words[3:]])
         elif opcode not in _SUBJECT_AT or words[_SUBJECT_AT[opcode]] not in repeats:
             yield Instruction(opcode, words)
+
+
+def _list_all_variables(linked: Sequence[Instruction]) -> Iterator[Instruction]:
+    """The older kernels' lists are left as they were. A list may hold more than is used."""
+    variables = [
+        words[1]
+        for opcode, words in linked
+        if opcode == Op.Variable and words[2] != Storage.Function
+    ]
+    for opcode, words in linked:
+        is_kernel = opcode == Op.EntryPoint
+        yield Instruction(
+            opcode, [*words[: _interface_start(words)], *variables] if is_kernel else words
+        )
+
+
+def _interface_start(entry_point: Sequence[int]) -> int:
+    """Its variables follow the execution model, the function and the name."""
+    return 3 + len(spirv.text_of(entry_point[2:])) // 4
 
 
 def _restore_files(

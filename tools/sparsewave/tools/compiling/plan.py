@@ -1,6 +1,7 @@
 """From the driver's flags to its steps. Nothing here reads or writes a file."""
 
 import itertools
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -37,6 +38,11 @@ def plan(flags: cli.Flags, scratch: Path) -> list[Step]:
     return planner.steps
 
 
+def _place(path: str | Path) -> str:
+    """Not `Path.resolve`, which raises a `RuntimeError` for a loop of links."""
+    return os.path.realpath(path)
+
+
 class _Planner:
     """For AMD and NVIDIA, where a pipeline does nearly all. A file's suffix tells its kind."""
 
@@ -46,7 +52,7 @@ class _Planner:
     def __init__(self, flags: cli.Flags, scratch: Path) -> None:
         self.flags, self.steps = flags, list[Step]()
         self._scratch, self._vendor = scratch, TRIPLES[flags.target]
-        self._taken = {Path(name).resolve() for name in flags.inputs}
+        self._taken = set(map(_place, flags.inputs))
 
     def plan(self) -> None:
         flags = self.flags
@@ -114,12 +120,12 @@ class _Planner:
         stem = Path(name).stem
         stems = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(1)))
         paths = (self._scratch / f"{stem}{kind}" for stem in stems)
-        return self._claim(str(next(path for path in paths if path.resolve() not in self._taken)))
+        return self._claim(str(next(path for path in paths if _place(path) not in self._taken)))
 
     def _claim(self, output: str) -> str:
-        if Path(output).resolve() in self._taken:
+        if _place(output) in self._taken:
             raise InputError(f"'{output}' would overwrite an input or another output")
-        self._taken.add(Path(output).resolve())
+        self._taken.add(_place(output))
         return output
 
 

@@ -15,7 +15,7 @@ from sparsewave.compiler.ir.source import Source
 from sparsewave.compiler.pipelines.files import compile_sources
 from sparsewave.compiler.pipelines.integrated import IntegratedPipeline
 from sparsewave.tools import cli
-from sparsewave.tools.compiling.mending import mend
+from sparsewave.tools.compiling.mending import mend, version_of
 from sparsewave.tools.compiling.programs import Program
 
 
@@ -57,20 +57,26 @@ class Invoke:
     output: str
 
     def __str__(self) -> str:
-        return shlex.join(self._command(self.program.path() or Path(self.program.name)))
+        program = self.program.path() or self.program.name
+        return shlex.join([str(program), *self.arguments, "-o", self.output])
 
     def run(self) -> None:
-        sys.stdout.flush()
-        command = self._command(self.program.require())
-        done = subprocess.run(command, stderr=subprocess.PIPE, check=False)
-        said = done.stderr.decode(errors="replace")
-        if done.returncode:
-            failure = f"{self.program.name} failed with status {done.returncode}"
-            raise SparseWaveError(f"{failure}\n{said}".rstrip())
-        sys.stderr.write(said)
+        if (made := self._made(self.arguments)) is not None:
+            _write(self.output, made)
 
-    def _command(self, program: Path) -> list[str]:
-        return [str(program), *self.arguments, "-o", self.output]
+    def _made(self, arguments: Sequence[str]) -> bytes | None:
+        """The program writes elsewhere, since one that fails may leave an empty file."""
+        sys.stdout.flush()
+        with tempfile.TemporaryDirectory(prefix="sparsewave-") as scratch:
+            draft = Path(scratch, "output")
+            command = [str(self.program.require()), *arguments, "-o", str(draft)]
+            done = subprocess.run(command, stderr=subprocess.PIPE, check=False)
+            said = done.stderr.decode(errors="replace")
+            if done.returncode:
+                failure = f"{self.program.name} failed with status {done.returncode}"
+                raise SparseWaveError(f"{failure}\n{said}".rstrip())
+            sys.stderr.write(said)
+            return draft.read_bytes() if draft.exists() else None  # Some flags only make it print.
 
 
 @dataclass(frozen=True)
@@ -80,14 +86,11 @@ class Link(Invoke):
     modules: Sequence[str]
 
     def run(self) -> None:
-        output = Path(self.output)
-        is_stream = self.output == "-" or (output.exists() and not output.is_file())
-        with tempfile.TemporaryDirectory(prefix="sparsewave-") as scratch:
-            linked = Path(scratch, "linked.spv") if is_stream else output
-            Invoke(self.program, self.arguments, str(linked)).run()
-            if linked.exists():  # Some flags only make it print.
-                modules = [Path(module).read_bytes() for module in self.modules]
-                _write(self.output, mend(linked.read_bytes(), modules))
+        modules = [Path(module).read_bytes() for module in self.modules]
+        # Only where needed, since older releases of spirv-link lack the flag.
+        mixing = ["--use-highest-version"] if len(set(map(version_of, modules))) > 1 else []
+        if (linked := self._made([*mixing, *self.arguments])) is not None:
+            _write(self.output, mend(linked, modules))
 
 
 Step = Compile | Invoke

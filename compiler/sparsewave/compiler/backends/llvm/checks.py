@@ -1,6 +1,7 @@
 """Refuses, with a location, what LLVM would miscompile or abort on."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -8,7 +9,7 @@ from sparsewave.bundle.chips import Chip
 from sparsewave.compiler.backends.llvm import builder as llvm
 from sparsewave.compiler.backends.llvm.accesses import address_space
 from sparsewave.compiler.ir.bindings import ir
-from sparsewave.compiler.ir.diagnostics import op_error
+from sparsewave.compiler.ir.diagnostics import CompileError, op_error
 from sparsewave.compiler.ir.operations import find, producer, walk
 from sparsewave.compiler.transforms.bare_pointers import PrepareBarePointers, is_dynamic
 from sparsewave.compiler.transforms.launches import argument_number, launches, members, symbol_of
@@ -110,6 +111,19 @@ def require_static_memrefs(module: ir.Operation) -> None:
                     f"cannot take argument {number} ({type}) as a bare pointer; "
                     f"make it static, or use {PrepareBarePointers.name}",
                 )
+
+
+def require_plain_names(module: ir.Operation, marks: str) -> None:
+    """LLVM writes names into assembly unquoted. Beside letters and digits, that takes `marks`."""
+    allowed = re.escape(marks)
+    for function in members(module, "llvm.func"):
+        name, is_defined = symbol_of(function), len(function.regions[0].blocks)
+        if is_defined and not re.fullmatch(f"[A-Za-z{allowed}][A-Za-z0-9{allowed}]*", name):
+            raise CompileError(
+                f"cannot name device code '{name}': this target takes letters, digits and any of "
+                f"'{marks}', and no digit first",
+                function.location,
+            )
 
 
 def require_lowered(module: ir.Operation, dialect: str) -> None:

@@ -38,6 +38,8 @@ class LlvmPipeline(Backend, reductions.PartialWaves):
     """The vendor's, beside LLVM's own."""
     native_extrema: ClassVar[tuple[str, ...]] = ()
     """The types whose NaN-propagating maximum and minimum are one instruction."""
+    name_marks: ClassVar[str] = "_$."
+    """What a function's name may hold, beside letters and digits."""
 
     triple: str
     features: str = ""
@@ -112,6 +114,7 @@ class LlvmPipeline(Backend, reductions.PartialWaves):
     def _finish(self, module: ir.Operation) -> None:
         kernels.resolve_bf16_casts(module)
         checks.require_lowered(module, self.dialect)
+        checks.require_plain_names(module, self.name_marks)
         for kernel in kernels.kernels_in(module):
             kernels.describe_pointers(kernel)
         kernels.mark_in_bounds(module)

@@ -32,6 +32,7 @@ class NvptxPipeline(LlvmPipeline):
     dialect: ClassVar[str] = "nvvm"
     formats: ClassVar[tuple[str, ...]] = ("none", "llvm", "isa")
     native_extrema: ClassVar[tuple[str, ...]] = ("f32",)
+    name_marks: ClassVar[str] = "_$"
 
     triple: str = "nvptx64-nvidia-cuda"
     """LLVM's name for the target."""
