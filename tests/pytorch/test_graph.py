@@ -47,6 +47,11 @@ def test_a_graph_is_a_snapshot_that_can_be_copied_and_saved():
         assert torch.equal(sw.spmm(same, EYE, torch.tensor([4, 3, 2]).double()), DENSE)
 
 
+def test_a_tensor_may_count_the_nodes():
+    edge_index = torch.tensor([[0], [2]])
+    assert sw.Graph.from_edge_index(edge_index, edge_index.max() + 1).shape == (3, 3)
+
+
 def test_plans_live_as_long_as_a_backward_pass_needs_them():
     graph, x = sw.Graph.from_sparse(DENSE.to_sparse()), EYE.clone().requires_grad_()
     pattern, total = weakref.ref(pattern_of(handle_of(graph))), sw.spmm(graph, x).sum()

@@ -152,6 +152,10 @@ X = torch.ones(2, 4)
         (lambda g: sw.spmm(X, X), "Graph.from_edge_index"),
         (lambda g: sw.spmm(g, X.expand(2, 2, 4), torch.ones(3, 5)), r"\(2,\), values has \(3,\)"),
         (lambda g: sw.sddmm(g, torch.ones(3, 3), X), r"\(2, 4\).*left of shape \(3, 3\) has 3"),
+        (lambda g: sw.spmm(g, X, torch.ones(5, device="meta")), "values is on meta, but x on cpu"),
+        (lambda g: sw.sddmm(g, X, X.to("meta")), "right is on meta, but left on cpu"),
+        (lambda g: sw.attention(g, X, X, X.to("meta")), "value is on meta, but query on cpu"),
+        (lambda g: torch.func.jvp(lambda x: sw.spmm(g, x), (X,), (X,)), "no forward-mode"),
         (lambda g: sw.attention(g, X, X, X, scale="1"), "scale must be a real number"),
     ],
 )

@@ -10,6 +10,7 @@ from sparsewave.torch.operators import attention as attention_operators
 from sparsewave.torch.operators import maximum, products
 from sparsewave.torch.operators import softmax as softmax_operators
 from torch import Tensor
+from torch.autograd import forward_ad
 
 
 def spmm(graph: Graph, x: Tensor, values: Tensor | None = None, *, reduce: str = "sum") -> Tensor:
@@ -19,6 +20,8 @@ def spmm(graph: Graph, x: Tensor, values: Tensor | None = None, *, reduce: str =
     """
     handle, rows, x = handle_of(graph), graph.shape[0], _operand("x", x)
     values = None if values is None else _operand("values", values)
+    if values is not None:
+        _check_together(x=x, values=values)
     if reduce == "sum":
         return products.spmm(handle, values, x, rows, False)
     if reduce == "mean":
@@ -32,8 +35,9 @@ def spmm(graph: Graph, x: Tensor, values: Tensor | None = None, *, reduce: str =
 
 def sddmm(graph: Graph, left: Tensor, right: Tensor) -> Tensor:
     """For each entry (i, j), the dot product of `left[i]` and `right[j]`."""
-    handle = handle_of(graph)
-    return products.sddmm(handle, _operand("left", left), _operand("right", right), graph.nnz)
+    handle, left, right = handle_of(graph), _operand("left", left), _operand("right", right)
+    _check_together(left=left, right=right)
+    return products.sddmm(handle, left, right, graph.nnz)
 
 
 def softmax(graph: Graph, values: Tensor) -> Tensor:
@@ -49,6 +53,7 @@ def attention(
     `scale` defaults to one over the square root of the length of a query.
     """
     operands = _operand("query", query), _operand("key", key), _operand("value", value)
+    _check_together(query=query, key=key, value=value)
     if scale is None:
         scale = max(query.size(-1) if query.dim() else 1, 1) ** -0.5
     elif not isinstance(scale, numbers.Real):
@@ -65,12 +70,23 @@ def _mean(handle: Tensor, values: Tensor | None, x: Tensor, rows: int) -> Tensor
     return (products.spmm(handle, values, x, rows, False) / lengths[:, None]).to(dtype)
 
 
+def _check_together(**operands: Tensor) -> None:
+    """Ahead of the operator, which one meta tensor would make return uninitialized memory."""
+    (first, model), *others = operands.items()
+    for name, tensor in others:
+        if tensor.device != model.device:
+            raise InputError(f"{name} is on {tensor.device}, but {first} on {model.device}")
+
+
 def _operand(name: str, tensor: Tensor, under_autocast: torch.dtype | None = None) -> Tensor:
     """Under autocast it takes the type given, or else autocast's. As ever, float64 is spared."""
     if not isinstance(tensor, Tensor):
         raise InputError(f"{name} must be a tensor, not a {type(tensor).__name__}")
     if tensor.layout != torch.strided:
         raise InputError(f"{name} must be dense, but is {tensor.layout}")
+    if forward_ad.unpack_dual(tensor).tangent is not None:
+        # PyTorch would take a custom operator's derivative for zero, and not say so.
+        raise InputError(f"{name} has a tangent, but there are no forward-mode derivatives")
     kind = tensor.device.type
     is_eligible = tensor.is_floating_point() and tensor.dtype != torch.float64
     if is_eligible and kind != "meta" and torch.is_autocast_enabled(kind):

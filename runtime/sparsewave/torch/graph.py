@@ -36,7 +36,10 @@ class Graph:
         For a bipartite graph, `nodes` counts the sources and then the targets.
         """
         _check_edge_index(edge_index)
-        shape = checked_shape(nodes if isinstance(nodes, Iterable) else (nodes, nodes))[::-1]
+        # A tensor of no dimensions, such as `edge_index.max() + 1`, only claims to be iterable.
+        is_pair = isinstance(nodes, Iterable) and getattr(nodes, "ndim", 1) > 0
+        counts: Any = nodes if is_pair else (nodes, nodes)
+        shape = checked_shape(counts)[::-1]
         sources, targets = edge_index.cpu().numpy()
         rows = checked_indices("edge_index[1]", targets, shape[0], "node")
         return Graph(rows, checked_indices("edge_index[0]", sources, shape[1], "node"), shape)
