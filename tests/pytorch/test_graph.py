@@ -34,6 +34,13 @@ def test_upload_takes_sparse_tensors(layout, dtype):
     np.testing.assert_array_equal(A.to_scipy().toarray(), DENSE)
 
 
+def test_a_bfloat16_matrix_multiplies_a_tensor_on_the_cpu():
+    dense = DENSE.bfloat16()
+    A = sparse.upload(dense.to_sparse(), device="emulator")
+    y = A @ torch.ones(dense.shape[1], dtype=torch.bfloat16)
+    assert y.astype(np.float32).tolist() == dense.sum(1).tolist()
+
+
 def test_upload_adds_repeats_up():
     matrix = torch.sparse_coo_tensor([[1, 1], [0, 0]], [2.0, 3.0], (2, 2), requires_grad=True)
     assert sparse.upload(matrix, device="emulator").to_scipy().data.tolist() == [5]

@@ -14,6 +14,7 @@ from sparsewave.runtime.device_matrix import DeviceMatrix
 from sparsewave.runtime.matrices.structure import checked_array
 from sparsewave.runtime.matrices.values import check_real, rounded
 from sparsewave.runtime.unplanned.matrix import UnplannedMatrix
+from sparsewave.sparse import torch_formats
 from sparsewave.sparse.streams import handle_of, implied_stream
 
 Shape = tuple[int, ...]
@@ -29,7 +30,7 @@ def real_number(name: str, value: Any) -> float:
 
 
 def host_array(name: str, given: Any) -> NDArray[Any]:
-    array = checked_array(name, given)
+    array = checked_array(name, torch_formats.readable_by_numpy(given))
     if array.dtype == object and array.ndim == 0:
         raise InputError(f"{name} must be a dense array, not a {type(given).__name__}")
     check_real(name, array)

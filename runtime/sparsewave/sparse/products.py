@@ -3,8 +3,6 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from sparsewave.bundle.errors import InputError
 from sparsewave.bundle.layouts.segments import WIDEST_ACCESS
 from sparsewave.runtime import planning
@@ -160,5 +158,5 @@ def _transposed(given: Any, matrix: DeviceMatrix, stream: int) -> Any:
         given.stream = stream  # The call sees only the view.
         return given.transposed()
     # Python's floats are rounded to the matrix's type, where an array of float64 would be refused.
-    array = np.asarray(given)
+    array = host_array("R", given)
     return (array if hasattr(given, "dtype") else rounded("R", array, matrix.dtype)).T

@@ -27,6 +27,14 @@ def host_array(tensor: Any) -> NDArray[Any]:
     return array.view(dtype_of("bf16")) if is_bfloat else array
 
 
+def readable_by_numpy(given: Any) -> Any:
+    """NumPy reads a tensor on the CPU by itself, unless it is of bfloat16."""
+    if not is_tensor(given) or given.requires_grad:
+        return given
+    kind = str(given.dtype), str(given.layout), given.device.type
+    return host_array(given) if kind == ("torch.bfloat16", "torch.strided", "cpu") else given
+
+
 def coordinates(matrix: Any) -> tuple[NDArray[Any], NDArray[Any]]:
     """The row and the column of each of a sparse tensor's values, yet to be checked for range."""
     layout = _layout(matrix)
