@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from sparsewave.bundle.errors import InputError
+from sparsewave.bundle.layouts.segments import WIDEST_ACCESS
 from sparsewave.runtime import dlpack
 from sparsewave.runtime.devices import DEFAULT_STREAM, Device, DeviceError
 
@@ -231,3 +232,11 @@ class DeviceArray:
     def __repr__(self) -> str:
         state = "closed " if self.bounds is None else ""
         return f"<{state}{self.dtype} array of shape {self.shape} on {self.device}>"
+
+
+def are_aligned(*arrays: DeviceArray) -> bool:
+    """Whether they all allow the widest access."""
+    addresses = 0
+    for array in arrays:
+        addresses |= array.address
+    return addresses % WIDEST_ACCESS == 0

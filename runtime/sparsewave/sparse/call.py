@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsewave.bundle.errors import InputError
-from sparsewave.bundle.layouts.segments import WIDEST_ACCESS
 from sparsewave.runtime import dense, dlpack
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.device_matrix import DeviceMatrix
@@ -44,7 +43,7 @@ class Call:
     untouched, and anything else goes by way of a temporary.
     """
 
-    __slots__ = ("_addresses", "_matrix", "_on_device", "_out", "_output", "_visible", "stream")
+    __slots__ = ("_matrix", "_on_device", "_out", "_output", "_visible", "stream")
 
     def __init__(self, matrix: Matrix, stream: object, *operands: object) -> None:
         self._matrix = matrix
@@ -71,25 +70,17 @@ class Call:
         else:
             self._visible = self._checked_host_output(out, shape)
             self._output = self._uploaded(out) if is_read else self._temporary(shape)
-        self._addresses = self._output.address
         return self._output
 
     def input(self, name: str, given: Any, shape: Shape) -> DeviceArray:
-        array = self.shared(name, given)
-        if array is None:
-            array = self._uploaded(self._checked_host_input(name, given, shape))
-        else:
-            self._on_device = True
-            if array.layout.shape != shape:
-                raise self._other_shape(name, array.shape, shape)
-            if not array.is_contiguous or array.overlaps(self._output):
-                array = self._packed(array)
-        self._addresses |= array.address
-        return array
-
-    def are_aligned(self) -> bool:
-        """Whether the output and the inputs all allow the widest access."""
-        return self._addresses % WIDEST_ACCESS == 0
+        shared = self.shared(name, given)
+        if shared is None:
+            return self._uploaded(self._checked_host_input(name, given, shape))
+        self._on_device = True
+        if shared.layout.shape != shape:
+            raise self._other_shape(name, shared.shape, shape)
+        is_usable = shared.is_contiguous and not shared.overlaps(self._output)
+        return shared if is_usable else self._packed(shared)
 
     def result(self) -> Any:
         """`out` if it was given; otherwise an array that is where the inputs were."""

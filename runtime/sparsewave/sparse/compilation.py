@@ -33,7 +33,7 @@ def default_source() -> KernelSource:
 
 @functools.cache
 def _source_for(*environment: str | None) -> KernelSource:
-    """Working the paths out takes longer than all else that a matrix with no plan needs."""
+    """Relative paths keep the meaning that they had at first use."""
     return _source(listed_packs(), cache_folder())
 
 

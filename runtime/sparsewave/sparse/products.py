@@ -4,9 +4,8 @@ import math
 from typing import Any
 
 from sparsewave.bundle.errors import InputError
-from sparsewave.bundle.layouts.segments import WIDEST_ACCESS
 from sparsewave.runtime import planning
-from sparsewave.runtime.arrays import DeviceArray
+from sparsewave.runtime.arrays import DeviceArray, are_aligned
 from sparsewave.runtime.device_matrix import DeviceMatrix
 from sparsewave.runtime.launcher import Value
 from sparsewave.runtime.matrices.values import rounded
@@ -41,7 +40,7 @@ def spmm(
     if isinstance(matrix, UnplannedMatrix):
         matrix.multiply(b, c, alpha, beta, call.stream)
         return call.result()
-    aligned = call.are_aligned()
+    aligned = are_aligned(b, c)
     if tune:
         operation = tuned(matrix, tune, tasks.spmm, width, aligned)
     else:
@@ -81,7 +80,7 @@ def sddmm(
     values = call.output(out, (matrix.nnz,), is_read=beta != 0)
     lhs = call.input("P", P, (rows, depth))
     rhs = call.input("R", _transposed(R, matrix, call.stream), (columns, depth))
-    options = depth, (lhs.address | rhs.address) % WIDEST_ACCESS == 0
+    options = depth, are_aligned(lhs, rhs)
     if tune:
         operation = tuned(matrix, tune, tasks.sddmm, *options)
     else:
@@ -124,21 +123,26 @@ def attention(
     Q, query_shape = _measured(call, "Q", Q, 2, 3)
     V, value_shape = _measured(call, "V", V, len(query_shape))
     heads, depth, width = query_shape[1:-1], query_shape[-1], value_shape[-1]
-    operands: dict[str, Value] = {
-        "scale": 1 / math.sqrt(depth or 1) if scale is None else real_number("scale", scale),
-        "alpha": alpha,
-        "beta": beta,
-        "output": call.output(out, (rows, *heads, width), is_read=beta != 0),
-        "query": call.input("Q", Q, (rows, *heads, depth)),
-        "key": call.input("K", K, (columns, *heads, depth)),
-        "value": call.input("V", V, (columns, *heads, width)),
-    }
-    count, aligned = heads[0] if heads else 1, call.are_aligned()
+    scale = 1 / math.sqrt(depth or 1) if scale is None else real_number("scale", scale)
+    output = call.output(out, (rows, *heads, width), is_read=beta != 0)
+    query = call.input("Q", Q, (rows, *heads, depth))
+    key = call.input("K", K, (columns, *heads, depth))
+    value = call.input("V", V, (columns, *heads, width))
+    count, aligned = heads[0] if heads else 1, are_aligned(output, query, key, value)
     if tune:
         operation = tuned(matrix, tune, tasks.attention, count, depth, width, aligned)
     else:
         operation = matrix.operation(planning.plan_attention, count, depth, width, aligned)
     if rows and count and width:
+        operands: dict[str, Value] = {
+            "query": query,
+            "key": key,
+            "value": value,
+            "output": output,
+            "scale": scale,
+            "alpha": alpha,
+            "beta": beta,
+        }
         operation(operands, call.stream)
     return call.result()
 

@@ -89,8 +89,7 @@ class Call:
             raise InputError(f"{name} must hold 16-, 32- or 64-bit floats, not {tensor.dtype}")
         if tensor.dtype != model.dtype:
             raise InputError(f"{name} has type {tensor.dtype}, but {self._first} has {model.dtype}")
-        if tensor.device != model.device:
-            raise InputError(f"{name} is on {tensor.device}, but {self._first} on {model.device}")
+        check_same_device(**{self._first: model, name: tensor})
         if len(shape) < len(names):
             raise InputError(f"{name} has shape {shape}, but must end in ({', '.join(names)})")
         for axis, size in zip(names, shape[-len(names) :], strict=True):
@@ -101,6 +100,14 @@ class Call:
                     f"and {origin} has {self.sizes[axis]} for {axis}"
                 )
         return shape[: -len(names)]
+
+
+def check_same_device(**operands: torch.Tensor) -> None:
+    """Call it ahead of an operator too, which one meta tensor makes return uninitialized memory."""
+    (first, model), *others = operands.items()
+    for name, tensor in others:
+        if tensor.device != model.device:
+            raise InputError(f"{name} is on {tensor.device}, but {first} on {model.device}")
 
 
 def accumulator_of(dtype: torch.dtype) -> torch.dtype:

@@ -4,7 +4,7 @@ import numbers
 
 import torch
 from sparsewave.bundle.errors import InputError
-from sparsewave.torch.call import accumulator_of
+from sparsewave.torch.call import accumulator_of, check_same_device
 from sparsewave.torch.graph import Graph, handle_of
 from sparsewave.torch.operators import attention as attention_operators
 from sparsewave.torch.operators import maximum, products
@@ -21,7 +21,7 @@ def spmm(graph: Graph, x: Tensor, values: Tensor | None = None, *, reduce: str =
     handle, rows, x = handle_of(graph), graph.shape[0], _operand("x", x)
     values = None if values is None else _operand("values", values)
     if values is not None:
-        _check_together(x=x, values=values)
+        check_same_device(x=x, values=values)
     if reduce == "sum":
         return products.spmm(handle, values, x, rows, False)
     if reduce == "mean":
@@ -36,7 +36,7 @@ def spmm(graph: Graph, x: Tensor, values: Tensor | None = None, *, reduce: str =
 def sddmm(graph: Graph, left: Tensor, right: Tensor) -> Tensor:
     """For each entry (i, j), the dot product of `left[i]` and `right[j]`."""
     handle, left, right = handle_of(graph), _operand("left", left), _operand("right", right)
-    _check_together(left=left, right=right)
+    check_same_device(left=left, right=right)
     return products.sddmm(handle, left, right, graph.nnz)
 
 
@@ -53,7 +53,7 @@ def attention(
     `scale` defaults to one over the square root of the length of a query.
     """
     operands = _operand("query", query), _operand("key", key), _operand("value", value)
-    _check_together(query=query, key=key, value=value)
+    check_same_device(query=query, key=key, value=value)
     if scale is None:
         scale = max(query.size(-1) if query.dim() else 1, 1) ** -0.5
     elif not isinstance(scale, numbers.Real):
@@ -68,14 +68,6 @@ def _mean(handle: Tensor, values: Tensor | None, x: Tensor, rows: int) -> Tensor
         values, x = None if values is None else values.float(), x.float()
     lengths = products.row_lengths(handle, rows, x.device).clamp(min=1).to(accumulator_of(dtype))
     return (products.spmm(handle, values, x, rows, False) / lengths[:, None]).to(dtype)
-
-
-def _check_together(**operands: Tensor) -> None:
-    """Ahead of the operator, which one meta tensor would make return uninitialized memory."""
-    (first, model), *others = operands.items()
-    for name, tensor in others:
-        if tensor.device != model.device:
-            raise InputError(f"{name} is on {tensor.device}, but {first} on {model.device}")
 
 
 def _operand(name: str, tensor: Tensor, under_autocast: torch.dtype | None = None) -> Tensor:

@@ -29,6 +29,12 @@ def same_element_type(op: Operation, first: str, *others: str) -> None:
             )
 
 
+def power_of_two(op: Operation, *names: str) -> None:
+    for name in names:
+        if (number := getattr(op, name)).bit_count() != 1:
+            raise op.error(f"'{name}' must be a power of two, but is {number}")
+
+
 def same_size(op: Operation, *axes: Axis) -> None:
     known = [(axis, size) for axis in axes if (size := _size(op, axis)) is not None]
     for axis, size in known[1:]:

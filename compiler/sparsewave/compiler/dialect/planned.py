@@ -62,5 +62,4 @@ class TiledSpmv(PlannedSpmv):
 
     def verify(self) -> None:
         super().verify()
-        if self.depth.bit_count() != 1:
-            raise self.error(f"'depth' must be a power of two, but is {self.depth}")
+        checks.power_of_two(self, "depth")

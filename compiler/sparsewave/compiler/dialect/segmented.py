@@ -38,9 +38,7 @@ class Segmented(Operation):
         checks.same_element_type(self, output, *like_output)
         verify_accumulators(self, output, "alpha", "beta")
         checks.identity_layouts(self)
-        for name, number in vars(self.tiling).items():
-            if number.bit_count() > 1:
-                raise self.error(f"'{name}' must be a power of two, but is {number}")
+        checks.power_of_two(self, "lanes", "vector", "vectors", "chunk", "block_size")
         widest = WIDEST_ACCESS * 8 // types.bits(getattr(self, output).element)
         if self.vector > widest:
             raise self.error(f"'vector' must be at most {widest}, but is {self.vector}")

@@ -27,7 +27,7 @@ class CheckCsr(Operation):
     block_size = Integer(minimum=_WIDEST_WAVE, maximum=MAX_BLOCK_SIZE)
 
     def verify(self) -> None:
-        _verify_block_size(self, self.block_size)
+        checks.power_of_two(self, "block_size")
 
 
 class MergedSpmm(Operation):
@@ -65,13 +65,8 @@ class MergedSpmm(Operation):
             raise self.error(f"'partials' must have {self.alpha.type} elements")
         if not (self.b.has_identity_layout() and self.c.has_identity_layout()):
             raise self.error("'b' and 'c' must have the identity layout")
-        _verify_block_size(self, self.block_size)
+        checks.power_of_two(self, "block_size")
         if self.block_size % self.lanes:
             raise self.error(f"'lanes' must divide 'block_size', but is {self.lanes}")
         if WIDEST_ACCESS * 8 % (self.vector * types.bits(self.c.element)):
             raise self.error(f"'vector' must divide {WIDEST_ACCESS} bytes, but is {self.vector}")
-
-
-def _verify_block_size(op: Operation, block_size: int) -> None:
-    if block_size.bit_count() != 1:
-        raise op.error(f"'block_size' must be a power of two, but is {block_size}")

@@ -1,6 +1,7 @@
 """Checking a structure on the device, in little more time than a launch takes."""
 
 import mmap
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,6 @@ class Checker:
         self._launchers: dict[np.dtype[Any], UncheckedLauncher] = {}
         # The verdicts are on the host, which saves a copy; in a page of their own, which is pinned.
         self._page = mmap.mmap(-1, mmap.PAGESIZE)
-        self._verdicts: DeviceArray | None = None
         self._running_blocks = 0
 
     def start(
@@ -39,9 +39,7 @@ class Checker:
             self._device.synchronize(self._stream)
         blocks = schedule.check_blocks(layout.shape[0], columns.layout.shape[0])
         self._running_blocks, self._page[:blocks] = blocks, _PENDING * blocks
-        launcher(
-            (offsets, columns, count, blocks, self._verdicts or self._map_page()), self._stream
-        )
+        launcher((offsets, columns, count, blocks, self._verdicts), self._stream)
 
     def is_sound(self) -> bool:
         """Waits for the answer, and so for the stream's earlier work."""
@@ -59,8 +57,8 @@ class Checker:
         launcher = UncheckedLauncher(self._device, request, source().program(request))
         return self._launchers.setdefault(index, launcher)
 
-    def _map_page(self) -> DeviceArray:
+    @cached_property
+    def _verdicts(self) -> DeviceArray:
         page = np.frombuffer(self._page, np.int8)
         layout = Layout(self._device, page.dtype, page.shape, (1,))
-        self._verdicts = DeviceArray(layout, self._device.register(page), page)
-        return self._verdicts
+        return DeviceArray(layout, self._device.register(page), page)

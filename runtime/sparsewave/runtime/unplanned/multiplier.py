@@ -7,8 +7,7 @@ import numpy as np
 
 from sparsewave.bundle.elements import accumulator_of, dtype_of, element_of
 from sparsewave.bundle.errors import InputError
-from sparsewave.bundle.layouts.segments import WIDEST_ACCESS
-from sparsewave.runtime.arrays import DeviceArray
+from sparsewave.runtime.arrays import DeviceArray, are_aligned
 from sparsewave.runtime.devices import Device
 from sparsewave.runtime.kernels.source import LazySource
 from sparsewave.runtime.launcher import UncheckedLauncher
@@ -51,7 +50,7 @@ class Multiplier:
         offsets, columns, values = matrix
         entries, output = columns.layout, c.layout
         rows, width = output.shape
-        key = output.dtype, entries.dtype, width, (b.address | c.address) % WIDEST_ACCESS == 0
+        key = output.dtype, entries.dtype, width, are_aligned(b, c)
         launcher, cuts, partial_bytes = self._kernels.get(key) or self._load(*key, source)
         tile_steps, needed = cuts.of(rows + entries.shape[0])
         tickets, partials = self._tickets, self._partials
