@@ -5,14 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
-from sparsewave.bundle.elements import dtype_of
+from sparsewave.bundle.elements import accumulator_of, dtype_of
 from sparsewave.runtime import planning, reference
 from sparsewave.runtime.device_matrix import DeviceMatrix
 from sparsewave.runtime.matrices.csr import Csr
+from sparsewave.runtime.planning.plan import Plan, Scratch, Types
+from sparsewave.runtime.unplanned import schedule
 from tests.fuzz.recipes import Recipe, Sample, SampleInputs
 from tests.support.launch import mirror
 
-OPERATIONS = ("spmv", "spmm", "sddmm", "attention")
+OPERATIONS = ("spmv", "spmm", "sddmm", "attention", "merged_spmm")
 _SCALINGS = [(1.0, 0.0), (-1.5, 0.0), (2.0, 1.0), (0.5, -0.25)]
 
 
@@ -75,8 +77,24 @@ class PlannedCase:
             case "attention":
                 sizes = sample.heads, sample.depth, sample.width
                 plan = planning.plan_attention(csr, target, *sizes, aligned=aligned)
+            case "merged_spmm":
+                plan = self._no_plan(csr, target, aligned)
         steps = (replace(s, options={**s.options, **self.recipe.options}) for s in plan.steps)
         return replace(plan, steps=tuple(steps))
+
+    def _no_plan(self, csr, target, aligned):
+        """The kernel of `plan=False`, with tiles as long as in a matrix `scale` times ours."""
+        types, width = Types.of(csr), self.sample.width
+        tiling = schedule.tiling_for(csr.values.itemsize, width, aligned)
+        steps = csr.shape[0] + csr.nnz
+        tile_steps, _ = schedule.Cuts(tiling, width).of(steps * self.recipe.attributes["scale"])
+        tickets = (steps // tile_steps + 1) * tiling.lanes * tiling.panels_across(width)
+        workspace = {
+            "tickets": Scratch("i32", (tickets,)),
+            "partials": Scratch(accumulator_of(types.value), (2 * tiling.vector * tickets,)),
+        }
+        request = schedule.spmm_request(types, tiling, target)
+        return Plan("no-plan", (), (request,), {}, {}, {"tile_steps": tile_steps}, workspace)
 
     def _operands(self):
         """The inputs, the output's name and shape, and its reference given the scaling."""
@@ -86,7 +104,7 @@ class PlannedCase:
             case "spmv":
                 x = self._with_specials(reals(columns))
                 return {"x": x}, "y", (rows,), lambda *s: reference.product(csr, x, *s)
-            case "spmm":
+            case "spmm" | "merged_spmm":
                 b, shape = self._with_specials(reals(columns, sample.width)), (rows, sample.width)
                 return {"b": b}, "c", shape, lambda *s: reference.product(csr, b, *s)
             case "sddmm":

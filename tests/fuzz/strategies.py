@@ -101,6 +101,8 @@ def recipes(draw, family, chips, cases):
 
 def _planner_options(operation):
     """The classic mappings are left out: they are drawn as operations of the dialect."""
+    if operation == "merged_spmm":
+        return st.fixed_dictionaries({"scale": st.sampled_from([1, 1, 100, 1000, 10**6])})
     if operation != "spmv":
         return st.just({})
     mappings = st.sampled_from([name for name in MAPPINGS["spmv"] if name not in SPMV_TEAMS])
@@ -155,7 +157,7 @@ def _dense_sizes(recipe, first, random):
     width, depth = random.choices(_SIZES, k=2)
     heads = first.heads if first else random.choice([1, 2, 3])
     return {
-        "width": width if recipe.operation in ("spmm", "bsr_spmm", "attention") else 1,
+        "width": width if recipe.operation.endswith(("spmm", "attention")) else 1,
         "depth": depth if recipe.operation in ("sddmm", "attention", "position_reduce") else 1,
         "heads": heads if recipe.operation == "attention" else 1,
     }
@@ -163,7 +165,7 @@ def _dense_sizes(recipe, first, random):
 
 def _runs(recipe, random, width, depth, heads):
     """Runs of rows whose lengths and counts lie around the sizes that the kernel works in."""
-    block = recipe.options.get(_BLOCK_SIZE_OPTIONS[recipe.operation], 256)
+    block = recipe.options.get(_BLOCK_SIZE_OPTIONS.get(recipe.operation), 256)
     edges = {block, 2 * block, *(2**power for power in range(1, 14))}
 
     def near_an_edge(limit):
