@@ -21,7 +21,6 @@ SQUARE = """%v = memref.load %x[%i] : !x
             %w = arith.mulf %v, %v : f32
             memref.store %w, %x[%i] : !x"""
 
-TARGET = Target.of("gfx942")
 LOOK_UP = """module attributes {gpu.container_module} {
   gpu.module @kernels {
     memref.global constant @primes : memref<4xf32> = dense<[2.0, 3.0, 5.0, 7.0]>
@@ -71,6 +70,8 @@ def test_gives_what_lld_gives(chip, monkeypatch):
         assert kernel.entry % 256 == read.symbols["f_kernel.kd"] % 64 == 0
         table = next(s for s in elf.iter_sections() if isinstance(s, ELFHashSection))
         hashed = [table.get_symbol(name) for name in ("f_kernel", "f_kernel.kd")]
+        listed = [elf.get_section_by_name(".symtab").get_symbol_by_name(s.name) for s in hashed]
+        assert [s["st_value"] for (s,) in listed] == [s["st_value"] for s in hashed]
         return (
             [elf[field] for field in ("e_ident", "e_type", "e_machine", "e_flags")],
             [elf.get_section_by_name(name).data() for name in (".text", ".note")],
@@ -90,14 +91,16 @@ def test_its_code_runs(monkeypatch):
     np.testing.assert_array_equal(x, np.arange(64) ** 2)
 
 
-def test_it_resolves_calls_and_tables(monkeypatch):
+@pytest.mark.parametrize("chip", ["gfx942", "gfx1201"])
+def test_it_resolves_calls_and_tables(monkeypatch, chip):
     without_lld(monkeypatch)
+    target = Target.of(chip)
     with new_context():
         module = parse(LOOK_UP)
         options = {"opt-level": 0}  # Keeps the call.
-        program = compile_function(module, "f", ["x"], TARGET, options)
+        program = compile_function(module, "f", ["x"], target, options)
     x = np.zeros(4, "f4")
-    launch(Request("f", (Operand("x", "f32", (4,)),), TARGET), program=program, x=x)
+    launch(Request("f", (Operand("x", "f32", (4,)),), target), program=program, x=x)
     assert x.tolist() == [2, 3, 5, 7]
 
 

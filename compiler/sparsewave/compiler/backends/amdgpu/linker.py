@@ -2,7 +2,7 @@
 
 import io
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from elftools.elf.elffile import ELFFile
@@ -16,7 +16,7 @@ _SECTION = struct.Struct("<IIQQQQIIQQ")
 _SYMBOL = struct.Struct("<IBBHQQ")
 
 _SHARED_OBJECT, _AMDGPU, _PAGE = 3, 224, 0x1000
-_PROGBITS, _STRTAB, _HASH, _DYNAMIC, _NOTE, _DYNSYM = 1, 3, 5, 6, 7, 11
+_PROGBITS, _SYMTAB, _STRTAB, _HASH, _DYNAMIC, _NOTE, _DYNSYM = 1, 2, 3, 5, 6, 7, 11
 _WRITE, _ALLOCATE, _EXECUTE = 1, 2, 4
 _PT_LOAD, _PT_DYNAMIC, _PT_NOTE = 1, 2, 4
 _DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_STRSZ, _DT_SYMENT = 4, 5, 6, 10, 11
@@ -59,6 +59,9 @@ def link(object_file: bytes) -> bytes:
     dynamic = _Section(".dynamic", _DYNAMIC, _ALLOCATE | _WRITE, bytearray(96), 8, names, 16)
     sections = [*loaded.values(), symbols, hashes, names, dynamic]
     sections.sort(key=lambda section: list(_PERMISSIONS).index(section.flags))
+    # ROCm's loader looks for kernels under these two names. They share the dynamic tables' data.
+    sections.append(replace(names, name=".strtab", flags=0))
+    sections.append(replace(symbols, name=".symtab", type=_SYMTAB, flags=0, link=sections[-1]))
     sections.append(_strings(".shstrtab", 0, [*(s.name for s in sections), ".shstrtab"]))
     _lay_out(sections)
 
@@ -162,7 +165,7 @@ def _file(identification: bytes, flags: int, sections: list[_Section]) -> bytes:
             section.address,
             len(section.data),
             1 + sections.index(section.link) if section.link else 0,
-            section.type == _DYNSYM,  # The first symbol that is not local.
+            section.type in (_SYMTAB, _DYNSYM),  # The first symbol that is not local.
             section.alignment,
             section.entry_size,
         )
