@@ -1,4 +1,4 @@
-"""Finds the two LLVM programs that SparseWave runs: the linker and the disassembler."""
+"""Finds the LLVM programs that SparseWave runs: the linker, the assembler and the disassembler."""
 
 import functools
 import os
@@ -25,6 +25,12 @@ def find_linker(folder: str | Path | None = None) -> Path:
     for program in _candidates("ld.lld", folder):
         return program
     raise _missing("ld.lld", "lld", folder)
+
+
+def find_assembler() -> Path:
+    for program in _candidates("llvm-mc", None):
+        return program
+    raise _missing("llvm-mc", "llvm-tools", None)
 
 
 def find_disassembler(chip: str, folder: str | Path | None = None) -> Path:

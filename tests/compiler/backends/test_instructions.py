@@ -96,6 +96,18 @@ def test_amd_float_atomics_are_safe_in_host_memory_by_default(chip):
     assert "cmpswap" in atomics("f32", Target.of(chip))
 
 
+def test_cdna_waits_for_the_write_back_ahead_of_a_ticket():
+    """The load has drained the counter, so the wait looks needless."""
+    body = """%step = arith.constant 1 : i32
+              memref.store %step, %x[%i] : !x
+              %loaded = memref.load %x[%tx] : !x
+              %slot = arith.index_cast %loaded : i32 to index
+              %ticket = memref.atomic_rmw addi %step, %t[%slot] : (i32, !t) -> i32
+              memref.store %ticket, %x[%slot] : !x"""
+    code = machine_code(body, {"x": "i32", "t": "i32"}, Target.of("gfx942"))
+    assert "vmcnt(0)" in code[code.index("buffer_wbl2") : code.index("global_atomic_add")]
+
+
 @pytest.mark.parametrize("chip", AMD_CHIPS)
 def test_amd_loads_16_bytes_past_the_cache(chip):
     arguments = (copy("bf16", 16, streaming=True), {"x": "bf16", "y": "bf16"}, Target.of(chip))

@@ -30,6 +30,8 @@ class Toolchain:
     """Whether `amdgpu.dpp` exists."""
     has_mode_features: bool
     """Whether AMD's `xnack` and `sramecc` can be given as target features."""
+    has_late_waits: bool
+    """Whether it knows of RDNA 4's waits for scalar registers, and keeps CDNA's after a release."""
     engine_needs_initializing: bool
     """Whether the JIT runs global constructors only when told to."""
     has_public_function_options: bool
@@ -49,6 +51,7 @@ _TOOLCHAINS = (
         to_buffer="bufferization.to_memref",
         has_dpp=False,
         has_mode_features=True,
+        has_late_waits=False,
         engine_needs_initializing=False,
         has_public_function_options=False,
     ),
@@ -68,6 +71,7 @@ _TOOLCHAINS = (
         to_buffer="bufferization.to_buffer",
         has_dpp=True,
         has_mode_features=False,
+        has_late_waits=True,
         engine_needs_initializing=True,
         has_public_function_options=True,
     ),

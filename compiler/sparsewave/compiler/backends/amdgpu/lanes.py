@@ -166,7 +166,7 @@ def _gather(target: Target, source: Value, span: int, word: Value) -> Value:
 
     if span <= _HALF or not is_rdna(target):
         return permute(source, word)
-    # On RDNA, ds_bpermute stays within each half of a wave of 64.
+    # Before RDNA 4, ds_bpermute stays within each half of a wave of 64.
     if target.chip.generation >= 11:
         crossing = (source ^ _lane(target)) & _HALF
         near = source ^ crossing

@@ -2,11 +2,14 @@
 
 import os
 import shutil
+import subprocess
 import tempfile
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from sparsewave.bundle.code_object import read_code_object
-from sparsewave.bundle.llvm_tools import MissingToolError, find_linker
+from sparsewave.bundle.llvm_tools import MissingToolError, find_assembler, find_linker
+from sparsewave.compiler.backends.amdgpu.hazards import add_alu_waits
 from sparsewave.compiler.backends.amdgpu.linker import link
 from sparsewave.compiler.ir.bindings import gpu, ir, passmanager
 from sparsewave.compiler.ir.context import located_errors
@@ -16,6 +19,7 @@ from sparsewave.compiler.transforms.launches import members, symbol_of
 
 _LINKER = Path("llvm/bin/ld.lld")
 _PROTECTED = 2  # MLIR's number for that visibility.
+_FORMATS = {"isa": 2, "bin": 3, "fatbin": 4}  # And for those.
 _ROCM_VARIABLES = ("ROCM_PATH", "ROCM_ROOT", "ROCM_HOME")
 # MLIR shows its object file to nothing but a linker, as `ld.lld -shared OBJECT -o OUTPUT`.
 _COPYING_LINKER = '#!/bin/sh\ncommand -p cat "$2" > "$4"\n'
@@ -49,7 +53,6 @@ def protect_symbols(module: ir.Operation) -> None:
 
 def write_code_objects(format: str, rocm_path: str, module: ir.Operation) -> None:
     lld = find_lld(rocm_path)
-    names = {symbol_of(op) for op in members(module, "gpu.module")}
     with tempfile.TemporaryDirectory(prefix="sparsewave-") as toolkit:
         program = toolkit / _LINKER
         program.parent.mkdir(parents=True)
@@ -58,22 +61,55 @@ def write_code_objects(format: str, rocm_path: str, module: ir.Operation) -> Non
         else:
             program.write_text(_COPYING_LINKER)
             program.chmod(0o700)
-        text = f'builtin.module(gpu-module-to-binary{{format={format} toolkit="{toolkit}"}})'
-        with located_errors(module.context):
-            passmanager.PassManager.parse(text).run(module)
+        _serialize(module, f'format={format} toolkit="{toolkit}"', format, bytes if lld else link)
+
+
+def write_with_alu_waits(
+    format: str, rocm_path: str, machine: Sequence[str], module: ir.Operation
+) -> None:
+    """By way of assembly text. `machine` is the assembler's flags for the chip."""
+
+    def finish(text: bytes) -> bytes:
+        text = add_alu_waits(text.decode()).encode()
+        if format == "isa":
+            return text
+        assembled = _output_of(find_assembler(), [*machine, "-filetype=obj"], text.rstrip(b"\0"))
+        lld = find_lld(rocm_path)
+        return _output_of(lld, ["-shared"], assembled) if lld else link(assembled)
+
+    _serialize(module, "format=isa", format, finish)
+
+
+def _serialize(
+    module: ir.Operation, options: str, format: str, finish: Callable[[bytes], bytes]
+) -> None:
+    """Runs upstream's pass, and has `finish` bring what it wrote into `format`."""
+    names = {symbol_of(op) for op in members(module, "gpu.module")}
+    with located_errors(module.context):
+        text = f"builtin.module(gpu-module-to-binary{{{options}}})"
+        passmanager.PassManager.parse(text).run(module)
     for binary in find(module, "gpu.binary"):
-        if symbol_of(binary) in names:
-            objects = map(gpu.ObjectAttr, binary.attributes["objects"])
-            finished = [_finished(binary, o, is_linked=lld is not None) for o in objects]
-            binary.attributes["objects"] = ir.ArrayAttr.get(finished)
+        if symbol_of(binary) not in names:
+            continue
+        finished = []
+        for compiled in map(gpu.ObjectAttr, binary.attributes["objects"]):
+            code = finish(bytes(compiled.object))
+            # lld leaves these to a loader that has nowhere to find them.
+            if format != "isa" and (undefined := read_code_object(code).undefined_symbols):
+                raise op_error(binary, f"needs the undefined symbol '{undefined[0]}'")
+            is_same = code == bytes(compiled.object)
+            kind = _FORMATS[format]
+            finished.append(
+                compiled if is_same else gpu.ObjectAttr.get(compiled.target, kind, code)
+            )
+        binary.attributes["objects"] = ir.ArrayAttr.get(finished)
 
 
-def _finished(binary: ir.Operation, compiled: gpu.ObjectAttr, is_linked: bool) -> ir.Attribute:
-    code = bytes(compiled.object)
-    if not is_linked:
-        code = link(code)
-        compiled = gpu.ObjectAttr.get(compiled.target, compiled.format, code)
-    # lld leaves these to a loader that has nowhere to find them.
-    if undefined := read_code_object(code).undefined_symbols:
-        raise op_error(binary, f"needs the undefined symbol '{undefined[0]}'")
-    return compiled
+def _output_of(program: Path, flags: Sequence[str], given: bytes) -> bytes:
+    with tempfile.TemporaryDirectory(prefix="sparsewave-") as folder:
+        Path(folder, "input").write_bytes(given)
+        command = [str(program), *flags, "input", "-o", "output"]
+        done = subprocess.run(command, cwd=folder, capture_output=True, check=False)
+        if done.returncode:
+            raise CompileError(f"{program} failed: {done.stderr.decode(errors='replace').strip()}")
+        return Path(folder, "output").read_bytes()

@@ -5,7 +5,11 @@ from functools import partial
 from typing import ClassVar
 
 from sparsewave.bundle.chips import MAX_BLOCK_SIZE, Vendor
-from sparsewave.compiler.backends.amdgpu.atomics import expand_float_adds, set_scopes
+from sparsewave.compiler.backends.amdgpu.atomics import (
+    expand_float_adds,
+    set_scopes,
+    spell_out_releases,
+)
 from sparsewave.compiler.backends.amdgpu.dpp import lower_dpp
 from sparsewave.compiler.backends.amdgpu.lanes import (
     active_lanes,
@@ -17,6 +21,7 @@ from sparsewave.compiler.backends.amdgpu.linking import (
     find_lld,
     protect_symbols,
     write_code_objects,
+    write_with_alu_waits,
 )
 from sparsewave.compiler.backends.llvm import builder as llvm
 from sparsewave.compiler.backends.llvm.kernels import (
@@ -36,6 +41,7 @@ from sparsewave.compiler.ir.passes import Step
 # Where HSA's dispatch packet has the block's size (three u16) and the grid's threads (three u32).
 _PACKET_BLOCK, _PACKET_GRID = 4, 12
 _MODES = ("sramecc", "xnack")
+_RDNA_4 = 12
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,7 +85,7 @@ class AmdgpuPipeline(LlvmPipeline):
         if self.line_information and is_linked and not find_lld(self.rocm_path):
             raise CompileError("the built-in linker drops line information; install ld.lld")
 
-    def attach_target(self) -> Step:
+    def _features(self) -> str:
         features = [f"+wavefrontsize{self.target.wave_size}"]  # LLVM ignores `wave64`.
         if not is_rdna(self.target):
             # LLVM 24 takes an inline constant to fill both halves of a packed f32 operand, and
@@ -88,10 +94,13 @@ class AmdgpuPipeline(LlvmPipeline):
         # Code that is compiled without these modes is right under either setting of them.
         takes_modes = TOOLCHAIN.has_mode_features or self.binary_format == "none"
         features += (f for f in self.features.split(",") if takes_modes or f[1:] not in _MODES)
+        return ",".join(filter(None, features))
+
+    def attach_target(self) -> Step:
         return "rocdl-attach-target" + spelled(
             triple=self.triple,
             chip=self.target.chip.name,
-            features=",".join(filter(None, features)),
+            features=self._features(),
             abi=self.abi_version or max(TOOLCHAIN.abi_versions),
             O=self.opt_level,
             wave64=self.target.wave_size == 64,
@@ -137,6 +146,8 @@ class AmdgpuPipeline(LlvmPipeline):
         make_allocations_private(module)
         protect_symbols(module)
         set_scopes(module, is_device_local=self.hardware_atomics)
+        if not is_rdna(self.target) and not TOOLCHAIN.has_late_waits:
+            spell_out_releases(module)
         for kernel in kernels_in(module):
             self._tune_kernel(kernel)
 
@@ -152,6 +163,10 @@ class AmdgpuPipeline(LlvmPipeline):
             attributes[f"rocdl.{limits[0]}"] = ir.StringAttr.get(f"1,{MAX_BLOCK_SIZE}")
 
     def write_binaries(self) -> Step:
-        if self.binary_format in ("bin", "fatbin"):
-            return Stage(partial(write_code_objects, self.binary_format, self.rocm_path))
+        chip, format = self.target.chip, self.binary_format
+        if chip.generation == _RDNA_4 and not TOOLCHAIN.has_late_waits and format != "llvm":
+            machine = f"-triple={self.triple}", f"-mcpu={chip.name}", f"-mattr={self._features()}"
+            return Stage(partial(write_with_alu_waits, format, self.rocm_path, machine))
+        if format in ("bin", "fatbin"):
+            return Stage(partial(write_code_objects, format, self.rocm_path))
         return super().write_binaries()

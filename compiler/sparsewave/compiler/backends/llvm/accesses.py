@@ -25,7 +25,7 @@ _GPU_SPACES = {"global": llvm.GLOBAL, "workgroup": llvm.WORKGROUP, "private": ll
 # MLIR's numbering of memref.atomic_rmw's kinds, and of llvm.atomicrmw's operations and orderings.
 _MEMREF_ADD_FLOAT = 0
 ADD_INTEGER, ADD_FLOAT = 1, 11
-RELAXED, _ACQUIRE_RELEASE = 2, 6
+RELAXED, ACQUIRE, RELEASE, ACQUIRE_RELEASE = 2, 4, 5, 6
 
 
 def address_space(memref: ir.Type) -> int | None:
@@ -62,7 +62,7 @@ def lower_generic_atomics(module: ir.Operation, index_bits: int) -> None:
             with before(op):
                 address = _address(memref, indices, index_bits)
                 update = partial(_run_region, op)
-                ordering = integer_attribute(_ACQUIRE_RELEASE)
+                ordering = integer_attribute(ACQUIRE_RELEASE)
                 replace(op, [update_by_swapping(address, op.result.type, update, ordering).handle])
 
 
