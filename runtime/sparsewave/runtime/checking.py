@@ -13,7 +13,6 @@ from sparsewave.runtime.reference import Comparison
 from sparsewave.runtime.samples import Sample
 
 _WINDOW_BYTES = 2**24
-"""Enough for the widest row."""
 NAN_BYTE = 0xFF
 """A float of any type that is made of these is NaN."""
 
@@ -47,12 +46,13 @@ class Checker:
     def _fetch(self, sample: Sample, output: DeviceArray) -> NDArray[Any]:
         count, *item = output.shape
         row_bytes = output.nbytes // count
-        step = len(self._window) // row_bytes
+        window = self._window if row_bytes <= _WINDOW_BYTES else np.empty(row_bytes, np.uint8)
+        step = len(window) // row_bytes
         self._device.synchronize()
         parts = []
         for first in range(0, count, step):
             rows = min(step, count - first)
-            raw = self._window[: rows * row_bytes]
+            raw = window[: rows * row_bytes]
             self._device.read(raw, output.address + first * row_bytes)
             piece = raw.view(output.dtype).reshape(rows, *item)
             if not np.isfinite(piece).all():

@@ -1,9 +1,12 @@
 """The tuner, on an emulator whose clock counts launches."""
 
 import json
+import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -11,9 +14,12 @@ import pytest
 from sparsewave import sparse
 from sparsewave.runtime import planning
 from sparsewave.runtime.checking import WrongResultError
+from sparsewave.runtime.devices.device import OutOfMemoryError
+from sparsewave.runtime.kernels.source import KernelSource, MissingKernelError
 from sparsewave.runtime.planning.candidates import Candidate
 from sparsewave.runtime.tuning import pruning, records, tasks
 from sparsewave.runtime.tuning.rig import Rig
+from sparsewave.runtime.tuning.tuner import Tuner
 from sparsewave.sparse.compilation import default_source
 from sparsewave.tools import run
 from tests.support.product_cases import Attention, Sddmm, Spmm, check, dense
@@ -116,7 +122,8 @@ def test_version_1_is_read_and_written_and_outlives_new_settings(offer, folder, 
 
 
 @pytest.mark.parametrize(
-    "changes", [{"version": 2}, {"settings": {"launches": 9}}, {"settings": {}}, {"settings": 3}, 0]
+    "changes",
+    [{"version": 2}, {"seconds": -1}, *({"settings": s} for s in ({"launches": 9}, {}, 3)), 0],
 )
 def test_a_record_that_is_of_no_use_is_measured_anew(offer, folder, gpu_with_clock, changes):
     offer(3, 2)
@@ -125,6 +132,69 @@ def test_a_record_that_is_of_no_use_is_measured_anew(offer, folder, gpu_with_clo
     path.write_text(json.dumps(VERSION_1 | changes) if changes else '{"vers')
     assert "launches=2 wins" in report(gpu_with_clock)
     assert records.Record.read(path).settings == {"launches": 2}
+
+
+@pytest.mark.parametrize("error", [MissingKernelError, OutOfMemoryError])
+def test_a_search_that_was_cut_short_is_not_remembered(offer, gpu_with_clock, monkeypatch, error):
+    offer(3, 2)
+    with monkeypatch.context() as patch:
+        patch.setattr(pruning, "spills", Mock(side_effect=error("not now")))
+        assert "not remembered" in report(gpu_with_clock)
+    assert "launches=2 wins" in report(gpu_with_clock)
+
+
+def test_a_winner_whose_kernel_is_missing_gives_way_and_keeps_its_record(
+    folder, gpu_with_clock, monkeypatch
+):
+    def candidates(csr, target):
+        for size, extra in ((64, 2), (128, 0)):
+            plan = planning.plan_spmv(csr, target, "thread-per-row", size)
+            padded = replace(plan, steps=(*plan.steps, *plan.steps[1:] * extra))
+            yield Candidate({"size": size}, 8, size, partial(replace, padded))
+
+    def lacking(source, request, program=KernelSource.program):
+        if 128 in request.options.values():
+            raise MissingKernelError("in no pack")
+        return program(source, request)
+
+    monkeypatch.setattr(planning.spmv, "candidates", candidates)
+    assert "size=128 wins" in report(gpu_with_clock)
+    with monkeypatch.context() as patch:
+        patch.setattr(KernelSource, "program", lacking)
+        assert "the default wins" in report(gpu_with_clock)
+    assert "tuned earlier: 2000.00 us" in report(gpu_with_clock)
+
+
+def test_an_exhaustive_record_outlasts_an_ordinary_search(offer, gpu_with_clock, monkeypatch):
+    offer(4, 3, 2, hungry=[2])
+    report(gpu_with_clock, "exhaustive")
+    with monkeypatch.context() as patch:  # As if the ordinary one had begun first.
+        patch.setattr(Tuner, "_recall", lambda *_: None)
+        assert "launches=3 wins" in report(gpu_with_clock)
+    assert "tuned earlier: 2000.00 us" in report(gpu_with_clock)
+
+
+def test_threads_take_turns(gpu_with_clock, monkeypatch):
+    events = []
+
+    def search(*_):
+        events.append("begin")
+        time.sleep(0.2)
+        events.append("end")
+
+    monkeypatch.setattr("sparsewave.runtime.tuning.tuner.search", search)
+    tuner = Tuner(gpu_with_clock, default_source())
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(tuner.search, [tasks.spmv()] * 2, [CSR] * 2))
+    assert events == ["begin", "end"] * 2
+
+
+def test_a_row_wider_than_the_checkers_window(gpu_with_clock, monkeypatch):
+    monkeypatch.setattr("sparsewave.runtime.checking._WINDOW_BYTES", 16)
+    rig = Rig(tasks.spmm(8), CSR, gpu_with_clock, default_source())
+    rig.check(rig.load(planning.plan_spmm(CSR, gpu_with_clock.target, 8)))
+    with pytest.raises(WrongResultError):
+        rig.check(lambda stream: None)
 
 
 def test_a_folder_that_cannot_be_written_costs_a_warning(offer, folder, gpu_with_clock):

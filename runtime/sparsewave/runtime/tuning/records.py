@@ -6,6 +6,7 @@ planner offers anyway, so a damaged or outdated one costs time and cannot cause 
 
 import hashlib
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -17,7 +18,10 @@ from sparsewave.runtime.planning.candidates import Candidate, Settings
 from sparsewave.runtime.tuning.tasks import Task
 
 VERSION = 1
-"""Fields may be added under one version, but none is removed or given another meaning."""
+"""Fields may be added under one version, but none is removed or given another meaning.
+
+Another version must take other file names, or releases that share a folder erase each other's.
+"""
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,8 @@ class Record:
             if stored["version"] != VERSION:
                 return None
             seconds = float(stored["seconds"]), float(stored["default_seconds"])
+            if not all(0 < each < math.inf for each in seconds):
+                return None
             return Record({**stored["settings"]}, stored["exhaustive"] is True, *seconds)
         except (OSError, ValueError, TypeError, KeyError, OverflowError, RecursionError):
             return None

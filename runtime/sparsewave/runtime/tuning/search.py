@@ -25,6 +25,8 @@ class Outcome:
     default_seconds: float
     timed: list[tuple[Settings, float]] = field(default_factory=list)
     dropped: list[tuple[Settings, str]] = field(default_factory=list)
+    is_complete: bool = True
+    """False if some were dropped for want of a kernel or of memory, which may not last."""
 
 
 def search(candidates: Sequence[Candidate], rig: Rig, exhaustive: bool, title: str) -> Outcome:
@@ -79,9 +81,11 @@ def _contend(
             rig.check(enqueue)
             outcome.winner, outcome.plan, outcome.seconds = candidate, plan, seconds
     except MissingKernelError:
+        outcome.is_complete = False
         return "its kernel is in no pack; sparsewave-pack --candidates adds it"
     except SparseWaveError as error:
         rig.device.synchronize()  # Raises again if a fault has ruined the device for the others.
+        outcome.is_complete &= not isinstance(error, MemoryError)
         return str(error)
     outcome.timed.append((candidate.settings, seconds))
     return None

@@ -1,17 +1,19 @@
 """A tuned plan: the remembered one, or else the winner of a search. Its reasons are the report."""
 
+import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.devices import Device
 from sparsewave.runtime.devices.gpu import Gpu
 from sparsewave.runtime.kernels.cache import cache_folder
-from sparsewave.runtime.kernels.source import KernelSource
+from sparsewave.runtime.kernels.source import KernelSource, MissingKernelError
 from sparsewave.runtime.matrices.csr import Csr
-from sparsewave.runtime.planning.candidates import Settings
+from sparsewave.runtime.planning.candidates import Candidate, Settings
 from sparsewave.runtime.planning.plan import Plan
 from sparsewave.runtime.tuning import records
 from sparsewave.runtime.tuning.rig import Rig
@@ -19,6 +21,8 @@ from sparsewave.runtime.tuning.search import Outcome, search
 from sparsewave.runtime.tuning.tasks import Task
 
 EXHAUSTIVE = "exhaustive"
+_ONE_SEARCH_AT_A_TIME = threading.Lock()
+"""Two would share a device's timing stream, and land in each other's graphs."""
 
 
 @dataclass(frozen=True)
@@ -48,27 +52,47 @@ class Tuner:
             return _explained(candidates[0].plan(), "not tuned: there is nothing to multiply")
         folder = cache_folder()
         path = folder and records.path_of(folder, task, csr, self.device)
-        record = path and records.Record.read(path)
-        if record and record.exhaustive >= self.exhaustive and (known := record.pick(candidates)):
-            times = _times(record.seconds, record.default_seconds)
-            return _explained(known.plan(), f"tuned earlier: {times}", f"remembered in {path}")
-
+        if path and (plan := self._recall(path, candidates)):
+            return plan
         outcome = self.search(task, csr)
-        lines = list(_report(outcome))
-        if path:
-            seconds = outcome.seconds, outcome.default_seconds
-            try:
-                records.Record(outcome.winner.settings, self.exhaustive, *seconds).write(path)
-                lines.append(f"remembered in {path}")
-            except OSError as error:
-                warnings.warn(f"the tuned schedule is not remembered: {error}", stacklevel=1)
-        return _explained(outcome.plan, *lines)
+        kept = self._remember(path, outcome, candidates) if path else []
+        return _explained(outcome.plan, *_report(outcome), *kept)
 
     def search(self, task: Task, csr: Csr) -> Outcome:
         """Measures afresh, and remembers nothing."""
-        rig = Rig(task, csr, self.device, self.kernels)
         candidates = task.candidates(csr, self.device.target)
-        return search(candidates, rig, self.exhaustive, f"tuning {task.signature.name}")
+        with _ONE_SEARCH_AT_A_TIME:
+            rig = Rig(task, csr, self.device, self.kernels)
+            return search(candidates, rig, self.exhaustive, f"tuning {task.signature.name}")
+
+    def _recall(self, path: Path, candidates: Sequence[Candidate]) -> Plan | None:
+        record = records.Record.read(path)
+        known = record and record.exhaustive >= self.exhaustive and record.pick(candidates)
+        if not record or not known:
+            return None
+        plan = known.plan()
+        try:
+            for step in plan.steps:
+                self.kernels.program(step)
+        except MissingKernelError:
+            return None
+        times = _times(record.seconds, record.default_seconds)
+        return _explained(plan, f"tuned earlier: {times}", f"remembered in {path}")
+
+    def _remember(self, path: Path, outcome: Outcome, candidates: Sequence[Candidate]) -> list[str]:
+        """Returns lines for the report."""
+        if not outcome.is_complete:
+            return ["not remembered, since some candidates lacked a kernel or memory"]
+        rival = records.Record.read(path)  # Another process may have finished first.
+        if rival and rival.exhaustive > self.exhaustive and rival.pick(candidates):
+            return ["not remembered, since an exhaustive search's winner is"]
+        seconds = outcome.seconds, outcome.default_seconds
+        try:
+            records.Record(outcome.winner.settings, self.exhaustive, *seconds).write(path)
+        except OSError as error:
+            warnings.warn(f"the tuned schedule is not remembered: {error}", stacklevel=1)
+            return []
+        return [f"remembered in {path}"]
 
 
 def _report(outcome: Outcome) -> Iterator[str]:
