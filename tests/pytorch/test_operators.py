@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -135,7 +137,19 @@ def test_softmax_takes_large_and_masked_scores():
     torch.testing.assert_close(sw.softmax(edges([3], 3).graph, values), values.softmax(0))
 
 
+def test_a_backward_pass_refuses_a_tangent_too():
+    x = torch.ones(2, 2, requires_grad=True)
+    y, forward = sw.spmm(TINY.graph, x), torch.autograd.forward_ad
+    with forward.dual_level(), pytest.raises(ValueError, match="no forward-mode"):
+        y.backward(forward.make_dual(y.detach(), y.detach()))
+
+
 X = torch.ones(2, 4)
+
+
+def inner_jvp(graph, x):
+    """Here `x` has no tangent of its own."""
+    return torch.func.jvp(lambda scale: scale * sw.spmm(graph, x), (X[0],), (X[0],))[1]
 
 
 @pytest.mark.parametrize(
@@ -156,6 +170,7 @@ X = torch.ones(2, 4)
         (lambda g: sw.sddmm(g, X, X.to("meta")), "right is on meta, but left on cpu"),
         (lambda g: sw.attention(g, X, X, X.to("meta")), "value is on meta, but query on cpu"),
         (lambda g: torch.func.jvp(lambda x: sw.spmm(g, x), (X,), (X,)), "no forward-mode"),
+        (lambda g: torch.func.jvp(partial(inner_jvp, g), (X,), (X,)), "no forward-mode"),
         (lambda g: sw.attention(g, X, X, X, scale="1"), "scale must be a real number"),
     ],
 )

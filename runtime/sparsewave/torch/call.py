@@ -16,6 +16,7 @@ from sparsewave.runtime.devices import DEFAULT_STREAM, Device, open_device
 from sparsewave.runtime.loaded_plan import BoundPlan
 from sparsewave.runtime.structure import Planner
 from sparsewave.sparse.torch_formats import gpu_name, host_array
+from sparsewave.torch.operands import check_same_device, refuse_forward_mode
 from sparsewave.torch.patterns import Pattern
 
 Tensors = Mapping[str, torch.Tensor]
@@ -37,6 +38,7 @@ class Call:
     """
 
     def __init__(self, pattern: Pattern, **operands: tuple[torch.Tensor, str]) -> None:
+        refuse_forward_mode()  # Again, since a backward pass comes straight here.
         self._pattern, csr = pattern, pattern.csr
         self.sizes = {"rows": csr.shape[0], "columns": csr.shape[1], "entries": csr.nnz}
         self._origins = dict.fromkeys(self.sizes, f"a graph of shape {csr.shape}")
@@ -100,14 +102,6 @@ class Call:
                     f"and {origin} has {self.sizes[axis]} for {axis}"
                 )
         return shape[: -len(names)]
-
-
-def check_same_device(**operands: torch.Tensor) -> None:
-    """Call it ahead of an operator too, which one meta tensor makes return uninitialized memory."""
-    (first, model), *others = operands.items()
-    for name, tensor in others:
-        if tensor.device != model.device:
-            raise InputError(f"{name} is on {tensor.device}, but {first} on {model.device}")
 
 
 def accumulator_of(dtype: torch.dtype) -> torch.dtype:

@@ -4,13 +4,13 @@ import numbers
 
 import torch
 from sparsewave.bundle.errors import InputError
-from sparsewave.torch.call import accumulator_of, check_same_device
+from sparsewave.torch.call import accumulator_of
 from sparsewave.torch.graph import Graph, handle_of
+from sparsewave.torch.operands import check_same_device, checked_operand
 from sparsewave.torch.operators import attention as attention_operators
 from sparsewave.torch.operators import maximum, products
 from sparsewave.torch.operators import softmax as softmax_operators
 from torch import Tensor
-from torch.autograd import forward_ad
 
 
 def spmm(graph: Graph, x: Tensor, values: Tensor | None = None, *, reduce: str = "sum") -> Tensor:
@@ -18,8 +18,8 @@ def spmm(graph: Graph, x: Tensor, values: Tensor | None = None, *, reduce: str =
 
     `x` is columns x width, and `values` default to ones. An empty row gives zeros.
     """
-    handle, rows, x = handle_of(graph), graph.shape[0], _operand("x", x)
-    values = None if values is None else _operand("values", values)
+    handle, rows, x = handle_of(graph), graph.shape[0], checked_operand("x", x)
+    values = None if values is None else checked_operand("values", values)
     if values is not None:
         check_same_device(x=x, values=values)
     if reduce == "sum":
@@ -35,14 +35,20 @@ def spmm(graph: Graph, x: Tensor, values: Tensor | None = None, *, reduce: str =
 
 def sddmm(graph: Graph, left: Tensor, right: Tensor) -> Tensor:
     """For each entry (i, j), the dot product of `left[i]` and `right[j]`."""
-    handle, left, right = handle_of(graph), _operand("left", left), _operand("right", right)
+    handle, left, right = (
+        handle_of(graph),
+        checked_operand("left", left),
+        checked_operand("right", right),
+    )
     check_same_device(left=left, right=right)
     return products.sddmm(handle, left, right, graph.nnz)
 
 
 def softmax(graph: Graph, values: Tensor) -> Tensor:
     """The softmax of `values`, one for each entry, over each row."""
-    return softmax_operators.softmax(handle_of(graph), _operand("values", values, torch.float32))
+    return softmax_operators.softmax(
+        handle_of(graph), checked_operand("values", values, torch.float32)
+    )
 
 
 def attention(
@@ -52,7 +58,11 @@ def attention(
 
     `scale` defaults to one over the square root of the length of a query.
     """
-    operands = _operand("query", query), _operand("key", key), _operand("value", value)
+    operands = (
+        checked_operand("query", query),
+        checked_operand("key", key),
+        checked_operand("value", value),
+    )
     check_same_device(query=query, key=key, value=value)
     if scale is None:
         scale = max(query.size(-1) if query.dim() else 1, 1) ** -0.5
@@ -68,19 +78,3 @@ def _mean(handle: Tensor, values: Tensor | None, x: Tensor, rows: int) -> Tensor
         values, x = None if values is None else values.float(), x.float()
     lengths = products.row_lengths(handle, rows, x.device).clamp(min=1).to(accumulator_of(dtype))
     return (products.spmm(handle, values, x, rows, False) / lengths[:, None]).to(dtype)
-
-
-def _operand(name: str, tensor: Tensor, under_autocast: torch.dtype | None = None) -> Tensor:
-    """Under autocast it takes the type given, or else autocast's. As ever, float64 is spared."""
-    if not isinstance(tensor, Tensor):
-        raise InputError(f"{name} must be a tensor, not a {type(tensor).__name__}")
-    if tensor.layout != torch.strided:
-        raise InputError(f"{name} must be dense, but is {tensor.layout}")
-    if forward_ad.unpack_dual(tensor).tangent is not None:
-        # PyTorch would take a custom operator's derivative for zero, and not say so.
-        raise InputError(f"{name} has a tangent, but there are no forward-mode derivatives")
-    kind = tensor.device.type
-    is_eligible = tensor.is_floating_point() and tensor.dtype != torch.float64
-    if is_eligible and kind != "meta" and torch.is_autocast_enabled(kind):
-        return tensor.to(under_autocast or torch.get_autocast_dtype(kind))
-    return tensor
