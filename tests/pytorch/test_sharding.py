@@ -27,14 +27,36 @@ def product_and_gradients(spmm, reduce, columns=slice(None), entries=slice(None)
     return [y.detach(), *torch.autograd.grad(y.sin().sum(), (x, values))]
 
 
+def check_that_both_notice_a_difference(rank):
+    graph = edges([49, 51], 2).graph
+    shard = sw.ShardedGraph(graph)
+    assert shard.rows == slice(rank, rank + 1)
+    x = torch.ones(1, 2)
+    products = [shard.spmm(x.clone().requires_grad_()) for _ in range(2)]
+    for call, message in (
+        (lambda: sw.ShardedGraph(edges([49 + rank, 51 - rank], 2).graph), "digest"),
+        (lambda: shard.spmm(x.bfloat16() if rank else x.half()), "float16.*1 .*bfloat16"),
+        (lambda: shard.spmm(x[:, rank:]), r"\(rows, 2\).*\(rows, 1\)"),
+        (lambda: shard.spmm(x.expand(1 + rank, 2)), r"1 rows, not .* \(2, 2\)"),
+        (lambda: shard.spmm(x.clone().requires_grad_(rank == 0)), "a gradient.*no gradient"),
+        (lambda: products[rank].sum().backward(), "gradient of sharded product"),
+        (lambda: shard.spmm(x.to_sparse()), "^x must be dense"),
+        (lambda: sw.ShardedGraph(graph, [0, 1]), "must be a process group"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            call()
+
+
 def work(rank, folder):
     torch.distributed.init_process_group(
         "gloo", f"file://{folder}/store", timedelta(minutes=2), world_size=2, rank=rank
     )
+    check_that_both_notice_a_difference(rank)
     found = {}
     for reduce, graph in GRAPHS.items():
         shard = sw.ShardedGraph(graph)
-        results = product_and_gradients(shard.spmm, reduce, shard.columns, shard.entries)
+        spmm = torch.compile(shard.spmm, backend="eager") if reduce == "max" else shard.spmm
+        results = product_and_gradients(spmm, reduce, shard.columns, shard.entries)
         found[reduce] = (*results, shard.entries)
     torch.save(found, f"{folder}/{rank}.pt")
     torch.distributed.destroy_process_group()

@@ -1,16 +1,21 @@
 """A graph whose rows are split among the processes of a `torch.distributed` group."""
 
+import hashlib
 import itertools
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 import torch
 from sparsewave.bundle.errors import InputError
 from sparsewave.torch import functional
 from sparsewave.torch.graph import Graph, handle_of
+from sparsewave.torch.operands import check_operand
 from sparsewave.torch.patterns import pattern_of
 from torch import Tensor, distributed
+
+_PRODUCT_NUMBERS = itertools.count(1)
 
 
 class ShardedGraph:
@@ -21,13 +26,12 @@ class ShardedGraph:
 
     def __init__(self, graph: Graph, group: Any = None) -> None:
         pattern = pattern_of(handle_of(graph))
-        if not distributed.is_initialized():
-            raise InputError("sharding needs torch.distributed.init_process_group to have run")
-        rank, (height, width) = distributed.get_rank(group), graph.shape
-        if rank < 0:
-            raise InputError("this process is not in the group")
+        rank, (height, width) = _rank_in(group), graph.shape
+        rows, columns = pattern.coordinates()
+        digest = hashlib.sha256(np.stack([rows, columns], dtype=np.int64).data).hexdigest()
+        _agree(group, f"has the {graph} whose digest is {digest[:16]}")
         shares = np.linspace(0, 1, distributed.get_world_size(group), endpoint=False)
-        row_shards = _slices(np.searchsorted(pattern.csr.offsets, shares * graph.nnz), height)
+        row_shards = _slices(_nearest(pattern.csr.offsets, shares * graph.nnz), height)
         self._group = group
         self._column_shards = row_shards if height == width else _slices(shares * width, width)
 
@@ -35,7 +39,6 @@ class ShardedGraph:
         """The rows of a product that this process gets."""
         self.columns = self._column_shards[rank]
         """The rows of `x` that it holds. For a square graph, these are `rows`."""
-        rows, columns = pattern.coordinates()
         mine = np.flatnonzero((rows >= self.rows.start) & (rows < self.rows.stop))
         self.entries = torch.from_numpy(mine)
         """The graph's entries in those rows, in order."""
@@ -44,32 +47,74 @@ class ShardedGraph:
 
     def spmm(self, x: Tensor, values: Tensor | None = None, *, reduce: str = "sum") -> Tensor:
         """`rows` of `spmm` on the whole graph, from `columns` of x and `entries` of the values."""
-        held = self.columns.stop - self.columns.start
-        if not isinstance(x, Tensor) or x.dim() < 2 or x.size(-2) != held:
-            found = f"shape {tuple(x.shape)}" if isinstance(x, Tensor) else type(x).__name__
-            raise InputError(f"x must be a tensor of this process's {held} rows, not {found}")
-        whole = _GatherRows.apply(x.movedim(-2, 0), self._column_shards, self._group)
+        if torch.compiler.is_compiling():  # As a decorator, it would double the time to import.
+            return torch.compiler.disable(self.spmm)(x, values, reduce=reduce)
+        try:
+            self._check(x)
+        except InputError as error:
+            _agree(self._group, f"finds that {error}")  # Or the others would wait for this one.
+            raise
+        shape = ", ".join(map(str, (*x.shape[:-2], "rows", x.size(-1))))
+        gradient = "a" if x.requires_grad and torch.is_grad_enabled() else "no"
+        fact = f"has an x of {x.dtype} and shape ({shape}), with {gradient} gradient"
+        number = _agree(self._group, fact, next(_PRODUCT_NUMBERS))
+        whole = _GatherRows.apply(x.movedim(-2, 0), self._column_shards, self._group, number)
         return functional.spmm(self._local, whole.movedim(0, -2), values, reduce=reduce)
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self
+
+    def _check(self, x: Tensor) -> None:
+        check_operand("x", x)
+        held = self.columns.stop - self.columns.start
+        if x.dim() < 2 or x.size(-2) != held or not x.is_floating_point():
+            found = f"{x.dtype} of shape {tuple(x.shape)}"
+            raise InputError(f"x must be floats with this process's {held} rows, not {found}")
 
 
 class _GatherRows(torch.autograd.Function):  # type: ignore[misc]
     """An all-gather, and backward a reduce-scatter. Shards differ in size, so each goes alone."""
 
     @staticmethod
-    def forward(ctx: Any, shard: Tensor, shards: list[slice], group: Any) -> Tensor:
-        ctx.shards, ctx.group = shards, group
+    def forward(ctx: Any, shard: Tensor, shards: list[slice], group: Any, number: int) -> Tensor:
+        ctx.shards, ctx.group, ctx.number = shards, group, number
         whole = shard.new_empty((shards[-1].stop, *shard.shape[1:]))
         whole[shards[distributed.get_rank(group)]] = shard
         _with_each_owner(distributed.broadcast, whole, shards, group)
         return whole
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
         if torch.is_grad_enabled():
             raise InputError("a sharded product has no second derivative")
+        _agree(ctx.group, f"needs the gradient of sharded product {ctx.number}")
         sums = gradient.clone(memory_format=torch.contiguous_format)
         _with_each_owner(distributed.reduce, sums, ctx.shards, ctx.group)
-        return sums[ctx.shards[distributed.get_rank(ctx.group)]].clone(), None, None
+        return sums[ctx.shards[distributed.get_rank(ctx.group)]].clone(), None, None, None
+
+
+def _rank_in(group: Any) -> int:
+    if not distributed.is_initialized():
+        raise InputError("sharding needs torch.distributed.init_process_group to have run")
+    if not (group is None or isinstance(group, distributed.ProcessGroup)):
+        if group == distributed.GroupMember.NON_GROUP_MEMBER:
+            raise InputError("this process is not in the group")
+        raise InputError(f"group must be a process group, not a {type(group).__name__}")
+    return int(distributed.get_rank(group))
+
+
+def _agree(group: Any, fact: str, number: int = 0) -> int:
+    """Raises in every process unless all give the same fact. Returns the first one's `number`.
+
+    Collectives pair up by their order alone, and move bytes whatever they stand for.
+    """
+    given: list[Any] = [None] * distributed.get_world_size(group)
+    distributed.all_gather_object(given, (fact, number), group)
+    first, first_number = given[0]
+    for rank, (other, _) in enumerate(given):
+        if other != first:
+            raise InputError(f"process 0 {first}, but process {rank} {other}")
+    return int(first_number)
 
 
 def _with_each_owner(collective: Any, whole: Tensor, shards: list[slice], group: Any) -> None:
@@ -81,6 +126,13 @@ def _with_each_owner(collective: Any, whole: Tensor, shards: list[slice], group:
     ]
     for transfer in transfers:
         transfer.wait()
+
+
+def _nearest(offsets: NDArray[Any], positions: NDArray[Any]) -> NDArray[Any]:
+    """The rows that start nearest to those positions."""
+    after = np.searchsorted(offsets, positions)
+    before = np.maximum(after - 1, 0)
+    return np.where(positions - offsets[before] < offsets[after] - positions, before, after)
 
 
 def _slices(starts: Any, end: int) -> list[slice]:
