@@ -90,6 +90,13 @@ def test_a_library_keeps_its_exports(driver):
     assert 'LinkageAttributes "twice" Export' in disassembled(read("a.spv"))
 
 
+def test_what_cannot_make_a_program_is_refused(driver):
+    Path("empty.spv").touch()
+    assert "'empty.spv' is too short" in driver.fails(f"{SPIRV} spmv.mlir empty.spv")
+    assert "no kernel; link them with --create-library" in driver.fails(f"{SPIRV} library.mlir")
+    assert not Path("a.spvbin").exists()
+
+
 def test_line_information_survives_linking(driver):
     driver.run(f"{SPIRV} -c -g spmv.mlir other.mlir")
     driver.run(f"{SPIRV} spmv.spv other.spv")

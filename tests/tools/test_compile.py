@@ -85,6 +85,10 @@ STEPS = {
         f"{TO_SPIRV}}} k.mlir -o TMP/k.spv",
         "llvm-spirv -r TMP/k.spv -o k.bc",
     ],
+    f"{SPIRV} --save-temps ./-k.bc": [
+        "llvm-spirv ./-k.bc -o k.spv",
+        "spirv-link k.spv -o a.spvbin",
+    ],
     f"{SPIRV} --save-temps k.mlir k.spv": [
         f"{TO_SPIRV}}} k.mlir -o k-1.spv (keeping k.kernels.mlir k.lowered.mlir)",
         "spirv-link k-1.spv k.spv -o a.spvbin",
@@ -189,6 +193,11 @@ def test_bad_use_is_refused_and_writes_nothing(driver, arguments, reason):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
+def test_a_function_in_a_nested_module_is_refused(driver):
+    Path("k.mlir").write_text(SPMV.replace("func.func", "module {} module { func.func") + "}")
+    assert re.match(f"k.mlir:{SPMV_LINE}:3: .* nested module", driver.fails(f"{AMD} k.mlir"))
+
+
 def test_an_error_points_into_the_source(driver):
     Path("bad.mlir").write_text(SPMV.replace("%x, %y", "%x, %z"))
     first, line, caret = driver.fails(f"{SPIRV} -c bad.mlir").splitlines()
@@ -221,6 +230,26 @@ def test_each_function_numbers_its_own_kernels(driver):
     driver.run(f"{NVIDIA} both.mlir --spmv-mapping=thread-per-position")
     names = re.findall(r"\.entry (\w+)", Path("a.out").read_text())
     assert names == ["spmv_kernel", "spmv_kernel_0", "other_kernel", "other_kernel_0"]
+
+
+def test_each_input_keeps_its_own_private_function(driver):
+    for name, operation in (("a", "addf"), ("b", "mulf")):
+        Path(f"{name}.mlir").write_text(f"""gpu.module @{name} {{
+          func.func private @helper(%v: f32) -> f32 {{
+            %w = arith.{operation} %v, %v : f32
+            return %w : f32
+          }}
+          gpu.func @{name}(%x: memref<f32>) kernel {{
+            %v = memref.load %x[] : memref<f32>
+            %w = func.call @helper(%v) : (f32) -> f32
+            memref.store %w, %x[] : memref<f32>
+            gpu.return
+          }}
+        }}""")
+    driver.run(f"{NVIDIA} a.mlir b.mlir")
+    _, first, second = Path("a.out").read_text().split(".entry")
+    found = [re.search(r"(add|mul)[.\w]*\.f32", kernel)[1] for kernel in (first, second)]
+    assert found == ["add", "mul"]
 
 
 def test_a_written_kernel_is_never_renamed(driver):

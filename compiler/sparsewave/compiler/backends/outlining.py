@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from sparsewave.compiler.backends.stage import Stage
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder.launch import KERNEL_NAME
+from sparsewave.compiler.ir.diagnostics import op_error
 from sparsewave.compiler.ir.operations import before, create, find, known_integer, producer
 from sparsewave.compiler.ir.passes import Step
 from sparsewave.compiler.transforms.launches import (
@@ -62,6 +63,8 @@ def _hoist_sizes(module: ir.Operation) -> None:
 def _mark_signatures(module: ir.Operation) -> None:
     """Moves constants into each launch, and lists the rest of what it uses in the host's order."""
     for launch in find(module, "gpu.launch"):
+        if next(op for op in ancestors(launch) if op.name == "builtin.module") != module:
+            raise op_error(launch, "is in a nested module; move its function to the top one")
         body = launch.regions[0].blocks[0]
         with ir.InsertionPoint.at_block_begin(body), launch.location:
             arguments = _always_passed(launch)

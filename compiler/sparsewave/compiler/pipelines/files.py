@@ -1,5 +1,6 @@
 """Compiles source files to the one file of a target that holds all their kernels."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -33,6 +34,7 @@ def compile_sources(
             if not _definitions(module):
                 raise CompileError(f"{source.name} has no kernel or device function to compile")
             _number_kernels(module)
+        _rename_private_clashes(modules)
         module = _device_code(modules)
         for stage, steps in zip(STAGES, (pipeline.lower(), pipeline.serialize()), strict=True):
             if keep:
@@ -60,6 +62,19 @@ def _number_kernels(module: ir.Operation) -> None:
             seen[name] += 1
 
 
+def _rename_private_clashes(modules: Sequence[ir.Operation]) -> None:
+    """What is private to one `gpu.module` must not meet its namesake in another."""
+    definitions = [op for module in modules for op in _definitions(module)]
+    counts = Counter(map(symbol_of, definitions))
+    for op in definitions:
+        name = symbol_of(op)
+        if counts[name] > 1 and _is_private_function(op):
+            fresh = next(new for n in itertools.count() if (new := f"{name}_{n}") not in counts)
+            counts.update({name: -1, fresh: 1})
+            ir.SymbolTable.replace_all_symbol_uses(name, fresh, op.parent)
+            ir.SymbolTable.set_symbol_name(op, fresh)
+
+
 def _device_code(modules: Sequence[ir.Operation]) -> ir.Operation:
     """A module whose one `gpu.module` holds what all of theirs do."""
     chosen: dict[str, ir.Operation] = {}
@@ -82,6 +97,13 @@ def _device_code(modules: Sequence[ir.Operation]) -> ir.Operation:
     for op in placeholders:
         op.erase()
     return result.operation
+
+
+def _is_private_function(op: ir.Operation) -> bool:
+    is_marked = op.name == "func.func" and "sym_visibility" in op.attributes
+    return (
+        is_marked and op.attributes["sym_visibility"].value == "private" and not _is_declaration(op)
+    )
 
 
 def _is_declaration(op: ir.Operation) -> bool:

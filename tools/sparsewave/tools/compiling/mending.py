@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from sparsewave.bundle import spirv
 from sparsewave.bundle.errors import InputError
 from sparsewave.bundle.spirv import Instruction
-from sparsewave.compiler.backends.spirv.grammar import Decoration, Op, Storage
+from sparsewave.compiler.backends.spirv.grammar import Capability, Decoration, Op, Storage
 
 # All that can be done with a built-in variable.
 _POINTER_USERS = {
@@ -22,6 +22,18 @@ _FULL_INTERFACES = 0x010400
 
 def version_of(module: bytes) -> int:
     return int.from_bytes(module[4:8], "little")
+
+
+def is_useless(linked: bytes) -> bool:
+    """Whether it has neither kernels nor linkage, which spirv-link allows and SPIR-V does not."""
+    try:
+        instructions = spirv.instructions_of(linked)
+    except InputError:
+        return False
+    return not any(
+        opcode == Op.EntryPoint or (opcode == Op.Capability and words[0] == Capability.Linkage)
+        for opcode, words in instructions
+    )
 
 
 def mend(linked: bytes, modules: Sequence[bytes]) -> bytes:

@@ -117,7 +117,7 @@ class _Planner:
         self.steps.append(Compile(pipeline, given, inputs, output, kept))
 
     def _temporary(self, name: str, kind: str) -> str:
-        stem = Path(name).stem
+        stem = Path(name).stem.lstrip("-")  # Or another program would take it for a flag.
         stems = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(1)))
         paths = (self._scratch / f"{stem}{kind}" for stem in stems)
         return self._claim(str(next(path for path in paths if _place(path) not in self._taken)))

@@ -8,14 +8,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sparsewave.bundle.errors import SparseWaveError
+from sparsewave.bundle.errors import InputError, SparseWaveError
+from sparsewave.bundle.spirv import HEADER_BYTES
 from sparsewave.compiler.dialect.syntax import decode
 from sparsewave.compiler.ir.options import configure, spell
 from sparsewave.compiler.ir.source import Source
 from sparsewave.compiler.pipelines.files import compile_sources
 from sparsewave.compiler.pipelines.integrated import IntegratedPipeline
 from sparsewave.tools import cli
-from sparsewave.tools.compiling.mending import mend, version_of
+from sparsewave.tools.compiling.mending import is_useless, mend, version_of
 from sparsewave.tools.compiling.programs import Program
 
 
@@ -87,9 +88,14 @@ class Link(Invoke):
 
     def run(self) -> None:
         modules = [Path(module).read_bytes() for module in self.modules]
+        for name, module in zip(self.modules, modules, strict=True):
+            if len(module) < HEADER_BYTES:  # It would crash the linker.
+                raise InputError(f"'{name}' is too short for a SPIR-V module")
         # Only where needed, since older releases of spirv-link lack the flag.
         mixing = ["--use-highest-version"] if len(set(map(version_of, modules))) > 1 else []
         if (linked := self._made([*mixing, *self.arguments])) is not None:
+            if is_useless(linked):
+                raise InputError("the inputs have no kernel; link them with --create-library")
             _write(self.output, mend(linked, modules))
 
 
