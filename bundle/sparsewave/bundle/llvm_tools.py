@@ -27,9 +27,11 @@ def find_linker(folder: str | Path | None = None) -> Path:
     raise _missing("ld.lld", "lld", folder)
 
 
-def find_assembler() -> Path:
-    for program in _candidates("llvm-mc", None):
-        return program
+def find_assembler(linker: Path | None) -> Path:
+    """Finds `llvm-mc`, in the usual places or else beside the linker."""
+    for folder in (None, linker and linker.parent):
+        for program in _candidates("llvm-mc", folder):
+            return program
     raise _missing("llvm-mc", "llvm-tools", None)
 
 

@@ -37,11 +37,11 @@ def test_where_the_waits_go(name):
     assert guarded(line for line in GUARDED[name] if "s_wait_alu" not in line) == GUARDED[name]
 
 
-def test_a_symbols_offset_counts_the_waits_since_getpc():
-    lines = ["s_getpc_b64 s[0:1]", "s_add_co_u32 s0, s0, f@rel32@lo+4"] * 2
-    assert [line for line in guarded(lines) if "@" in line] == [
-        "s_add_co_u32 s0, s0, f@rel32@lo+8"
-    ] * 2
+@pytest.mark.parametrize("offset, moved", [("+4", "+8"), ("", "+4"), ("-12", "-8")])
+def test_a_symbols_offset_counts_the_waits_since_getpc(offset, moved):
+    add = "s_add_co_u32 s0, s0, f@rel32@lo"
+    lines = guarded(["s_getpc_b64 s[0:1]", add + offset] * 2)
+    assert [line for line in lines if "@" in line] == [add + moved] * 2
 
 
 @pytest.mark.parametrize("wave_size", [32, 64])

@@ -108,6 +108,16 @@ def test_cdna_waits_for_the_write_back_ahead_of_a_ticket():
     assert "vmcnt(0)" in code[code.index("buffer_wbl2") : code.index("global_atomic_add")]
 
 
+def test_cdna_waits_for_the_write_back_ahead_of_a_swap():
+    body = """%old = memref.generic_atomic_rmw %x[%bx] : !x {
+              ^bb0(%v: f32):
+                %square = arith.mulf %v, %v : f32
+                memref.atomic_yield %square : f32
+              }"""
+    code = machine_code(body, {"x": "f32"}, Target.of("gfx942"))
+    assert "vmcnt(0)" in code[code.index("buffer_wbl2") : code.index("global_atomic_cmpswap")]
+
+
 @pytest.mark.parametrize("chip", AMD_CHIPS)
 def test_amd_loads_16_bytes_past_the_cache(chip):
     arguments = (copy("bf16", 16, streaming=True), {"x": "bf16", "y": "bf16"}, Target.of(chip))

@@ -37,13 +37,14 @@ def set_scopes(module: ir.Operation, is_device_local: bool) -> None:
 
 def spell_out_releases(module: ir.Operation) -> None:
     """On CDNA, LLVM 19 may drop the wait for the cache's write-back, so a ticket overtakes data."""
-    for op in find(module, "llvm.atomicrmw"):
-        if op.attributes["ordering"].value == ACQUIRE_RELEASE and not _is_local(op):
+    for op in find(module, "llvm.atomicrmw", "llvm.cmpxchg"):
+        ordering = "ordering" if op.name == "llvm.atomicrmw" else "success_ordering"
+        if op.attributes[ordering].value == ACQUIRE_RELEASE and not _is_local(op):
             scope = {name: op.attributes[name] for name in ["syncscope"] if name in op.attributes}
             with before(op):
                 create("llvm.fence", ordering=integer_attribute(RELEASE), **scope)
                 llvm.assembly("s_waitcnt vmcnt(0)", "~{memory}", [], has_side_effects=True)
-            op.attributes["ordering"] = integer_attribute(ACQUIRE)
+            op.attributes[ordering] = integer_attribute(ACQUIRE)
 
 
 def _is_local(op: ir.Operation) -> bool:

@@ -4,15 +4,18 @@ Without them the read may see the old value. LLVM 19 predates that knowledge, so
 its assembly text. Later versions add fewer, since they follow which registers are at risk.
 """
 
+import operator
 import re
+from collections.abc import Mapping
+from functools import reduce
 
 # The operands of `s_wait_alu`, in which a field of zero waits.
 _FOR_SCALAR_UNIT, _FOR_VECTOR_UNIT, _FOR_VECTOR_UNITS_VCC = 0xFFFE, 0xF1FF, 0xFFFD
-_NO_WAIT, _WAIT_BYTES = 0xFFFF, 4
+_WAIT_BYTES = 4
 
 _VCC = -1
 _REGISTER = re.compile(r"\bs(\d+)\b|\bs\[(\d+):(\d+)\]|\bvcc")
-_SYMBOL_OFFSET = re.compile(r"(?<=@rel32@..\+)\d+|(?<=@gotpcrel32@..\+)\d+")
+_SYMBOL_OFFSET = re.compile(r"(@(?:gotpc)?rel32@(?:lo|hi))([+-]\d+)?")
 _ALU = re.compile(r"v_|s_(?!load|buffer_load)")
 _JOIN_OR_JUMP = re.compile(r"\.LBB\w+:|s_c?branch|s_setpc|s_swappc")
 _ONLY_READS = ("s_cmp", "s_bitcmp", "v_cmpx")
@@ -26,26 +29,29 @@ def add_alu_waits(assembly: str) -> str:
     moved = 0  # A symbol's offset counts from `s_getpc`, and so must count the waits since.
     for line in assembly.split("\n"):
         statement = line.partition(";")[0].strip()
-        is_edge, is_alu = _JOIN_OR_JUMP.match(statement), _ALU.match(statement)
-        due = unwaited.keys() if is_edge else _registers(statement) if is_alu else ()
-        if waits := {unwaited[register] for register in due if register in unwaited}:
-            lines.append(f"\ts_wait_alu {_joined(waits):#x}")
+        if waits := _waits_ahead_of(statement, unwaited):
+            lines.append(f"\ts_wait_alu {reduce(operator.and_, waits):#x}")
             unwaited = {each: wait for each, wait in unwaited.items() if wait not in waits}
             moved += _WAIT_BYTES
-        if is_alu:
+        if statement.startswith("s_getpc"):
+            moved = 0
+        if _ALU.match(statement):
             unwaited |= _written(statement)
-            moved *= not statement.startswith("s_getpc")
             line = _with_offsets_moved(line, moved)
         lines.append(line)
     return "\n".join(lines)
 
 
-def _joined(waits: set[int]) -> int:
-    return _NO_WAIT - sum(_NO_WAIT - wait for wait in waits)
+def _waits_ahead_of(statement: str, unwaited: Mapping[int, int]) -> set[int]:
+    """Nothing is left unwaited from one block to the next."""
+    if _JOIN_OR_JUMP.match(statement):
+        return set(unwaited.values())
+    used = _registers(statement) if _ALU.match(statement) else set()
+    return {unwaited[register] for register in used & unwaited.keys()}
 
 
 def _with_offsets_moved(line: str, distance: int) -> str:
-    return _SYMBOL_OFFSET.sub(lambda offset: str(int(offset[0]) + distance), line)
+    return _SYMBOL_OFFSET.sub(lambda found: f"{found[1]}{int(found[2] or 0) + distance:+}", line)
 
 
 def _registers(text: str) -> set[int]:

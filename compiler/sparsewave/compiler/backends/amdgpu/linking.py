@@ -19,7 +19,7 @@ from sparsewave.compiler.transforms.launches import members, symbol_of
 
 _LINKER = Path("llvm/bin/ld.lld")
 _PROTECTED = 2  # MLIR's number for that visibility.
-_FORMATS = {"isa": 2, "bin": 3, "fatbin": 4}  # And for those.
+_FORMATS = {"isa": 2, "bin": 3, "fatbin": 4}  # MLIR's numbers for them.
 _ROCM_VARIABLES = ("ROCM_PATH", "ROCM_ROOT", "ROCM_HOME")
 # MLIR shows its object file to nothing but a linker, as `ld.lld -shared OBJECT -o OUTPUT`.
 _COPYING_LINKER = '#!/bin/sh\ncommand -p cat "$2" > "$4"\n'
@@ -61,7 +61,7 @@ def write_code_objects(format: str, rocm_path: str, module: ir.Operation) -> Non
         else:
             program.write_text(_COPYING_LINKER)
             program.chmod(0o700)
-        _serialize(module, f'format={format} toolkit="{toolkit}"', format, bytes if lld else link)
+        _serialize(module, f'format={format} toolkit="{toolkit}"', format, None if lld else link)
 
 
 def write_with_alu_waits(
@@ -73,15 +73,15 @@ def write_with_alu_waits(
         text = add_alu_waits(text.decode()).encode()
         if format == "isa":
             return text
-        assembled = _output_of(find_assembler(), [*machine, "-filetype=obj"], text.rstrip(b"\0"))
         lld = find_lld(rocm_path)
+        assembled = _assembled(text.rstrip(b"\0"), find_assembler(lld), machine)
         return _output_of(lld, ["-shared"], assembled) if lld else link(assembled)
 
     _serialize(module, "format=isa", format, finish)
 
 
 def _serialize(
-    module: ir.Operation, options: str, format: str, finish: Callable[[bytes], bytes]
+    module: ir.Operation, options: str, format: str, finish: Callable[[bytes], bytes] | None
 ) -> None:
     """Runs upstream's pass, and has `finish` bring what it wrote into `format`."""
     names = {symbol_of(op) for op in members(module, "gpu.module")}
@@ -91,18 +91,34 @@ def _serialize(
     for binary in find(module, "gpu.binary"):
         if symbol_of(binary) not in names:
             continue
-        finished = []
-        for compiled in map(gpu.ObjectAttr, binary.attributes["objects"]):
-            code = finish(bytes(compiled.object))
-            # lld leaves these to a loader that has nowhere to find them.
-            if format != "isa" and (undefined := read_code_object(code).undefined_symbols):
-                raise op_error(binary, f"needs the undefined symbol '{undefined[0]}'")
-            is_same = code == bytes(compiled.object)
-            kind = _FORMATS[format]
-            finished.append(
-                compiled if is_same else gpu.ObjectAttr.get(compiled.target, kind, code)
-            )
-        binary.attributes["objects"] = ir.ArrayAttr.get(finished)
+        objects = list(map(gpu.ObjectAttr, binary.attributes["objects"]))
+        if finish:
+            objects = [
+                gpu.ObjectAttr.get(each.target, _FORMATS[format], finish(bytes(each.object)))
+                for each in objects
+            ]
+            binary.attributes["objects"] = ir.ArrayAttr.get(objects)
+        if format != "isa":
+            _require_defined(binary, objects)
+
+
+def _require_defined(binary: ir.Operation, objects: Sequence[gpu.ObjectAttr]) -> None:
+    """lld leaves undefined symbols to a loader that has nowhere to find them."""
+    for each in objects:
+        if undefined := read_code_object(bytes(each.object)).undefined_symbols:
+            raise op_error(binary, f"needs the undefined symbol '{undefined[0]}'")
+
+
+def _assembled(text: bytes, assembler: Path, machine: Sequence[str]) -> bytes:
+    try:
+        return _output_of(assembler, [*machine, "-filetype=obj"], text)
+    except CompileError as error:
+        if "branch size exceeds" not in error.message:
+            raise
+        raise CompileError(
+            "with the waits that LLVM 19 omits on this chip, a kernel outgrows the 128 KiB that "
+            "its branches reach; compile it with flydsl's LLVM"
+        ) from None
 
 
 def _output_of(program: Path, flags: Sequence[str], given: bytes) -> bytes:
