@@ -33,7 +33,10 @@ def check_that_both_notice_a_difference(rank):
     assert shard.rows == slice(rank, rank + 1)
     x = torch.ones(1, 2)
     products = [shard.spmm(x.clone().requires_grad_()) for _ in range(2)]
+    other = sw.ShardedGraph(edges([51, 49], 2).graph)
     for call, message in (
+        (lambda: (shard, other)[rank].spmm(x), "digest"),
+        (lambda: shard.spmm(x, reduce=("sum", "max")[rank]), "the sum .* the max"),
         (lambda: sw.ShardedGraph(edges([49 + rank, 51 - rank], 2).graph), "digest"),
         (lambda: shard.spmm(x.bfloat16() if rank else x.half()), "float16.*1 .*bfloat16"),
         (lambda: shard.spmm(x[:, rank:]), r"\(rows, 2\).*\(rows, 1\)"),

@@ -29,7 +29,8 @@ class ShardedGraph:
         rank, (height, width) = _rank_in(group), graph.shape
         rows, columns = pattern.coordinates()
         digest = hashlib.sha256(np.stack([rows, columns], dtype=np.int64).data).hexdigest()
-        _agree(group, f"has the {graph} whose digest is {digest[:16]}")
+        self._identity = f"the {graph} whose digest is {digest[:16]}"
+        _agree(group, f"has {self._identity}")
         shares = np.linspace(0, 1, distributed.get_world_size(group), endpoint=False)
         row_shards = _slices(_nearest(pattern.csr.offsets, shares * graph.nnz), height)
         self._group = group
@@ -56,7 +57,8 @@ class ShardedGraph:
             raise
         shape = ", ".join(map(str, (*x.shape[:-2], "rows", x.size(-1))))
         gradient = "a" if x.requires_grad and torch.is_grad_enabled() else "no"
-        fact = f"has an x of {x.dtype} and shape ({shape}), with {gradient} gradient"
+        operand = f"an x of {x.dtype} and shape ({shape}) with {gradient} gradient"
+        fact = f"takes the {reduce} of {operand} over {self._identity}"
         number = _agree(self._group, fact, next(_PRODUCT_NUMBERS))
         whole = _GatherRows.apply(x.movedim(-2, 0), self._column_shards, self._group, number)
         return functional.spmm(self._local, whole.movedim(0, -2), values, reduce=reduce)

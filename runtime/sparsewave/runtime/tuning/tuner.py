@@ -21,7 +21,7 @@ from sparsewave.runtime.tuning.search import Outcome, search
 from sparsewave.runtime.tuning.tasks import Task
 
 EXHAUSTIVE = "exhaustive"
-_ONE_SEARCH_AT_A_TIME = threading.Lock()
+_ONE_SEARCH_AT_A_TIME = threading.RLock()
 """Two would share a device's timing stream, and land in each other's graphs."""
 
 
@@ -52,10 +52,11 @@ class Tuner:
             return _explained(candidates[0].plan(), "not tuned: there is nothing to multiply")
         folder = cache_folder()
         path = folder and records.path_of(folder, task, csr, self.device)
-        if path and (plan := self._recall(path, candidates)):
-            return plan
-        outcome = self.search(task, csr)
-        kept = self._remember(path, outcome, candidates) if path else []
+        with _ONE_SEARCH_AT_A_TIME:  # From here, so that a thread finds the last one's record.
+            if path and (plan := self._recall(path, candidates)):
+                return plan
+            outcome = self.search(task, csr)
+            kept = self._remember(path, outcome, candidates) if path else []
         return _explained(outcome.plan, *_report(outcome), *kept)
 
     def search(self, task: Task, csr: Csr) -> Outcome:
