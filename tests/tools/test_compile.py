@@ -252,6 +252,35 @@ def test_each_input_keeps_its_own_private_function(driver):
     assert found == ["add", "mul"]
 
 
+@pytest.mark.parametrize("kind, copies", [("constant", 1), ("", 2)])
+def test_inputs_share_equal_private_constants_but_not_variables(driver, kind, copies):
+    for name in "ab":
+        Path(f"{name}.mlir").write_text(f"""gpu.module @{name} {{
+          memref.global "private" {kind} @table : memref<2xf32> = dense<1.0>
+          gpu.func @{name}() kernel {{ gpu.return }}
+        }}""")
+    driver.run(f"{NVIDIA} a.mlir b.mlir --save-temps")
+    assert Path("a.kernels.mlir").read_text().count("memref.global") == copies
+
+
+def test_two_kernels_may_call_one_function(driver):
+    launch = """gpu.launch blocks(%a, %b, %c) in (%d = %1, %e = %1, %f = %1)
+                           threads(%g, %h, %i) in (%j = %1, %k = %1, %l = %1) {
+      %v = func.call @next(%g) : (index) -> index
+      memref.store %v, %x[] : memref<index>
+      gpu.terminator
+    }"""
+    Path("k.mlir").write_text(f"""func.func @next(%v: index) -> index {{ return %v : index }}
+    func.func @f(%x: memref<index>, %1: index) {{ {launch} {launch} return }}""")
+    driver.run(f"{NVIDIA} k.mlir")
+    assert Path("a.out").read_text().count(".entry") == 2
+
+
+def test_a_name_that_is_not_utf_8_is_refused(driver):
+    Path("k.mlir").write_text(SPMV.replace("@spmv", r'@"t\FF"'))
+    assert driver.fails(f"{AMD} k.mlir").startswith("k.mlir:3:11: error: a symbol's name must be")
+
+
 def test_a_written_kernel_is_never_renamed(driver):
     for name in "ab":
         kernel = "gpu.func @k() kernel { gpu.return }"

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 from sparsewave.compiler.backends.locations import source_location
@@ -63,16 +63,29 @@ def _number_kernels(module: ir.Operation) -> None:
 
 
 def _rename_private_clashes(modules: Sequence[ir.Operation]) -> None:
-    """What is private to one `gpu.module` must not meet its namesake in another."""
-    definitions = [op for module in modules for op in _definitions(module)]
-    counts = Counter(map(symbol_of, definitions))
-    for op in definitions:
-        name = symbol_of(op)
-        if counts[name] > 1 and _is_private_function(op):
-            fresh = next(new for n in itertools.count() if (new := f"{name}_{n}") not in counts)
-            counts.update({name: -1, fresh: 1})
-            ir.SymbolTable.replace_all_symbol_uses(name, fresh, op.parent)
-            ir.SymbolTable.set_symbol_name(op, fresh)
+    """One at a time, since a new name sets the callers apart from their own namesakes."""
+    while clash := _private_clash(modules):
+        name, taken = symbol_of(clash), {symbol_of(op) for m in modules for op in _definitions(m)}
+        candidates = (f"{name}_{number}" for number in itertools.count())
+        fresh = next(candidate for candidate in candidates if candidate not in taken)
+        ir.SymbolTable.replace_all_symbol_uses(name, fresh, clash.parent)
+        ir.SymbolTable.set_symbol_name(clash, fresh)
+
+
+def _private_clash(modules: Sequence[ir.Operation]) -> ir.Operation | None:
+    """A private definition that cannot stand for a namesake, as two inputs' variables cannot."""
+    namesakes: dict[str, list[tuple[int, ir.Operation]]] = defaultdict(list)
+    for number, module in enumerate(modules):
+        for op in _definitions(module):
+            namesakes[symbol_of(op)].append((number, op))
+    for group in namesakes.values():
+        private = [op for _, op in group if _is_private_definition(op)]
+        if (
+            private
+            and len({(_text_of(op), _is_variable(op) and number) for number, op in group}) > 1
+        ):
+            return private[0]
+    return None
 
 
 def _device_code(modules: Sequence[ir.Operation]) -> ir.Operation:
@@ -84,7 +97,7 @@ def _device_code(modules: Sequence[ir.Operation]) -> ir.Operation:
             continue
         if _is_declaration(earlier):
             chosen[symbol_of(op)] = op
-        elif op.name == "gpu.func" or str(earlier) != str(op):
+        elif op.name == "gpu.func" or _text_of(earlier) != _text_of(op):
             first = note("it is first defined here", earlier.location)
             raise op_error(op, f"defines '{symbol_of(op)}' a second time", first)
 
@@ -99,11 +112,18 @@ def _device_code(modules: Sequence[ir.Operation]) -> ir.Operation:
     return result.operation
 
 
-def _is_private_function(op: ir.Operation) -> bool:
-    is_marked = op.name == "func.func" and "sym_visibility" in op.attributes
-    return (
-        is_marked and op.attributes["sym_visibility"].value == "private" and not _is_declaration(op)
-    )
+def _text_of(op: ir.Operation) -> str:
+    """With its values numbered as if it stood alone."""
+    return str(op.get_asm(use_local_scope=True))
+
+
+def _is_private_definition(op: ir.Operation) -> bool:
+    visibility = "sym_visibility" in op.attributes and op.attributes["sym_visibility"].value
+    return visibility == "private" and not _is_declaration(op)
+
+
+def _is_variable(op: ir.Operation) -> bool:
+    return op.name == "memref.global" and "constant" not in op.attributes
 
 
 def _is_declaration(op: ir.Operation) -> bool:

@@ -145,4 +145,5 @@ def require_lowered(module: ir.Operation, dialect: str) -> None:
     }
     for call in find(module, "llvm.call") if declared else ():
         if "callee" in call.attributes and (name := call.attributes["callee"].value) in declared:
+            name = name.removeprefix("_mlir_ciface_")  # Lowering adds it.
             raise op_error(call, f"needs the undefined symbol '{name}'; kernels link no library")

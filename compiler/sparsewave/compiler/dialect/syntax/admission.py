@@ -15,6 +15,7 @@ _RESULT_DIGITS = 5
 _IMPORTED_DIALECTS = {"torch", "sparsewave_runtime"}
 """Unregistered, but the input of passes."""
 _NOT_TEXT = re.compile("[\x00\ud800-\udfff]")
+_ESCAPE = re.compile(rb"\\(?:([0-9A-Fa-f]{2})|.)")
 _BYTECODE = "ML\udcefR"
 _AFFINE_OPERATORS = {"+", "-", "*", "mod", "floordiv", "ceildiv"}
 
@@ -41,6 +42,20 @@ def check_text(tokens: Tokens) -> None:
             if found := _NOT_TEXT.search(text):
                 byte = ord(found[0]) & 0xFF
                 raise tokens.error(index, f"the input is not UTF-8 text: found byte 0x{byte:02x}")
+
+
+def check_symbols(tokens: Tokens) -> None:
+    """Escapes can spell any bytes, and MLIR's Python API reads a name as UTF-8."""
+    for index, text in enumerate(tokens.texts):
+        if "\\" in text and tokens.texts[index - 1] == "@":
+            try:
+                _ESCAPE.sub(_unescaped, text.encode()).decode()
+            except UnicodeDecodeError:
+                raise tokens.error(index - 1, "a symbol's name must be UTF-8") from None
+
+
+def _unescaped(escape: re.Match[bytes]) -> bytes:
+    return bytes.fromhex(escape[1].decode()) if escape[1] else escape[0]
 
 
 def check_depth(tokens: Tokens) -> None:

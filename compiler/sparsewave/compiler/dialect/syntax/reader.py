@@ -28,6 +28,7 @@ def translate(source: Source, allow_unregistered: bool) -> tuple[str, list[Origi
     admission.check_depth(tokens)
     admission.check_encodings(tokens)
     admission.check_result_numbers(tokens)
+    admission.check_symbols(tokens)
     scopes.check_scopes(tokens)
     if not allow_unregistered:
         admission.check_dialects(tokens)
