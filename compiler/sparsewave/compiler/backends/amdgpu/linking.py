@@ -19,7 +19,7 @@ from sparsewave.compiler.transforms.launches import members, symbol_of
 
 _LINKER = Path("llvm/bin/ld.lld")
 _PROTECTED = 2  # MLIR's number for that visibility.
-_FORMATS = {"isa": 2, "bin": 3, "fatbin": 4}  # MLIR's numbers for them.
+_FORMATS = {"isa": 2, "bin": 3, "fatbin": 3}  # MLIR's numbers. It too calls AMD's fatbin a bin.
 _ROCM_VARIABLES = ("ROCM_PATH", "ROCM_ROOT", "ROCM_HOME")
 # MLIR shows its object file to nothing but a linker, as `ld.lld -shared OBJECT -o OUTPUT`.
 _COPYING_LINKER = '#!/bin/sh\ncommand -p cat "$2" > "$4"\n'
