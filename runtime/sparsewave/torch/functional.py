@@ -6,7 +6,7 @@ import torch
 from sparsewave.bundle.errors import InputError
 from sparsewave.torch.call import accumulator_of
 from sparsewave.torch.graph import Graph, handle_of
-from sparsewave.torch.operands import check_same_device, checked_operand
+from sparsewave.torch.operands import checked_operands
 from sparsewave.torch.operators import attention as attention_operators
 from sparsewave.torch.operators import maximum, products
 from sparsewave.torch.operators import softmax as softmax_operators
@@ -18,10 +18,11 @@ def spmm(graph: Graph, x: Tensor, values: Tensor | None = None, *, reduce: str =
 
     `x` is columns x width, and `values` default to ones. An empty row gives zeros.
     """
-    handle, rows, x = handle_of(graph), graph.shape[0], checked_operand("x", x)
-    values = None if values is None else checked_operand("values", values)
-    if values is not None:
-        check_same_device(x=x, values=values)
+    handle, rows = handle_of(graph), graph.shape[0]
+    if values is None:
+        (x,) = checked_operands(x=x)
+    else:
+        x, values = checked_operands(x=x, values=values)
     if reduce == "sum":
         return products.spmm(handle, values, x, rows, False)
     if reduce == "mean":
@@ -35,20 +36,13 @@ def spmm(graph: Graph, x: Tensor, values: Tensor | None = None, *, reduce: str =
 
 def sddmm(graph: Graph, left: Tensor, right: Tensor) -> Tensor:
     """For each entry (i, j), the dot product of `left[i]` and `right[j]`."""
-    handle, left, right = (
-        handle_of(graph),
-        checked_operand("left", left),
-        checked_operand("right", right),
-    )
-    check_same_device(left=left, right=right)
-    return products.sddmm(handle, left, right, graph.nnz)
+    return products.sddmm(handle_of(graph), *checked_operands(left=left, right=right), graph.nnz)
 
 
 def softmax(graph: Graph, values: Tensor) -> Tensor:
     """The softmax of `values`, one for each entry, over each row."""
-    return softmax_operators.softmax(
-        handle_of(graph), checked_operand("values", values, torch.float32)
-    )
+    handle = handle_of(graph)
+    return softmax_operators.softmax(handle, *checked_operands(torch.float32, values=values))
 
 
 def attention(
@@ -58,12 +52,7 @@ def attention(
 
     `scale` defaults to one over the square root of the length of a query.
     """
-    operands = (
-        checked_operand("query", query),
-        checked_operand("key", key),
-        checked_operand("value", value),
-    )
-    check_same_device(query=query, key=key, value=value)
+    operands = checked_operands(query=query, key=key, value=value)
     if scale is None:
         scale = max(query.size(-1) if query.dim() else 1, 1) ** -0.5
     elif not isinstance(scale, numbers.Real):

@@ -23,13 +23,22 @@ def refuse_forward_mode() -> None:
         raise InputError("there are no forward-mode derivatives: this is inside jvp or dual_level")
 
 
-def checked_operand(name: str, tensor: Tensor, under_autocast: torch.dtype | None = None) -> Tensor:
-    """Under autocast it takes the type given, or else autocast's. As ever, float64 is spared."""
-    check_operand(name, tensor)
+def checked_operands(
+    under_autocast: torch.dtype | None = None, /, **operands: Tensor
+) -> list[Tensor]:
+    """Under autocast they take the type given, or else autocast's."""
+    for name, tensor in operands.items():
+        check_operand(name, tensor)
+    check_same_device(**operands)
+    return [_autocast(tensor, under_autocast) for tensor in operands.values()]
+
+
+def _autocast(tensor: Tensor, dtype: torch.dtype | None) -> Tensor:
+    """As ever, float64 is spared."""
     kind = tensor.device.type
     is_eligible = tensor.is_floating_point() and tensor.dtype != torch.float64
     if is_eligible and kind != "meta" and torch.is_autocast_enabled(kind):
-        return tensor.to(under_autocast or torch.get_autocast_dtype(kind))
+        return tensor.to(dtype or torch.get_autocast_dtype(kind))
     return tensor
 
 

@@ -73,17 +73,14 @@ def _rename_private_clashes(modules: Sequence[ir.Operation]) -> None:
 
 
 def _private_clash(modules: Sequence[ir.Operation]) -> ir.Operation | None:
-    """A private definition that cannot stand for a namesake, as two inputs' variables cannot."""
+    """A private definition that cannot stand for a namesake."""
     namesakes: dict[str, list[tuple[int, ir.Operation]]] = defaultdict(list)
     for number, module in enumerate(modules):
         for op in _definitions(module):
             namesakes[symbol_of(op)].append((number, op))
     for group in namesakes.values():
         private = [op for _, op in group if _is_private_definition(op)]
-        if (
-            private
-            and len({(_text_of(op), _is_variable(op) and number) for number, op in group}) > 1
-        ):
+        if private and len(group) > 1 and len(set(itertools.starmap(_identity, group))) > 1:
             return private[0]
     return None
 
@@ -122,8 +119,10 @@ def _is_private_definition(op: ir.Operation) -> bool:
     return visibility == "private" and not _is_declaration(op)
 
 
-def _is_variable(op: ir.Operation) -> bool:
-    return op.name == "memref.global" and "constant" not in op.attributes
+def _identity(input_number: int, op: ir.Operation) -> tuple[str, int | None]:
+    """Equal for definitions that can stand for each other, as two inputs' variables cannot."""
+    is_variable = op.name == "memref.global" and "constant" not in op.attributes
+    return _text_of(op), input_number if is_variable else None
 
 
 def _is_declaration(op: ir.Operation) -> bool:

@@ -21,7 +21,7 @@ from sparsewave.runtime.tuning.search import Outcome, search
 from sparsewave.runtime.tuning.tasks import Task
 
 EXHAUSTIVE = "exhaustive"
-_ONE_SEARCH_AT_A_TIME = threading.RLock()
+_ONE_SEARCH_AT_A_TIME = threading.Lock()
 """Two would share a device's timing stream, and land in each other's graphs."""
 
 
@@ -55,16 +55,18 @@ class Tuner:
         with _ONE_SEARCH_AT_A_TIME:  # From here, so that a thread finds the last one's record.
             if path and (plan := self._recall(path, candidates)):
                 return plan
-            outcome = self.search(task, csr)
+            outcome = self._search(task, csr, candidates)
             kept = self._remember(path, outcome, candidates) if path else []
         return _explained(outcome.plan, *_report(outcome), *kept)
 
     def search(self, task: Task, csr: Csr) -> Outcome:
         """Measures afresh, and remembers nothing."""
-        candidates = task.candidates(csr, self.device.target)
         with _ONE_SEARCH_AT_A_TIME:
-            rig = Rig(task, csr, self.device, self.kernels)
-            return search(candidates, rig, self.exhaustive, f"tuning {task.signature.name}")
+            return self._search(task, csr, task.candidates(csr, self.device.target))
+
+    def _search(self, task: Task, csr: Csr, candidates: Sequence[Candidate]) -> Outcome:
+        rig = Rig(task, csr, self.device, self.kernels)
+        return search(candidates, rig, self.exhaustive, f"tuning {task.signature.name}")
 
     def _recall(self, path: Path, candidates: Sequence[Candidate]) -> Plan | None:
         record = records.Record.read(path)

@@ -24,29 +24,27 @@ def version_of(module: bytes) -> int:
     return int.from_bytes(module[4:8], "little")
 
 
-def is_useless(linked: bytes) -> bool:
-    """Whether it has neither kernels nor linkage, which spirv-link allows and SPIR-V does not."""
-    try:
-        instructions = spirv.instructions_of(linked)
-    except InputError:
-        return False
-    return not any(
-        opcode == Op.EntryPoint or (opcode == Op.Capability and words[0] == Capability.Linkage)
-        for opcode, words in instructions
-    )
-
-
 def mend(linked: bytes, modules: Sequence[bytes]) -> bytes:
     """`linked` was made from `modules`, in that order."""
     try:
         whole, *parts = map(spirv.instructions_of, (linked, *modules))
     except InputError:  # Such as a big-endian module.
         return linked
+    _require_kernel_or_linkage(whole)
     whole = list(_merge_built_ins(whole))
     if min(map(version_of, modules)) < _FULL_INTERFACES <= version_of(linked):
         whole = list(_list_all_variables(whole))
     mended = _restore_files(whole, parts)
     return linked[: spirv.HEADER_BYTES] + b"".join(map(Instruction.encode, mended))
+
+
+def _require_kernel_or_linkage(linked: Sequence[Instruction]) -> None:
+    """spirv-link allows a module with neither, and SPIR-V does not."""
+    if not any(
+        opcode == Op.EntryPoint or (opcode == Op.Capability and words[0] == Capability.Linkage)
+        for opcode, words in linked
+    ):
+        raise InputError("the inputs have no kernel; link them with --create-library")
 
 
 def _merge_built_ins(linked: Sequence[Instruction]) -> Iterator[Instruction]:

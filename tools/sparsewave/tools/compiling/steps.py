@@ -16,7 +16,7 @@ from sparsewave.compiler.ir.source import Source
 from sparsewave.compiler.pipelines.files import compile_sources
 from sparsewave.compiler.pipelines.integrated import IntegratedPipeline
 from sparsewave.tools import cli
-from sparsewave.tools.compiling.mending import is_useless, mend, version_of
+from sparsewave.tools.compiling.mending import mend, version_of
 from sparsewave.tools.compiling.programs import Program
 
 
@@ -94,8 +94,6 @@ class Link(Invoke):
         # Only where needed, since older releases of spirv-link lack the flag.
         mixing = ["--use-highest-version"] if len(set(map(version_of, modules))) > 1 else []
         if (linked := self._made([*mixing, *self.arguments])) is not None:
-            if is_useless(linked):
-                raise InputError("the inputs have no kernel; link them with --create-library")
             _write(self.output, mend(linked, modules))
 
 
