@@ -58,7 +58,8 @@ def test_tilings_for_a_matrix_that_fills_the_chip(name, operation, width, longes
     structure, rules = ([longest, *[0, 1, 2, 5] * 15], longest), segment_schedules._RULES
     question = name, matrix_with(*structure, "float32"), open_device(DEVICE).target, (width,), True
     usual = segment_schedules.choose(*question).tiling
-    monkeypatch.setitem(rules, name, rules[name]._replace(lanes_per_unit=0.1))
+    slow = rules[name].paces[0]._replace(lanes_per_unit=0.1)
+    monkeypatch.setitem(rules, name, rules[name]._replace(paces=[slow]))
     assert segment_schedules.choose(*question).tiling != usual
     check_width(operation, structure, width, DEVICE, "float32")
 

@@ -9,6 +9,7 @@ from sparsewave.bundle.chips import Target
 from sparsewave.bundle.layouts.segments import ABSENT, TEAM_MASK, Tiling
 from sparsewave.runtime import planning
 from sparsewave.runtime.matrices.csr import Csr
+from sparsewave.runtime.planning.segment_schedules import choose
 from sparsewave.runtime.planning.segments import Cut, independent_segments, teamed_segments
 
 TARGET = Target.of("gfx942")
@@ -46,7 +47,6 @@ def walked(csr, segments, tiling, wave_size):
         slots = lines[[slice_, *range(slices + starts[slice_], slices + starts[slice_ + 1])], group]
         own = slots.ravel()[: np.count_nonzero(slots >= 0)]
         assert not own.size or csr.offsets[row] <= own[0] <= own[-1] < csr.offsets[row + 1]
-        assert (np.diff(own) == 1).all()
         positions.append(own)
     assert sorted(position for own in positions for position in own) == list(range(csr.nnz))
     return positions
@@ -60,7 +60,7 @@ def test_independent_segments_know_their_positions(lengths, tiling, cut, wave_si
     firsts = segments.arrays["segment_positions"]
     for own, first in zip(walked(csr, segments, tiling, wave_size), firsts, strict=True):
         assert len(own) <= cut.steps * tiling.chunk
-        assert not own.size or own[0] == first
+        assert own.tolist() == list(range(first, first + len(own)))
 
 
 @any_layout
@@ -81,6 +81,33 @@ def test_each_row_has_one_aligned_team_or_whole_blocks(lengths, tiling, cut, wav
             assert pieces[block : block + int(teams)].tolist() == [[block, teams]] * int(teams)
         else:
             assert teams == 1
+
+
+def test_a_team_sweeps_its_row_together():
+    csr, tiling = banded([30]), Tiling(8, 4, 1, 4, 64)
+    segments = teamed_segments(csr, tiling, Cut(4, 8, 1), 64)
+    first, second, *_ = (own.tolist() for own in walked(csr, segments, tiling, 64))
+    assert (first[:8], second[:8]) == ([0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15])
+
+
+def test_the_segments_of_long_rows_go_by_column():
+    segments = independent_segments(banded([40] * 4), Tiling(8, 4, 1, 4, 64), Cut(2, 8, 99), 64)
+    columns = segments.arrays["segment_positions"][:20] % 40
+    assert columns.tolist() == np.repeat([0, 8, 16, 24, 32], 4).tolist()
+
+
+@pytest.mark.parametrize(
+    "lengths, width, shape",
+    [
+        ([0] * 4_000_000, 128, (8, 4, 2)),
+        ([50] * 200_000, 32, (4, 2, 4)),
+        ([2500] * 4000, 32, (8, 1, 4)),
+    ],
+    ids=["empty rows are work too", "short rows", "long rows want whole cache lines"],
+)
+def test_the_shape_of_a_large_product_follows_its_rows(lengths, width, shape):
+    tiling = choose("spmm", banded(lengths), TARGET, (width,), True).tiling
+    assert (tiling.lanes, tiling.vectors, tiling.chunk) == shape
 
 
 def test_a_row_that_holds_nearly_all_is_shared_by_many_blocks():

@@ -1,6 +1,6 @@
 """Segments: the layout of the tuned SpMM, SDDMM and attention.
 
-A *segment* is a run of one row's entries. A *group* of lanes walks it a *chunk* of entries at a
+A *segment* is some of one row's entries. A *group* of lanes walks it a *chunk* of entries at a
 time, with its lanes side by side across the dense columns. The segments of one wave make a *slice*,
 and their chunks for one step make a *line* of slots, which the wave reads as one stream.
 
@@ -13,7 +13,7 @@ later lines follow all of those. Slices fill whole blocks.
 | `slot_values` | slot | The entry's value, or zero |
 | `slice_starts` | slice, and one more | How many later lines the slices before it have |
 | `segment_rows` | segment | Its row, or `ABSENT` |
-| `segment_positions` | segment | Where in CSR its first entry is |
+| `segment_positions` | segment | Where in CSR its entries start, if they are consecutive |
 | `segment_teams` | segment | The logarithms of three teams' sizes, in the bit fields below |
 | `pieces` | piece, twice | Its row's first piece, and how many that row has |
 

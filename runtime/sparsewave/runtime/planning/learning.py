@@ -136,9 +136,11 @@ def _teamed(
 ) -> Plan:
     """A plan of one step, in which a lane's state has at most `words`."""
     types, tiling = Types.of(csr), schedule.tiling
-    segments = teamed_segments(csr, tiling, schedule.cut, target.wave_size)
+    operands = request(types.value, types.index, tiling, target).operands
+    finds_entries = any(operand.name == "entries" for operand in operands)
+    segments = teamed_segments(csr, tiling, schedule.cut, target.wave_size, finds_entries)
     step, arrays = request(types.value, segments.index, tiling, target), dict(segments.arrays)
-    if any(operand.name == "entries" for operand in step.operands):
+    if finds_entries:
         first_lines = segments.order[: len(arrays["segment_rows"]) * tiling.chunk]
         arrays["segment_positions"] = first_lines[:: tiling.chunk]
         arrays["entries"] = _entries(csr).astype(first_lines.dtype)

@@ -39,8 +39,18 @@ class _Bulk(NamedTuple):
 
     shape: _Shape
     least_share: int
-    """Entries for each group that the chip can run."""
-    mean_row_below: float = math.inf
+    """Entries for each group that the chip can run. A row counts for at least a chunk."""
+    mean_rows: tuple[float, float]
+
+
+class _Pace(NamedTuple):
+    """How long segments are, from some mean length of the rows on."""
+
+    least_mean_row: int
+    lanes_per_unit: int
+    """The lanes for each compute unit beyond which shorter segments stop paying."""
+    longest: int
+    """Longer ones save next to nothing, and leave the last blocks running alone."""
 
 
 class _Rules(NamedTuple):
@@ -51,32 +61,33 @@ class _Rules(NamedTuple):
     """For rows that 16-byte loads cannot read."""
     bulk: tuple[_Bulk, ...]
     """The first that suits a matrix takes the place of its vector shape."""
-    lanes_per_unit: int
-    """The lanes for each compute unit beyond which shorter segments stop paying."""
+    paces: tuple[_Pace, ...]
+    """The last that suits a matrix holds."""
 
 
 _RULES = {
     "spmm": _Rules(
-        (_Shape(2, 1, 4, waves=8), _Shape(4, 1, 4), _Shape(8, 1, 4), _Shape(8, 2, 4)),
+        (_Shape(2, 1, 4), _Shape(4, 1, 4), _Shape(8, 1, 4), _Shape(8, 2, 4)),
         (_Shape(4, 1, 4), _Shape(16, 2, 4)),
         (
-            _Bulk(_Shape(8, 4, 2), least_share=256, mean_row_below=64),
-            _Bulk(_Shape(8, 4, 4), least_share=256),
-            _Bulk(_Shape(4, 2, 4), least_share=256),
+            _Bulk(_Shape(8, 4, 2), least_share=256, mean_rows=(0, 64)),
+            _Bulk(_Shape(8, 4, 4), least_share=32, mean_rows=(64, math.inf)),
+            _Bulk(_Shape(4, 2, 4), least_share=256, mean_rows=(0, 100)),
+            _Bulk(_Shape(8, 1, 4, waves=8), least_share=0, mean_rows=(100, math.inf)),
         ),
-        lanes_per_unit=768,
+        (_Pace(0, 768, 128), _Pace(512, 768, 256)),
     ),
     "sddmm": _Rules(
         (_Shape(4, 1, 4), _Shape(8, 1, 4), _Shape(8, 2, 4), _Shape(16, 2, 4, deep=True)),
         (_Shape(4, 1, 4), _Shape(16, 2, 4, deep=True)),
         (),
-        lanes_per_unit=4096,
+        (_Pace(0, 4096, 128), _Pace(128, 4096, 16)),
     ),
     "attention": _Rules(
         (_Shape(4, 1, 4), _Shape(8, 1, 4), _Shape(8, 2, 4), _Shape(16, 2, 2, deep=True)),
         (_Shape(4, 1, 4), _Shape(16, 2, 2, deep=True)),
-        (_Bulk(_Shape(8, 2, 2), least_share=16, mean_row_below=8),),
-        lanes_per_unit=768,
+        (_Bulk(_Shape(8, 2, 2), least_share=16, mean_rows=(0, 8)),),
+        (_Pace(0, 768, 128), _Pace(32, 384, 128), _Pace(512, 384, 256)),
     ),
 }
 _F64_ATTENTION = _RULES["attention"]._replace(
@@ -84,8 +95,6 @@ _F64_ATTENTION = _RULES["attention"]._replace(
     bulk=(),
 )
 """Every lane works out each exp, here a long polynomial. With the usual shapes that spills."""
-_LONGEST = 128
-"""Longer segments save next to nothing, and leave the last blocks running alone."""
 _WORTH_A_TEAM = 8
 """For each vector that a lane sums, the entries whose walk costs more than meeting a team."""
 _WORTH_A_TICKET = 16
@@ -106,20 +115,22 @@ def choose(
             f"a dense row holds at most {_WIDEST_ROW:,} elements, not {heads * width:,}"
         )
     mean_row = csr.nnz / max(csr.shape[0], 1)
+    *_, pace = (pace for pace in rules.paces if mean_row >= pace.least_mean_row)
 
-    def share(tiling: Tiling) -> float:
+    def share(tiling: Tiling, entries: int = csr.nnz) -> float:
         """Entries for each group, were they spread evenly over the chip."""
         panels = heads * tiling.panels_across(widths[-1]) if sums_rows else 1
-        groups = target.chip.compute_units * rules.lanes_per_unit / tiling.lanes
-        return csr.nnz * panels / groups
+        groups = target.chip.compute_units * pace.lanes_per_unit / tiling.lanes
+        return entries * panels / groups
 
     vector = _full_vector(value)
     if aligned and not any(each % vector for each in widths):
         tiling = _narrowest(rules.vector_shapes, vector, width, target)
+        work = share(tiling, max(csr.nnz, csr.shape[0] * tiling.chunk))
         suited = (
             bulk.shape.tiling(vector, target)
             for bulk in rules.bulk
-            if share(tiling) >= bulk.least_share and mean_row < bulk.mean_row_below
+            if work >= bulk.least_share and bulk.mean_rows[0] <= mean_row < bulk.mean_rows[1]
         )
         fitting = (
             bulk for bulk in suited if bulk.panel >= tiling.panel and width % bulk.panel == 0
@@ -131,7 +142,7 @@ def choose(
     shortest = tiling.chunk
     if sums_rows:
         shortest = _WORTH_A_TEAM * (tiling.vectors if mean_row > _WORTH_A_TEAM else 1)
-    length = 2 ** round(math.log2(min(max(share(tiling), shortest), _LONGEST)))
+    length = 2 ** round(math.log2(min(max(share(tiling), shortest), pace.longest)))
     cut = Cut(length // tiling.chunk, max(length, _WORTH_A_TICKET) // tiling.chunk, _WINDOW)
     reasons = (
         f"groups of {tiling.lanes} lanes cover {tiling.panel} dense columns, with loads of "

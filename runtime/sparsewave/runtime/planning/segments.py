@@ -21,6 +21,7 @@ from sparsewave.runtime.planning.plan import PADDING, Scratch
 
 _MOST_SLOTS_IN_32_BITS = 2**31 - 2**16
 """A kernel also numbers the line after the last."""
+_FEW_SEGMENTS = 4
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,9 @@ class _Runs(NamedTuple):
 
     rows: Integers
     begins: Integers
-    ends: Integers
+    lengths: Integers
+    strides: Integers
+    """From the start of one of its chunks to that of the next."""
 
 
 @dataclass(frozen=True)
@@ -73,8 +76,10 @@ def independent_segments(csr: Csr, tiling: Tiling, cut: Cut, wave_size: int) -> 
     counts = _ceil_div(np.diff(csr.offsets), tiling.chunk * cut.steps)
     rows = np.flatnonzero(counts)
     runs = _divide(csr, rows, counts[rows], tiling.chunk)
-    steps = _ceil_div(runs.ends - runs.begins, tiling.chunk)
-    order = _sorted_by(runs.rows // cut.window, -steps)
+    steps = _ceil_div(runs.lengths, tiling.chunk)
+    # Long rows' segments go by column, so that those which run together share dense rows.
+    first_columns = np.where(counts[runs.rows] > _FEW_SEGMENTS, csr.columns[runs.begins], 0)
+    order = _sorted_by(runs.rows // cut.window, -steps, first_columns)
     places = np.empty_like(order)
     places[order] = np.arange(len(order))
     runs = _placed(runs, places, tiling)
@@ -83,8 +88,13 @@ def independent_segments(csr: Csr, tiling: Tiling, cut: Cut, wave_size: int) -> 
     return Segments(arrays, slots, 0, (_describe(csr, runs, slots),))
 
 
-def teamed_segments(csr: Csr, tiling: Tiling, cut: Cut, wave_size: int) -> Segments:
-    """For an operation with one result for each row, empty ones included."""
+def teamed_segments(
+    csr: Csr, tiling: Tiling, cut: Cut, wave_size: int, consecutive: bool = False
+) -> Segments:
+    """For an operation with one result for each row, empty ones included.
+
+    A kernel that counts its way through a segment's CSR positions needs them `consecutive`.
+    """
     chunks = _ceil_div(np.diff(csr.offsets), tiling.chunk)
     levels, pieces = _teams(chunks, tiling, cut)
     counts = pieces << levels
@@ -99,7 +109,10 @@ def teamed_segments(csr: Csr, tiling: Tiling, cut: Cut, wave_size: int) -> Segme
     taken = np.bincount(windows, counts).astype(np.int64)
     gaps = -taken % (wave_size // tiling.lanes)
     places = np.arange(counts.sum()) + np.repeat(starts_of(gaps)[:-1], taken)
-    runs = _placed(_divide(csr, rows, counts, tiling.chunk), places, tiling)
+    runs = _divide(csr, rows, counts if consecutive else pieces[rows], tiling.chunk)
+    if not consecutive:
+        runs = _dealt(runs, 1 << levels[runs.rows], tiling.chunk)
+    runs = _placed(runs, places, tiling)
 
     arrays, slots = _lay_out(csr, runs, tiling, wave_size)
     arrays["segment_teams"] = _team_fields(np.append(levels, 0)[runs.rows], tiling, wave_size)
@@ -137,7 +150,7 @@ def _team_fields(levels: Integers, tiling: Tiling, wave_size: int) -> Integers:
 
 
 def _divide(csr: Csr, rows: Integers, counts: Integers, chunk: int) -> _Runs:
-    """Cuts each of `rows` into its count of segments, with whole chunks as evenly as can be."""
+    """Cuts each of `rows` into its count of runs, with whole chunks as evenly as can be."""
     begins, ends = csr.offsets[rows].astype(np.int64), csr.offsets[rows + 1]
     chunks = _ceil_div(ends - begins, chunk)
     owners, ranks = _enumerate(counts)
@@ -146,14 +159,24 @@ def _divide(csr: Csr, rows: Integers, counts: Integers, chunk: int) -> _Runs:
     def boundary(rank: Integers) -> Integers:
         return np.asarray(np.minimum(begins + _ceil_div(rank * chunks, counts) * chunk, ends))
 
-    return _Runs(rows[owners], boundary(ranks), boundary(ranks + 1))
+    firsts = boundary(ranks)
+    return _Runs(rows[owners], firsts, boundary(ranks + 1) - firsts, np.full(len(owners), chunk))
+
+
+def _dealt(runs: _Runs, teams: Integers, chunk: int) -> _Runs:
+    """Deals each run's chunks to a team in turn, so that all groups sweep the columns together."""
+    owners, ranks = _enumerate(teams)
+    strides, skipped = teams[owners] * chunk, ranks * chunk
+    rounds, rest = np.divmod(runs.lengths[owners], strides)
+    lengths = rounds * chunk + np.clip(rest - skipped, 0, chunk)
+    return _Runs(runs.rows[owners], runs.begins[owners] + skipped, lengths, strides)
 
 
 def _placed(runs: _Runs, places: Integers, tiling: Tiling) -> _Runs:
     """Gives each segment the group of that number, and fills the last block."""
     total = int(places.max(initial=-1)) + 1
     total += -total % tiling.groups_per_block
-    placed = _Runs(np.full(total, ABSENT), np.zeros(total, np.int64), np.zeros(total, np.int64))
+    placed = _Runs(np.full(total, ABSENT), *np.zeros((3, total), np.int64))
     for destination, source in zip(placed, runs, strict=True):
         destination[places] = source
     return placed
@@ -165,14 +188,14 @@ def _lay_out(
     """The arrays with which any kernel walks segments, and the CSR position behind each slot."""
     chunk = tiling.chunk
     begins = runs.begins.reshape(-1, wave_size // tiling.lanes)
-    lengths = runs.ends.reshape(begins.shape) - begins
+    lengths, strides = runs.lengths.reshape(begins.shape), runs.strides.reshape(begins.shape)
     later_lines = np.maximum(_ceil_div(lengths.max(axis=1), chunk) - 1, 0)
     slices, steps = _enumerate(later_lines)
     slots = (len(begins) + len(slices)) * begins.shape[1] * chunk
     index = csr.columns.dtype if slots <= _MOST_SLOTS_IN_32_BITS else np.dtype(np.int64)
-    skipped = (steps[:, None] + 1) * chunk
-    firsts = np.concatenate([begins, begins[slices] + skipped]).astype(index).ravel()
-    left = np.concatenate([lengths, lengths[slices] - skipped]).astype(index).ravel()
+    done = steps[:, None] + 1
+    firsts = np.concatenate([begins, begins[slices] + done * strides[slices]]).astype(index).ravel()
+    left = np.concatenate([lengths, lengths[slices] - done * chunk]).astype(index).ravel()
 
     order = np.empty((len(firsts), chunk), index)
     for slot in range(chunk):
@@ -186,7 +209,7 @@ def _lay_out(
 
 
 def _describe(csr: Csr, runs: _Runs, slots: Integers) -> str:
-    longest = int((runs.ends - runs.begins).max(initial=0))
+    longest = int(runs.lengths.max(initial=0))
     return (
         f"{np.count_nonzero(runs.rows != ABSENT):,} segments of up to {longest:,} entries "
         f"take {len(slots):,} slots for {csr.nnz:,} entries"
