@@ -49,7 +49,7 @@ def cells(text, first):
 
 
 def test_a_matrix_used_once(tool, library, monkeypatch):
-    monkeypatch.setattr(once, "_RUNS_OF_LONG_CALL", 1)
+    monkeypatch.setattr(once, "_TURNS", 1)
     library.idle = {("SpMM", algorithm) for algorithm in (0, 4, 12)}
     status, output, _ = tool(
         f"{SMALL.replace(',divisors', '')} --op spmm --width 8 --mapping no-plan"

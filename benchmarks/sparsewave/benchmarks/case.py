@@ -167,17 +167,16 @@ class Case:
                     return PeerResult(timing, best.name, best.setup_seconds, tried, refusals)
         raise self._no_algorithm(refusals)
 
-    def time_once(self) -> tuple[Timing, Comparison]:
-        """Setting up and multiplying once, with no plan."""
+    def ours_once(self) -> tuple[once.Side, Comparison]:
+        """Setting up and multiplying once, with no plan: checked, and yet to be timed."""
         matrix = vendor.PlainCsr.upload(self._csr, self._device)
         run = partial(once.ours, self.problem.operation.name, matrix, *self._arrays.values())
         poison(self._output, NAN_BYTE)
         run()
-        comparison = self._bench.checker.check(self.problem, self._output)
-        return once.repeated(run)[0], comparison
+        return once.Side(run), self._bench.checker.check(self.problem, self._output)
 
-    def time_peer_once(self) -> PeerResult:
-        """The same by the vendor's library. Its `setup_seconds` are those of allocating."""
+    def time_peer_once(self, *rivals: once.Side) -> PeerResult:
+        """The same by the vendor's library, in turns with `rivals`. Its setup is its allocating."""
         library, matrix = self._bench.library, vendor.PlainCsr.upload(self._csr, self._device)
         runs = dict(
             once.theirs(library, self.problem.operation.name, matrix, *self._arrays.values())
@@ -197,8 +196,8 @@ class Case:
             except WrongResultError as error:
                 refusals[name] = str(error)
             else:  # Timed anew, since the least of several noisy timings is too low.
-                timing, allocation_seconds = once.repeated(runs[name])
-                return PeerResult(timing, name, allocation_seconds, tried, refusals)
+                once.take_turns(side := once.Side(runs[name]), *rivals)
+                return PeerResult(side.timing, name, side.allocation_seconds, tried, refusals)
         raise self._no_algorithm(refusals)
 
     def tuned_plan(self, level: bool | str) -> tuple[Plan, Settings]:

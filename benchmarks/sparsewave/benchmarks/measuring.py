@@ -6,9 +6,11 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 
 import numpy as np
 
+from sparsewave.benchmarks import once
 from sparsewave.benchmarks.case import Bench, Case, PeerResult
 from sparsewave.benchmarks.problem import Problem
 from sparsewave.benchmarks.results import NO_PLAN, Measurement, Results
@@ -83,7 +85,7 @@ def measure(
             ours = _with_ours(replace(shared, mapping=mapping), case, bench.device.target)
             yield _with_tuned(ours, case, tune) if tune and mapping == "auto" else ours
     if NO_PLAN in mappings:
-        yield _with_ours_once(_with_peer(row, case.time_peer_once), case)
+        yield _with_both_once(replace(row, mapping=NO_PLAN), case)
 
 
 def _with_peer(row: Measurement, time_peer: Callable[[], PeerResult]) -> Measurement:
@@ -140,17 +142,19 @@ def _with_tuned(row: Measurement, case: Case, level: bool | str) -> Measurement:
     return replace(row, tuned_seconds=seconds, tuned_settings=dict(settings))
 
 
-def _with_ours_once(row: Measurement, case: Case) -> Measurement:
-    row = replace(row, mapping=NO_PLAN)
+def _with_both_once(row: Measurement, case: Case) -> Measurement:
     try:
-        timing, comparison = case.time_once()
+        ours, comparison = case.ours_once()
+        row = _with_peer(row, partial(case.time_peer_once, ours))
+        if not ours.runs:
+            once.take_turns(ours)
     except SparseWaveError as error:
-        return replace(row, failure=str(error))
+        return replace(_with_peer(row, case.time_peer_once), failure=str(error))
     return replace(
         row,
-        schedule="merge path",
-        seconds=timing.median,
-        p95_seconds=timing.p95,
+        schedule="no plan",
+        seconds=ours.timing.median,
+        p95_seconds=ours.timing.p95,
         max_scaled_error=comparison.max_scaled_error,
     )
 

@@ -9,7 +9,7 @@ import ctypes
 import itertools
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -24,7 +24,7 @@ from sparsewave.runtime.devices.gpu import Gpu
 from sparsewave.runtime.devices.timing import Timing
 
 OPERATIONS = {"spmv": sparse.spmv, "spmm": sparse.spmm}
-_RUNS, _RUNS_OF_LONG_CALL, _LONG_SECONDS = 200, 9, 1e-3
+_TURNS, _RUNS_A_TURN, _LONG_SECONDS = 15, 20, 1e-3
 _BRIEF_RUNS, _HOPELESS = 15, 3
 
 
@@ -33,6 +33,20 @@ class Run:
     seconds: float
     allocation_seconds: float = 0.0
     """The part that a memory pool would save."""
+
+
+@dataclass
+class Side:
+    run: Callable[[], Run]
+    runs: list[Run] = field(default_factory=list)
+
+    @property
+    def timing(self) -> Timing:
+        return Timing(*map(float, np.percentile([each.seconds for each in self.runs], (50, 95))))
+
+    @property
+    def allocation_seconds(self) -> float:
+        return float(np.median([each.allocation_seconds for each in self.runs]))
 
 
 def ours(name: str, matrix: vendor.PlainCsr, dense: DeviceArray, out: DeviceArray) -> Run:
@@ -62,12 +76,12 @@ def briefly(run: Callable[[], Run], to_beat: float) -> float:
     return float(np.median([run().seconds for _ in range(_BRIEF_RUNS)]))
 
 
-def repeated(run: Callable[[], Run]) -> tuple[Timing, float]:
-    """Also gives the median of the allocations."""
-    count = _RUNS_OF_LONG_CALL if run().seconds > _LONG_SECONDS else _RUNS
-    runs = [run() for _ in range(count)]
-    median, p95 = map(float, np.percentile([each.seconds for each in runs], (50, 95)))
-    return Timing(median, p95), float(np.median([each.allocation_seconds for each in runs]))
+def take_turns(*sides: Side) -> None:
+    """So that all meet the same host, whose speed drifts."""
+    is_long = max(side.run().seconds for side in sides) > _LONG_SECONDS
+    for _, side in itertools.product(range(_TURNS), sides):
+        side.run()  # Another has had the caches.
+        side.runs += [side.run() for _ in range(1 if is_long else _RUNS_A_TURN)]
 
 
 def _run_peer(
