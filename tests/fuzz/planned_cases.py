@@ -14,7 +14,7 @@ from sparsewave.runtime.unplanned import schedule
 from tests.fuzz.recipes import Recipe, Sample, SampleInputs
 from tests.support.launch import mirror
 
-OPERATIONS = ("spmv", "spmm", "sddmm", "attention", "merged_spmm")
+OPERATIONS = ("spmv", "spmm", "sddmm", "attention", "merged_spmm", "rowwise_spmm")
 _SCALINGS = [(1.0, 0.0), (-1.5, 0.0), (2.0, 1.0), (0.5, -0.25)]
 
 
@@ -78,12 +78,22 @@ class PlannedCase:
                 sizes = sample.heads, sample.depth, sample.width
                 plan = planning.plan_attention(csr, target, *sizes, aligned=aligned)
             case "merged_spmm":
-                plan = self._no_plan(csr, target, aligned)
+                plan = self._merged(csr, target, aligned)
+            case "rowwise_spmm":
+                plan = self._rowwise(csr, target, aligned)
         steps = (replace(s, options={**s.options, **self.recipe.options}) for s in plan.steps)
         return replace(plan, steps=tuple(steps))
 
-    def _no_plan(self, csr, target, aligned):
-        """The kernel of `plan=False`, with tiles as long as in a matrix `scale` times ours."""
+    def _rowwise(self, csr, target, aligned):
+        """A kernel of `plan=False`, with teams of any size, on any matrix."""
+        tiling = schedule.tiling_for(csr.values.itemsize, self.sample.width, aligned)
+        level = int(self.sample.seed % tiling.groups_per_block.bit_length())
+        blocks = -(-(csr.shape[0] << level) // tiling.groups_per_block)
+        request = schedule.rowwise_request(Types.of(csr), tiling, target)
+        return Plan("no-plan", (), (request,), {}, {}, {"team_level": level, "row_blocks": blocks})
+
+    def _merged(self, csr, target, aligned):
+        """A kernel of `plan=False`, with tiles as long as in a matrix `scale` times ours."""
         types, width = Types.of(csr), self.sample.width
         tiling = schedule.tiling_for(csr.values.itemsize, width, aligned)
         steps = csr.shape[0] + csr.nnz
@@ -93,7 +103,7 @@ class PlannedCase:
             "tickets": Scratch("i32", (tickets,)),
             "partials": Scratch(accumulator_of(types.value), (2 * tiling.vector * tickets,)),
         }
-        request = schedule.spmm_request(types, tiling, target)
+        request = schedule.merged_request(types, tiling, target)
         return Plan("no-plan", (), (request,), {}, {}, {"tile_steps": tile_steps}, workspace)
 
     def _operands(self):
@@ -104,7 +114,7 @@ class PlannedCase:
             case "spmv":
                 x = self._with_specials(reals(columns))
                 return {"x": x}, "y", (rows,), lambda *s: reference.product(csr, x, *s)
-            case "spmm" | "merged_spmm":
+            case "spmm" | "merged_spmm" | "rowwise_spmm":
                 b, shape = self._with_specials(reals(columns, sample.width)), (rows, sample.width)
                 return {"b": b}, "c", shape, lambda *s: reference.product(csr, b, *s)
             case "sddmm":

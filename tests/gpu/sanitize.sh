@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 
 families="test_matches_numpy or (float32 and (thresholds or split_rows))"
-families+=" or (skewed_matrix and 32) or (result_and_gradients and 64-64 and dtype0)"
+families+=" or ((skewed_matrix or even_rows) and 32) or (result_and_gradients and 64-64 and dtype0)"
 # PyTorch's pool would hide an access that strays from one tensor into the next.
 export PYTORCH_NO_CUDA_MEMORY_CACHING=1
 for tool in memcheck racecheck; do

@@ -11,6 +11,7 @@ from sparsewave.runtime.devices import open_device
 from sparsewave.runtime.devices.timing import measure
 from tests.support.device_cases import DeviceCases
 from tests.support.library_cases import CSR, SIZE, GraphCases, LibraryCases, X
+from tests.support.repeat_cases import RepeatCases, transposed
 from tests.support.spmv_cases import assert_product, upload
 
 
@@ -41,22 +42,71 @@ def test_timing_grows_with_the_work(gpu):
         assert seconds_to_fill(2**28).median > 4 * seconds_to_fill(2**12).median > 0
 
 
+@pytest.fixture(params=["sparsewave", "torch", "cupy"])
+def lend(request, gpu):
+    """Copies a host array into one of a library's."""
+    if request.param == "torch":
+        return partial(request.getfixturevalue("torch").tensor, device="cuda")
+    if request.param == "cupy":
+        return pytest.importorskip("cupy").array
+    return partial(sparse.to_device, device=gpu)
+
+
+class TestRepeats(RepeatCases):
+    pass
+
+
 @pytest.mark.parametrize("operation", ["spmv", "spmm", "sddmm", "attention"])
-def test_a_call_costs_little_host_time(gpu, operation):
-    A, x = upload(CSR, gpu), sparse.to_device(X, device=gpu)
-    B = sparse.to_device(np.ones((SIZE, 64), "f"), device=gpu)
-    operands = {"spmv": [x], "spmm": [B], "sddmm": [B, B.transposed()], "attention": [B] * 3}
-    shape = {"spmv": SIZE, "sddmm": A.nnz}.get(operation, B.shape)
-    out = sparse.to_device(np.zeros(shape, "f"), device=gpu)
-    call, samples = partial(getattr(sparse, operation), A, *operands[operation], out=out), []
-    for _ in range(50):
-        open_device(gpu).synchronize()
+def test_a_call_costs_little_host_time(gpu, lend, operation, request, monkeypatch):
+    A, x, B = upload(CSR, gpu), lend(X), lend(np.ones((SIZE, 64), "f"))
+    operands = {"spmv": [x], "spmm": [B], "sddmm": [B, transposed(B)], "attention": [B] * 3}
+    out = lend(np.zeros({"spmv": SIZE, "sddmm": A.nnz}.get(operation, B.shape), "f"))
+    call = partial(getattr(sparse, operation), A, *operands[operation], out=out)
+    device, enqueues = open_device(gpu), []
+    prepare = device.prepare
+    monkeypatch.setattr(device, "prepare", lambda it: enqueues.append(prepare(it)) or enqueues[-1])
+    call()
+
+    def microseconds(function):
+        device.synchronize()
         start = time.perf_counter()
         for _ in range(100):
-            call()
-        samples.append((time.perf_counter() - start) / 100)
-    print(f"host time of {operation}: {np.median(samples) * 1e6:.1f} microseconds")
-    assert min(samples) < 30e-6  # Loose, since hosts differ; losing the fast path costs more.
+            function()
+        return (time.perf_counter() - start) * 1e4
+
+    samples = [(microseconds(call), microseconds(partial(enqueues[-1], 0))) for _ in range(100)]
+    whole, launch = np.median(samples, axis=0)
+    print(f"{request.node.callspec.id} takes {whole:.1f} us, and its launch alone {launch:.1f}")
+    assert whole < 4 * launch  # Hosts differ too much for a bound in time.
+
+
+def test_a_repeated_call_follows_the_current_stream_of_torch(gpu, torch):
+    A, x = upload(CSR, gpu), torch.tensor(X, device="cuda")
+    late, y = torch.empty_like(x), torch.empty_like(x)
+    for stream in [torch.cuda.default_stream(), torch.cuda.Stream(), torch.cuda.Stream()] * 2:
+        late.zero_()
+        torch.cuda.synchronize()
+        with torch.cuda.stream(stream):
+            torch.cuda._sleep(20_000_000)
+            late.copy_(x)
+            assert_product(sparse.spmv(A, late, out=y).cpu().numpy(), CSR, X)
+
+
+def test_tensors_that_cannot_be_shared_are_refused_even_after_those_that_can(gpu, torch):
+    A, x = upload(CSR, gpu), torch.tensor(X, device="cuda")
+    y = sparse.spmv(A, x, out=torch.empty_like(x))
+    for odd in (x.clone().requires_grad_(), x.to_sparse(), (x * 1j).conj().imag, x.double()):
+        with pytest.raises(sparse.SparseWaveError):
+            sparse.spmv(A, odd, out=y)
+
+
+@pytest.mark.parametrize("lend", ["torch", "cupy"], indirect=True)
+def test_with_no_plan_the_arrays_of_a_library_are_kept_alive(gpu, lend):
+    for _ in range(2):
+        arrays = map(lend, (CSR.offsets, CSR.columns, CSR.values))
+        A = sparse.upload_csr(*arrays, CSR.shape, plan=False)
+        _successor = lend(np.full(CSR.nnz, np.nan, "f"))
+        assert_product(A @ lend(X), CSR, X)
 
 
 def test_torch_tensors_pass_in_and_out_on_the_current_stream(gpu, torch):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.support.spmv_cases import matrix_with
-from tests.support.unplanned_cases import UnplannedCases, borrowed, check
+from tests.support.unplanned_cases import CheckCases, UnplannedCases, borrowed, check
 
 
 @pytest.fixture
@@ -12,6 +12,18 @@ def device(gpu):
 
 class TestUnplanned(UnplannedCases):
     pass
+
+
+class TestCheck(CheckCases):
+    pass
+
+
+@pytest.mark.parametrize("width", [1, 8, 32, 128])
+@pytest.mark.parametrize("rows, length", [(20_000, 5), (2000, 60), (300, 700)])
+def test_even_rows_repeat_their_bits(gpu, width, rows, length):
+    csr = matrix_with(np.random.default_rng(0).integers(2 * length, size=rows), 3000, "float32")
+    A = borrowed(csr, gpu)
+    assert check(A, csr, width, gpu).tobytes() == check(A, csr, width, gpu).tobytes()
 
 
 @pytest.mark.parametrize("width", [1, 8, 32, 128])

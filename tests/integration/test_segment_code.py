@@ -8,6 +8,8 @@ from sparsewave.bundle.chips import Target
 from sparsewave.bundle.layouts import segments as layout
 from sparsewave.compiler import compile_request
 from sparsewave.runtime.planning import segment_schedules
+from sparsewave.runtime.planning.plan import Types
+from sparsewave.runtime.unplanned import schedule as unplanned
 from tests.support.spmv_cases import matrix_with
 
 OPERATIONS = {
@@ -38,3 +40,13 @@ def test_machine_code(operation, chip, element):
     # A step's dense loads are 16 bytes each, and all start before the first is awaited.
     in_flight = [len(re.findall(WIDE_LOAD, run)) for run in re.split(r"vmcnt\(0\)", code)]
     assert max(in_flight) >= tiling.chunk * tiling.vectors * gathers
+
+
+@pytest.mark.parametrize("chip", ["gfx1101", "gfx942"])
+@pytest.mark.parametrize("make", unplanned.REQUESTS)
+def test_machine_code_with_no_plan(make, chip):
+    request = make(Types("f32", "i32"), unplanned.tiling_for(4, 32, True), Target.of(chip))
+    (kernel,) = compile_request(request, assembly=True).kernels
+    assert kernel.resources.scratch_bytes == 0
+    assert not re.findall(r"\bflat_\w+|\w*cmpswap\w*|ds_bpermute", kernel.assembly)
+    assert re.search(WIDE_LOAD, kernel.assembly)

@@ -11,7 +11,15 @@ from sparsewave.runtime.unplanned import multiplier, queues, schedule
 from sparsewave.sparse.compilation import default_source
 from tests.support.product_cases import MIXED
 from tests.support.spmv_cases import matrix_with
-from tests.support.unplanned_cases import FAULTS, SOUND, UnplannedCases, borrowed, check, on
+from tests.support.unplanned_cases import (
+    FAULTS,
+    SOUND,
+    CheckCases,
+    UnplannedCases,
+    borrowed,
+    check,
+    on,
+)
 
 DEVICE = "emulator:gfx1101"
 CSR = matrix_with(*MIXED, "float32")
@@ -20,6 +28,34 @@ CSR = matrix_with(*MIXED, "float32")
 @pytest.mark.parametrize("device", [DEVICE])
 class TestUnplanned(UnplannedCases):
     pass
+
+
+@pytest.mark.parametrize("device", [DEVICE, "emulator:gfx942"])
+class TestCheck(CheckCases):
+    pass
+
+
+@pytest.mark.parametrize(
+    "rows, entries, longest, level",
+    [
+        (10**6, 27 * 10**6, 32, 0),
+        (4096, 1_700_000, 512, 3),
+        (500, 50_000, 512, 5),
+        (10**6, 16 * 10**6, 2**16, None),
+        (10, 10**7, 2**20, None),
+    ],
+    ids=["many even rows", "long even rows", "a small matrix", "skewed rows", "too few rows"],
+)
+def test_rows_get_teams_unless_the_longest_would_hold_all_up(rows, entries, longest, level):
+    teams = schedule.Teams(schedule.tiling_for(4, 32, True), 32).of(rows, entries, longest)
+    assert teams == (None if level is None else (level, -(-rows * 2**level // 32)))
+
+
+@pytest.mark.parametrize("width, longest", [(1, 2), (1, 40), (1, 600), (8, 200), (128, 20)])
+def test_teams_of_any_size_on_waves_of_64(width, longest):
+    csr = matrix_with([0, longest, 1, longest - 1, 2], 700, "float32")
+    assert schedule.Teams(schedule.tiling_for(4, width, True), width).of(5, csr.nnz, longest)
+    check(borrowed(csr, "emulator:gfx942"), csr, width, "emulator:gfx942")
 
 
 def test_long_stretches_on_waves_of_64(monkeypatch):
@@ -32,7 +68,7 @@ def test_long_stretches_on_waves_of_64(monkeypatch):
 def test_a_block_checks_several_tiles(monkeypatch, fault):
     monkeypatch.setattr(schedule, "_MOST_CHECK_BLOCKS", 1)
     *lists, shape = FAULTS[fault].values()
-    with pytest.raises(ValueError, match=r"\[(4999|204\d)\]"):
+    with pytest.raises(ValueError, match=r"\[(4999|409\d)\]"):
         sparse.upload_csr(*on(DEVICE, *map(np.array, lists, "iif")), shape, plan=False)
 
 
@@ -81,6 +117,7 @@ def test_a_new_structure_allocates_and_reads_nothing(monkeypatch):
 def test_the_workspace_grows_to_about_what_a_product_needs(monkeypatch):
     monkeypatch.setattr(multiplier, "_LEAST_ELEMENTS", 1)
     monkeypatch.setattr(queues, "_queues", Memo())
+    monkeypatch.setattr(schedule.Teams, "of", lambda *_: None)
     for length in (10, 700):
         csr = matrix_with([3, length], 800, "float32")
         check(borrowed(csr, DEVICE), csr, 33, DEVICE)
@@ -90,9 +127,10 @@ def test_the_workspace_grows_to_about_what_a_product_needs(monkeypatch):
 
 
 @pytest.mark.parametrize("device", [DEVICE, "emulator:gfx942"])
-def test_the_kernels_are_in_the_catalog_and_do_not_spill(device):
+@pytest.mark.parametrize("make", schedule.REQUESTS)
+def test_the_kernels_are_in_the_catalog_and_do_not_spill(device, make):
     device = open_device(device)
-    request = schedule.spmm_request(Types.of(CSR), schedule.tiling_for(4, 32, True), device.target)
+    request = make(Types.of(CSR), schedule.tiling_for(4, 32, True), device.target)
     assert request in schedule.catalog(device.target)
     kernels = default_source().program(request).kernels
     assert [kernel.resources.scratch_bytes for kernel in kernels] == [0]

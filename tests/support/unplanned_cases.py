@@ -21,6 +21,7 @@ FAULTS = {
     "no offsets": {"row_offsets": []},
     "a late start": {"row_offsets": [1, 2, 2, 3]},
     "a step back": {"row_offsets": [0, 2, 1, 3]},
+    "a step that wraps around": {"row_offsets": [0, -(2**31), 2**31 - 1, 3]},
     "a negative offset": {"row_offsets": [0, -1, 2, 3]},
     "an early end": {"row_offsets": [0, 2, 2, 2]},
     "a late end": {"row_offsets": [0, 2, 2, 2**31 - 1]},
@@ -32,7 +33,7 @@ FAULTS = {
     "the last of many columns": {**LONG, "column_indices": [0] * 4999 + [1], "shape": (5000, 1)},
     "a step back between blocks": {
         **LONG,
-        "row_offsets": [*range(2048), 2046, *range(2049, 5001)],
+        "row_offsets": [*range(4096), 4094, *range(4097, 5001)],
         "shape": (5000, 1),
     },
 }
@@ -44,7 +45,7 @@ def requests(target):
     """Those of the cases that a default pack may lack."""
     for types in TYPES:
         tiling = schedule.tiling_for(dtype_of(types.value).itemsize, TYPES_WIDTH, True)
-        yield schedule.spmm_request(types, tiling, target)
+        yield from (request(types, tiling, target) for request in schedule.REQUESTS)
 
 
 def on(device, *arrays):
@@ -65,6 +66,14 @@ def check(A, csr, width, device):
 
 
 class UnplannedCases:
+    @pytest.fixture(autouse=True, params=["merged", "rowwise"])
+    def kernel(self, request, monkeypatch):
+        """Either is right for any matrix. The choice is only about speed."""
+        if request.param == "merged":
+            monkeypatch.setattr(schedule.Teams, "of", lambda *_: None)
+        else:
+            monkeypatch.setattr(schedule, "_BRIEF_WALK", 2**63)
+
     @pytest.mark.parametrize("structure", STRUCTURES)
     def test_structures(self, device, structure):
         csr = matrix_with(*STRUCTURES[structure], "float32")
@@ -112,6 +121,17 @@ class UnplannedCases:
         (x,) = dense([(csr.shape[1],)], "float32")
         x[[0, csr.columns[5]]] = np.inf
         assert_right(borrowed(csr, device) @ x, reference.product(csr, x))
+
+
+class CheckCases:
+    @pytest.mark.parametrize("index", ["int32", "int64"])
+    @pytest.mark.parametrize(
+        "lengths, bound",
+        [([], 1), ([0, 1], 1), ([2, 1], 2), ([3, 4], 4), ([0] * 9000 + [513, 1], 1024)],
+    )
+    def test_the_check_bounds_the_longest_row(self, device, index, lengths, bound):
+        A = borrowed(matrix_with(lengths, 600, "float32"), device, index)
+        assert A._matrix._longest_row == bound
 
     @pytest.mark.parametrize("fault", FAULTS)
     def test_a_fault_gets_the_error_that_it_gets_on_the_host(self, device, fault):

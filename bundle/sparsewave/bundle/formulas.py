@@ -86,8 +86,8 @@ def compiled(formulas: Iterable[Formula], names: Sequence[str]) -> Callable[...,
             case ("address", str(name)) if name in parameters:
                 return f"{parameters[name]}.address"
             case ("size" | "stride" as kind, str(name), int(axis)) if name in parameters:
-                field = "shape" if kind == "size" else "strides"
-                return once(f"{parameters[name]}.{field}[{axis}]")
+                extents = once(f"{parameters[name]}.{'shape' if kind == 'size' else 'strides'}")
+                return f"{extents}[{axis}]"
             case (name, left, right) if name in _SPELLINGS:
                 return once(_SPELLINGS[name].format(spelled(left), spelled(right)))
         raise ValueError(f"not a formula: {formula!r}")

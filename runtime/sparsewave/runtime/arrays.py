@@ -156,6 +156,14 @@ class DeviceArray:
         view._owner, view.stream, view.is_contiguous = self._owner, self.stream, self.is_contiguous
         return view
 
+    def moved(self, address: int, owner: object, stream: int) -> "DeviceArray | None":
+        """An array of this layout in other memory, if that is aligned for its elements."""
+        (low, high), distance = self.open_bounds(), address - self.address
+        view = self.view()
+        view.address, view.bounds = address, (low + distance, high + distance)
+        view._owner, view.stream = owner, stream
+        return None if address % self.layout.dtype.itemsize else view
+
     def transposed(self) -> "DeviceArray":
         """A view with the axes in reverse order."""
         view = self.view()

@@ -48,6 +48,8 @@ class DeviceMatrix:
         self.shape = structure.csr.shape
         self.dtype = structure.csr.values.dtype
         self.operations: Memo[Hashable, Operation] = Memo()
+        self.repeats: dict[Hashable, Any] = {}
+        """The launches that calls came to, for `sparse.repeats`."""
         self._values = values
         self._transpose: DeviceMatrix | None = None
         self._transpose_of: weakref.ref[DeviceMatrix] | None = None

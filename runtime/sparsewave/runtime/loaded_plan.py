@@ -1,12 +1,13 @@
 """A plan on a device: its arrays uploaded, its kernels loaded, and a workspace for each stream."""
 
 import threading
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
 from sparsewave.bundle.elements import dtype_of
 from sparsewave.bundle.kernel import Resources
+from sparsewave.runtime.arguments import Binding
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.devices import DEFAULT_STREAM, Device
 from sparsewave.runtime.kernels.source import KernelSource
@@ -15,6 +16,7 @@ from sparsewave.runtime.memo import Memo
 from sparsewave.runtime.planning.plan import Plan
 
 _Queue = tuple[threading.Lock, list[Launcher]]
+_Bound = tuple[threading.Lock, list[Binding]]
 
 _PER_THREAD_STREAM = 2
 """In CUDA and HIP alike, this handle means another stream in each thread."""
@@ -87,10 +89,22 @@ class BoundPlan:
 
     def __call__(self, operands: Mapping[str, Value], stream: int = DEFAULT_STREAM) -> None:
         """Enqueues the steps. The caller answers for the operands' shapes fitting the matrix's."""
-        key = queue_key(stream)
-        lock, launchers = self._queues.get(key) or self._queues.once(
-            key, partial(self._loaded.launchers, self._fixed, stream)
-        )
+        lock, launchers = self._queue(stream)
         with lock:
             for launcher in launchers:
                 launcher(operands, stream)
+
+    def bind(
+        self, operands: Mapping[str, Value], names: Sequence[str | None], stream: int
+    ) -> _Bound | None:
+        """The steps, to be launched under that lock, if each can leave `names` free."""
+        lock, launchers = self._queue(stream)
+        if not all(launcher.can_leave_free(names) for launcher in launchers):
+            return None
+        return lock, [launcher.bind(operands, names) for launcher in launchers]
+
+    def _queue(self, stream: int) -> _Queue:
+        key = queue_key(stream)
+        return self._queues.get(key) or self._queues.once(
+            key, partial(self._loaded.launchers, self._fixed, stream)
+        )

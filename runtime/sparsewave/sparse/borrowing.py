@@ -12,6 +12,7 @@ from sparsewave.runtime.devices import Device, open_device
 from sparsewave.runtime.matrices.values import value_type
 from sparsewave.runtime.unplanned.matrix import UnplannedMatrix
 from sparsewave.sparse.compilation import default_source
+from sparsewave.sparse.libraries import exchanged_view, familiar_device, familiar_view
 from sparsewave.sparse.streams import handle_of, implied_stream
 
 
@@ -35,18 +36,21 @@ def borrow(
 
 
 def _shared(name: str, given: Any, device: Device, stream: int) -> DeviceArray:
-    if isinstance(given, DeviceArray) and given.layout.device is device:
-        if given.bounds is None:
+    array = given if isinstance(given, DeviceArray) else familiar_view(given, stream)
+    if array is not None and array.layout.device is device:
+        if array.bounds is None:
             raise InputError(f"{name} is closed")
-        return given
+        return array
     if (found := _device_of(name, given)) is not device:
         raise InputError(f"{name} is on {found}, but the matrix is on {device}")
-    return DeviceArray.from_dlpack(given, device, stream)
+    return exchanged_view(name, given, device, stream)
 
 
 def _device_of(name: str, given: Any) -> Device:
     if isinstance(given, DeviceArray):
         return given.layout.device
+    if device := familiar_device(given):
+        return device
     if (place := dlpack.device_name_of(given)) is None:
         raise InputError(f"plan=False takes arrays that are on a device, and {name} is not")
     return open_device(place)

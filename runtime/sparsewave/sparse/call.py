@@ -14,6 +14,7 @@ from sparsewave.runtime.matrices.structure import checked_array
 from sparsewave.runtime.matrices.values import check_real, rounded
 from sparsewave.runtime.unplanned.matrix import UnplannedMatrix
 from sparsewave.sparse import torch_formats
+from sparsewave.sparse.libraries import exchanged_view, familiar_view
 from sparsewave.sparse.streams import handle_of, implied_stream
 
 Shape = tuple[int, ...]
@@ -98,14 +99,14 @@ class Call:
     def shared(self, name: str, given: Any) -> DeviceArray | None:
         """`given` without a copy, if it is on a device. That and its type must be the matrix's."""
         matrix = self._matrix
-        if not isinstance(given, DeviceArray):
+        array = given if isinstance(given, DeviceArray) else familiar_view(given, self.stream)
+        if array is None:
             place = dlpack.device_name_of(given)
             if place is None:
                 return None
             if place != matrix.device.name:
                 raise InputError(f"{name} is on {place}, but the matrix is on {matrix.device}")
-            given = DeviceArray.from_dlpack(given, matrix.device, self.stream)
-        array: DeviceArray = given
+            array = exchanged_view(name, given, matrix.device, self.stream)
         layout = array.layout
         if array.bounds is None:
             raise InputError(f"{name} is closed")

@@ -12,6 +12,7 @@ from sparsewave.runtime.matrices.values import rounded
 from sparsewave.runtime.tuning import tasks
 from sparsewave.runtime.unplanned.matrix import UnplannedMatrix
 from sparsewave.sparse.call import Call, Matrix, host_array, real_number
+from sparsewave.sparse.repeats import launch, repeat
 from sparsewave.sparse.schedules import Level, check_choice, tuned
 
 if TYPE_CHECKING:
@@ -164,6 +165,9 @@ def spmv(
     The work is enqueued on `stream`, by default the current one of the operands' library.
     """
     matrix = opened_in_any_form(A)
+    given = (out, x), (alpha, beta), (spmv, mapping, block_size, tune), stream
+    if repeat(matrix, given):
+        return out
     rows, columns = matrix.shape
     alpha, beta = real_number("alpha", alpha), real_number("beta", beta)
     call = Call(matrix, stream, x, out)
@@ -178,5 +182,5 @@ def spmv(
     else:
         operation = matrix.operation(planning.plan_spmv, mapping, block_size)
     if rows:
-        operation({"x": x, "y": y, "alpha": alpha, "beta": beta}, call.stream)
+        launch(matrix, operation, given, call.stream, y=y, x=x, alpha=alpha, beta=beta)
     return call.result()

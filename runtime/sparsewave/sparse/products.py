@@ -7,12 +7,12 @@ from sparsewave.bundle.errors import InputError
 from sparsewave.runtime import planning
 from sparsewave.runtime.arrays import DeviceArray, are_aligned
 from sparsewave.runtime.device_matrix import DeviceMatrix
-from sparsewave.runtime.launcher import Value
 from sparsewave.runtime.matrices.values import rounded
 from sparsewave.runtime.tuning import tasks
 from sparsewave.runtime.unplanned.matrix import UnplannedMatrix
 from sparsewave.sparse.call import Call, Shape, host_array, real_number
 from sparsewave.sparse.matrix import SparseMatrix, opened, opened_in_any_form
+from sparsewave.sparse.repeats import launch, repeat
 from sparsewave.sparse.schedules import Level, check_choice, tuned
 
 
@@ -30,6 +30,9 @@ def spmm(
 ) -> Any:
     """`alpha * A @ B + beta * out`, in the manner of `spmv`."""
     matrix = opened_in_any_form(A)
+    given = (out, B), (alpha, beta), (spmm, mapping, block_size, tune), stream
+    if repeat(matrix, given):
+        return out
     rows, columns = matrix.shape
     alpha, beta = real_number("alpha", alpha), real_number("beta", beta)
     call = Call(matrix, stream, B, out)
@@ -46,7 +49,7 @@ def spmm(
     else:
         operation = matrix.operation(planning.plan_spmm, width, mapping, block_size, aligned)
     if rows and width:
-        operation({"b": b, "c": c, "alpha": alpha, "beta": beta}, call.stream)
+        launch(matrix, operation, given, call.stream, c=c, b=b, alpha=alpha, beta=beta)
     return call.result()
 
 
@@ -67,6 +70,9 @@ def sddmm(
     the order of `A.to_scipy().data`. A column-major `R` is read in place.
     """
     matrix = opened(A)
+    given = (out, P, R), (alpha, beta), (sddmm, tune), stream
+    if repeat(matrix, given):
+        return out
     rows, columns = matrix.shape
     alpha, beta = real_number("alpha", alpha), real_number("beta", beta)
     call = Call(matrix, stream, P, R, out)
@@ -86,14 +92,8 @@ def sddmm(
     else:
         operation = matrix.operation(planning.plan_sddmm, *options)
     if matrix.nnz:
-        operands: dict[str, Value] = {
-            "lhs": lhs,
-            "rhs": rhs,
-            "out": values,
-            "alpha": alpha,
-            "beta": beta,
-        }
-        operation(operands, call.stream)
+        arrays = {"out": values, "lhs": lhs, "rhs": rhs}
+        launch(matrix, operation, given, call.stream, **arrays, alpha=alpha, beta=beta)
     return SparseMatrix(matrix.adopting(values, call.stream)) if out is None else call.result()
 
 
@@ -117,6 +117,9 @@ def attention(
     `beta`, `out`, `tune` and `stream` are as in `spmv`.
     """
     matrix = opened(A)
+    given = (out, Q, K, V), (scale, alpha, beta), (attention, tune), stream
+    if repeat(matrix, given):
+        return out
     rows, columns = matrix.shape
     alpha, beta = real_number("alpha", alpha), real_number("beta", beta)
     call = Call(matrix, stream, Q, K, V, out)
@@ -134,16 +137,8 @@ def attention(
     else:
         operation = matrix.operation(planning.plan_attention, count, depth, width, aligned)
     if rows and count and width:
-        operands: dict[str, Value] = {
-            "query": query,
-            "key": key,
-            "value": value,
-            "output": output,
-            "scale": scale,
-            "alpha": alpha,
-            "beta": beta,
-        }
-        operation(operands, call.stream)
+        arrays = {"output": output, "query": query, "key": key, "value": value}
+        launch(matrix, operation, given, call.stream, **arrays, scale=scale, alpha=alpha, beta=beta)
     return call.result()
 
 

@@ -1,20 +1,12 @@
 """Which stream a call runs on."""
 
-import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.devices import DEFAULT_STREAM, Device
-
-_CURRENT_STREAM: dict[str, Callable[[Any, Any], Any]] = {
-    "torch": lambda torch, tensor: (
-        torch.cuda.current_stream(tensor.device) if tensor.is_cuda else 0
-    ),
-    "cupy": lambda cupy, array: cupy.cuda.get_current_stream(array.device.id),
-}
-"""By the package that defines an array's type, given that package and the array."""
+from sparsewave.sparse.libraries import current_stream_of
 
 
 def handle_of(stream: Any) -> int:
@@ -40,15 +32,7 @@ def implied_stream(device: Device, operands: Iterable[object]) -> int:
         if isinstance(operand, DeviceArray):
             last_used.append(operand.stream)
         elif operand is not None:
-            stream = _current_stream_of(operand) or stream
+            stream = current_stream_of(operand) or stream
     if last_used.count(stream) < len(last_used) and not device.is_capturing(stream):
         device.synchronize()
     return stream
-
-
-def _current_stream_of(array: object) -> int:
-    for ancestor in type(array).__mro__:
-        package = ancestor.__module__.partition(".")[0]
-        if package in _CURRENT_STREAM:
-            return handle_of(_CURRENT_STREAM[package](sys.modules[package], array))
-    return DEFAULT_STREAM

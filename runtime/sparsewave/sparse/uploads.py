@@ -17,6 +17,7 @@ from sparsewave.sparse import torch_formats
 from sparsewave.sparse.borrowing import borrow
 from sparsewave.sparse.call import host_array
 from sparsewave.sparse.compilation import default_source
+from sparsewave.sparse.libraries import exchanged_view
 from sparsewave.sparse.matrix import SparseMatrix
 from sparsewave.sparse.streams import implied_stream
 
@@ -81,7 +82,7 @@ def to_device(array: Any, dtype: DTypeLike | None = None, device: str = "auto") 
     opened = open_device(place if device == "auto" else device)
     if place != opened.name:
         raise InputError(f"the array is on {place}, and is not copied to {opened}")
-    shared = DeviceArray.from_dlpack(array, opened, implied_stream(opened, [array]))
+    shared = exchanged_view("array", array, opened, implied_stream(opened, [array]))
     if dtype is not None and value_type(dtype) != shared.dtype:
         raise InputError(f"the array has type {shared.dtype}, and is not converted to {dtype}")
     return shared

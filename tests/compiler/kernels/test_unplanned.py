@@ -13,7 +13,7 @@ from sparsewave.runtime.unplanned import schedule
 
 def spmm(chip):
     tiling = schedule.tiling_for(4, 32, True)
-    return schedule.spmm_request(Types("f32", "i64"), tiling, Target.of(chip))
+    return schedule.merged_request(Types("f32", "i64"), tiling, Target.of(chip))
 
 
 @pytest.mark.parametrize("chip", ["sm_90", "gfx942"])

@@ -14,7 +14,7 @@ _WIDEST_WAVE = 64
 
 
 class CheckCsr(Operation):
-    """Each block's verdict on whether the offsets rise from 0 to the entries, and columns fit."""
+    """Each block's verdict on a CSR structure, as `bundle.layouts.verdicts` describes it."""
 
     name = "sparsewave.check_csr"
     stable = False
@@ -30,10 +30,9 @@ class CheckCsr(Operation):
         checks.power_of_two(self, "block_size")
 
 
-class MergedSpmm(Operation):
-    """c = alpha * A b + beta * c. Each block takes about `tile_steps` entries and ends of rows."""
+class UnplannedSpmm(Operation):
+    """c = alpha * A b + beta * c, by groups of lanes that stand across the dense columns."""
 
-    name = "sparsewave.merged_spmm"
     stable = False
 
     offsets = IndexArray()
@@ -43,9 +42,6 @@ class MergedSpmm(Operation):
     alpha = Scalar()
     beta = Scalar()
     c = FloatArray(rank=2, output=True)
-    tile_steps = Index(minimum=1)
-    tickets = IndexArray(output=True)
-    partials = FloatArray(output=True)
     lanes = Integer(minimum=1, maximum=SHUFFLE_REACH)
     vector = Integer(minimum=1)
     chunk = Integer(minimum=1, maximum=_MOST_IN_FLIGHT)
@@ -61,8 +57,6 @@ class MergedSpmm(Operation):
         checks.same_size(self, "columns", "values")
         checks.same_size(self, ("b", COLUMNS), ("c", COLUMNS))
         verify_accumulators(self, "c", "alpha", "beta")
-        if self.partials.element != self.alpha.type:
-            raise self.error(f"'partials' must have {self.alpha.type} elements")
         if not (self.b.has_identity_layout() and self.c.has_identity_layout()):
             raise self.error("'b' and 'c' must have the identity layout")
         checks.power_of_two(self, "block_size")
@@ -70,3 +64,27 @@ class MergedSpmm(Operation):
             raise self.error(f"'lanes' must divide 'block_size', but is {self.lanes}")
         if WIDEST_ACCESS * 8 % (self.vector * types.bits(self.c.element)):
             raise self.error(f"'vector' must divide {WIDEST_ACCESS} bytes, but is {self.vector}")
+
+
+class MergedSpmm(UnplannedSpmm):
+    """Each block takes about `tile_steps` entries and ends of rows."""
+
+    name = "sparsewave.merged_spmm"
+
+    tile_steps = Index(minimum=1)
+    tickets = IndexArray(output=True)
+    partials = FloatArray(output=True)
+
+    def verify(self) -> None:
+        super().verify()
+        if self.partials.element != self.alpha.type:
+            raise self.error(f"'partials' must have {self.alpha.type} elements")
+
+
+class RowwiseSpmm(UnplannedSpmm):
+    """Each row has 2 ** `team_level` groups, at most a block's. `row_blocks` cover the rows."""
+
+    name = "sparsewave.rowwise_spmm"
+
+    team_level = Index(minimum=0)
+    row_blocks = Index(minimum=0)

@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from cuda.bindings import driver as cuda
@@ -21,6 +21,8 @@ from sparsewave.runtime.devices.gpu import (
 )
 
 _JIT_LOG_BYTES = 16384
+_stream = lru_cache(cuda.CUstream)
+"""The bindings would make one of a handle for each launch."""
 
 
 def _call(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -144,7 +146,7 @@ class CudaDevice(Gpu):
             # A launch is most of what a small product costs, so it goes around `call` if it can.
             if int(cuda.cuCtxGetCurrent()[1] or 0) != self._context_address:
                 self.call(cuda.cuLaunchKernel, *shape, stream, table, 0)
-            elif (outcome := run(stream, table, 0))[0]:
+            elif (outcome := run(_stream(stream), table, 0))[0]:
                 checked(cuda.cuLaunchKernel, outcome, self)
 
         return enqueue

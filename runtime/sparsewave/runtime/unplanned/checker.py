@@ -8,15 +8,15 @@ import numpy as np
 
 from sparsewave.bundle.elements import element_of
 from sparsewave.bundle.layouts import verdicts
+from sparsewave.runtime.arguments import UncheckedLauncher
 from sparsewave.runtime.arrays import DeviceArray, Layout
 from sparsewave.runtime.devices import Device
 from sparsewave.runtime.kernels.source import LazySource
-from sparsewave.runtime.launcher import UncheckedLauncher
 from sparsewave.runtime.unplanned import schedule
 
 _PENDING, _SOUND = bytes([verdicts.PENDING]), bytes([verdicts.SOUND])
-_POLLS = range(100)
-"""Enough for a small matrix on an idle stream. The driver's wait ends microseconds later."""
+_POLLS = range(1000)
+"""Enough for most matrices on an idle stream. The driver's wait ends microseconds later."""
 
 
 class Checker:
@@ -39,10 +39,10 @@ class Checker:
             self._device.synchronize(self._stream)
         blocks = schedule.check_blocks(layout.shape[0], columns.layout.shape[0])
         self._running_blocks, self._page[:blocks] = blocks, _PENDING * blocks
-        launcher((offsets, columns, count, blocks, self._verdicts), self._stream)
+        launcher.launch((offsets, columns, count, blocks, self._verdicts), self._stream)
 
-    def is_sound(self) -> bool:
-        """Waits for the answer, and so for the stream's earlier work."""
+    def longest_row(self) -> int | None:
+        """Rounded up to a power of two; None for a fault. Waits for the stream's earlier work."""
         page, blocks = self._page, self._running_blocks
         for _ in _POLLS:
             if page.find(_PENDING, 0, blocks) < 0:
@@ -50,7 +50,9 @@ class Checker:
         else:
             self._device.synchronize(self._stream)
         self._running_blocks = 0
-        return page[:blocks] == _SOUND * blocks
+        # Most blocks see no offsets, and dropping their verdicts is faster than comparing them.
+        worst = max(page[:blocks].translate(None, _SOUND) or _SOUND)
+        return None if worst == verdicts.FAULTY else 1 << worst - verdicts.SOUND
 
     def _load(self, index: np.dtype[Any], source: LazySource) -> UncheckedLauncher:
         request = schedule.check_request(element_of(index), self._device.target)

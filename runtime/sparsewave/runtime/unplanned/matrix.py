@@ -1,7 +1,7 @@
 """A matrix that is no more than the caller's three arrays."""
 
 from collections.abc import Iterable
-from typing import Any, NoReturn, SupportsIndex
+from typing import NoReturn, SupportsIndex
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from sparsewave.runtime.kernels.source import KernelSource, LazySource
 from sparsewave.runtime.matrices import structure
 from sparsewave.runtime.matrices.values import VALUE_TYPES
 from sparsewave.runtime.unplanned import schedule
-from sparsewave.runtime.unplanned.multiplier import Arrays
 from sparsewave.runtime.unplanned.queues import queue_of
 
 _VALUE_TYPES = frozenset(map(dtype_of, FLOATS))
@@ -34,27 +33,13 @@ class UnplannedMatrix:
         stream: int,
     ) -> None:
         """The arrays are on one device. Waits for `stream`, on which a kernel checks them."""
-        self.shape = rows, width = structure.checked_shape(shape)
-        _check_layout("row_offsets", offsets)
-        _check_layout("column_indices", columns)
-        _check_layout("values", values)
-        starts, entries, weights = offsets.layout, columns.layout, values.layout
-        _check_types(starts.dtype, entries.dtype, weights.dtype)
-        self.device, self.dtype, self.nnz = weights.device, weights.dtype, weights.shape[0]
-        if starts.shape[0] != rows + 1 or entries.shape[0] != self.nnz:
-            self._name_fault((offsets, columns, values))
-        if rows + self.nnz > _MOST_STEPS[starts.dtype]:
-            raise InputError(
-                f"with no plan, {rows:,} rows and {self.nnz:,} entries need int64 indices"
-            )
-        queue, self._source = queue_of(self.device, stream), source
+        self.shape = structure.checked_shape(shape)
+        _check_indices(offsets, columns)
+        queue = queue_of(offsets.layout.device, stream)
         with queue.lock:
-            queue.checker.start(offsets, columns, width, source)
-            # Views keep the memory when an array is closed. Made now, they cost no time.
-            self._arrays = offsets.view(), columns.view(), values.view()
-            is_sound = queue.checker.is_sound()
-        if not is_sound:
-            self._name_fault(self._arrays)
+            queue.checker.start(offsets, columns, self.shape[1], source)
+            self._take(offsets, columns, values, source)  # Done now, it costs no time.
+            self._longest_row = queue.checker.longest_row() or self._name_fault()
 
     @property
     def kernels(self) -> KernelSource:
@@ -70,11 +55,30 @@ class UnplannedMatrix:
             raise InputError("out overlaps the matrix's values, which are used in place")
         queue = queue_of(self.device, stream)
         with queue.lock:
-            queue.multiplier.multiply(self._arrays, b, c, alpha, beta, self._source)
+            queue.multiplier.multiply(
+                self._arrays, self._longest_row, b, c, alpha, beta, self._source
+            )
 
-    def _name_fault(self, arrays: Arrays) -> NoReturn:
+    def _take(
+        self, offsets: DeviceArray, columns: DeviceArray, values: DeviceArray, source: LazySource
+    ) -> None:
+        _check_layout("values", values)
+        self.device, self.dtype, (self.nnz,), _ = values.layout
+        # Views keep the memory when an array is closed.
+        self._arrays, self._source = (offsets.view(), columns.view(), values.view()), source
+        if self.dtype not in _VALUE_TYPES:
+            raise InputError(f"values must hold one of {', '.join(VALUE_TYPES)}, not {self.dtype}")
+        rows, (_, index, starts, _) = self.shape[0], offsets.layout
+        if starts[0] != rows + 1 or columns.layout.shape[0] != self.nnz:
+            self._name_fault()
+        if rows + self.nnz > _MOST_STEPS[index]:
+            raise InputError(
+                f"with no plan, {rows:,} rows and {self.nnz:,} entries need int64 indices"
+            )
+
+    def _name_fault(self) -> NoReturn:
         """Bad input is rare, so it is worth a copy to the host, whose checks say what is wrong."""
-        offsets, columns, values = (array.to_numpy() for array in arrays)
+        offsets, columns, values = (array.to_numpy() for array in self._arrays)
         structure.checked_indices("column_indices", columns, self.shape[1], "column")
         structure.check_same_length(column_indices=columns, values=values)
         structure.checked_offsets("row_offsets", offsets, self.shape[0], "row", self.nnz)
@@ -88,11 +92,13 @@ def _check_layout(name: str, array: DeviceArray) -> None:
         raise InputError(f"{name} is used in place, so it must be contiguous")
 
 
-def _check_types(offsets: np.dtype[Any], columns: np.dtype[Any], values: np.dtype[Any]) -> None:
-    if offsets not in _MOST_STEPS or columns != offsets:
+def _check_indices(offsets: DeviceArray, columns: DeviceArray) -> None:
+    """All that the kernel needs in order to read them."""
+    _check_layout("row_offsets", offsets)
+    _check_layout("column_indices", columns)
+    index = offsets.layout.dtype
+    if index not in _MOST_STEPS or columns.layout.dtype != index:
         raise InputError(
             "row_offsets and column_indices must both hold integers, either int32 or int64, "
-            f"not {offsets} and {columns}"
+            f"not {index} and {columns.dtype}"
         )
-    if values not in _VALUE_TYPES:
-        raise InputError(f"values must hold one of {', '.join(VALUE_TYPES)}, not {values}")

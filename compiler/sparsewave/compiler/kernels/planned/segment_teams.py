@@ -6,6 +6,7 @@ They meet by shuffles where they can, then in workgroup memory, and across block
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import NamedTuple
 
 from sparsewave.bundle.layouts.segments import (
     LARGEST_IN_BLOCK,
@@ -18,6 +19,7 @@ from sparsewave.compiler.dialect.segmented import Teamed
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.arrays import Array
 from sparsewave.compiler.ir.builder.control import choose, fold, when
+from sparsewave.compiler.ir.builder.launch import Thread
 from sparsewave.compiler.ir.builder.values import Value, select, vector_of
 from sparsewave.compiler.kernels.planned.segments import Group, Segment
 from sparsewave.compiler.kernels.planned.tickets import arrives_last
@@ -56,6 +58,55 @@ class Shelf:
         return [start + word * lanes for word in range(words)]
 
 
+class Meeting(NamedTuple):
+    """Teams within a block. Each is a power of two of neighbouring groups, aligned to that size."""
+
+    thread: Thread
+    group: Group
+    lanes: Value
+    """Of this lane's team."""
+    most_in_wave: Value
+    most_in_block: Value
+
+    def leads(self) -> Value:
+        """Whether this lane's group is the first of its team."""
+        in_block = self.thread.in_block.to(self.lanes.type)
+        return in_block & (self.lanes - 1) < self.group.tiling.lanes
+
+    def merged(self, state: State, merge: Merge) -> State:
+        """The team's state, for the group that `leads`. The whole block must reach it."""
+        return self._across_waves(self._by_shuffles(state, merge), merge)
+
+    def _by_shuffles(self, state: State, merge: Merge) -> State:
+        def exchange(mine: State, distance: int) -> State:
+            both = merge(mine, [self.thread.wave.shuffle_xor(part, distance) for part in mine])
+            return [select(self.lanes > distance, *pair) for pair in zip(both, mine, strict=True)]
+
+        distance = self.group.tiling.lanes
+        while distance < SHUFFLE_REACH:
+            state = choose(self.most_in_wave > distance, partial(exchange, state, distance), state)
+            distance *= 2
+        return state
+
+    def _across_waves(self, state: State, merge: Merge) -> State:
+        thread, lanes = self.thread, self.group.tiling.lanes
+        words = sum(len(part.elements()) for part in state) * lanes
+        places = thread.block_size // SHUFFLE_REACH
+        shared = thread.workgroup_array(places * words, types.element(state[0].type))
+
+        def exchange() -> State:
+            shelf, place = Shelf(shared, self.group, state), thread.in_block // SHUFFLE_REACH
+            with when(thread.in_block % SHUFFLE_REACH < lanes):
+                shelf.put(place, state)
+            thread.barrier()
+            count = (self.lanes // SHUFFLE_REACH).to_index()
+            return choose(
+                self.leads() & (count > 1), lambda: shelf.merged(place, count, merge), state
+            )
+
+        return choose(self.most_in_block > SHUFFLE_REACH, exchange, state)
+
+
 class Team:
     """The segments of one row. Make it ahead of the walk, which then hides its loads."""
 
@@ -66,56 +117,21 @@ class Team:
     @contextmanager
     def finish(self, state: State, merge: Merge) -> Iterator[State]:
         """Runs its body on one group for each row, with the row's state. All must reach it."""
-        state = self._across_block(self._by_shuffles(state, merge), merge)
-        with when(self._leads()):
+        sizes = map(self._lanes, (OWN_TEAM, LARGEST_IN_SLICE, LARGEST_IN_BLOCK))
+        meeting = Meeting(self._segment.thread, self._segment, *sizes)
+        state = meeting.merged(state, merge)
+        with when(meeting.leads()):
             is_piece = self._segment.block.to_index() * 2 < self._op.pieces.size()
             whole = (is_piece.like(1), state)
             is_done, state = choose(is_piece, partial(self._across_grid, state, merge), whole)
             with when(is_done):
                 yield state
 
-    def _lanes(self, field: int = OWN_TEAM) -> Value:
+    def _lanes(self, field: int) -> Value:
         """How many lanes a team has."""
         lane = self._segment.lane
         level = self._sizes.to(lane.type) >> field & TEAM_MASK
         return lane.like(self._segment.tiling.lanes) << level
-
-    def _leads(self) -> Value:
-        """Whether this lane's group is the first of its team."""
-        return self._segment.in_block & (self._lanes() - 1) < self._segment.tiling.lanes
-
-    def _by_shuffles(self, state: State, merge: Merge) -> State:
-        def exchange(mine: State, distance: int) -> State:
-            wave = self._segment.thread.wave
-            both = merge(mine, [wave.shuffle_xor(part, distance) for part in mine])
-            return [
-                select(self._lanes() > distance, *pair) for pair in zip(both, mine, strict=True)
-            ]
-
-        distance = self._segment.tiling.lanes
-        while distance < SHUFFLE_REACH:
-            is_needed = self._lanes(LARGEST_IN_SLICE) > distance
-            state = choose(is_needed, partial(exchange, state, distance), state)
-            distance *= 2
-        return state
-
-    def _across_block(self, state: State, merge: Merge) -> State:
-        segment, thread = self._segment, self._segment.thread
-        words = sum(len(part.elements()) for part in state) * segment.tiling.lanes
-        places = thread.block_size // SHUFFLE_REACH
-        shared = thread.workgroup_array(places * words, types.element(state[0].type))
-
-        def exchange() -> State:
-            shelf, place = Shelf(shared, segment, state), thread.in_block // SHUFFLE_REACH
-            with when(thread.in_block % SHUFFLE_REACH < segment.tiling.lanes):
-                shelf.put(place, state)
-            thread.barrier()
-            count = (self._lanes() // SHUFFLE_REACH).to_index()
-            return choose(
-                self._leads() & (count > 1), lambda: shelf.merged(place, count, merge), state
-            )
-
-        return choose(self._lanes(LARGEST_IN_BLOCK) > SHUFFLE_REACH, exchange, state)
 
     def _across_grid(self, state: State, merge: Merge) -> tuple[Value, State]:
         """Whether this piece is the row's last to arrive, and if so the row's state."""

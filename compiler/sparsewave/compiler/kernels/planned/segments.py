@@ -76,10 +76,10 @@ class Segment:
         self.thread = thread
         self.tiling = tiling = op.tiling
         index = self._starts.element
-        self.in_block = thread.in_block.to(index)
+        in_block = thread.in_block.to(index)
         self.panel, self.block = divide(thread.block.to(index), blocks.to(index))
-        self.lane = self.in_block % tiling.lanes
-        self.number = self.block * tiling.groups_per_block + self.in_block // tiling.lanes
+        self.lane = in_block % tiling.lanes
+        self.number = self.block * tiling.groups_per_block + in_block // tiling.lanes
         self.groups_per_slice = thread.wave_size // tiling.lanes
         self.row = Row.of(op.segment_rows[self.number])
 

@@ -1,4 +1,8 @@
-"""The check of a CSR structure. It says only whether there is a fault; the host then finds it."""
+"""The check of a CSR structure. It says only whether there is a fault; the host then finds it.
+
+What a thread finds is one word. Or-ing keeps the sign, which marks a fault, and the highest bit of
+the rows' lengths.
+"""
 
 import operator
 from collections.abc import Callable
@@ -8,7 +12,7 @@ from sparsewave.bundle.layouts.verdicts import DEPTH, FAULTY, SOUND
 from sparsewave.compiler.dialect.unplanned import CheckCsr
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.control import fold
-from sparsewave.compiler.ir.builder.values import Value, constant, minimum
+from sparsewave.compiler.ir.builder.values import Value, constant, maximum, minimum, select
 from sparsewave.compiler.kernels.lowering import lower
 from sparsewave.compiler.kernels.pieces.reductions import Reduction
 from sparsewave.compiler.kernels.pieces.teams import BlockTeam
@@ -20,31 +24,40 @@ _ANY = Reduction(operator.or_, 0)
 @lower.register
 def _check_csr(op: CheckCsr, schedule: Schedule) -> None:
     rows, entries = op.offsets.size() - 1, op.columns.size()
-    word, tile = types.integer(32), op.block_size * DEPTH
+    word, tile = op.offsets.element, op.block_size * DEPTH
 
-    def is_bad_offset(row: Value) -> Value:
-        start, end = (op.offsets[minimum(at, rows)].to(types.index()) for at in (row, row + 1))
+    def of_row(row: Value) -> Value:
+        start, end = (op.offsets[minimum(at, rows)] for at in (row, row + 1))
         is_misplaced = (row.equals(0) & start.differs(0)) | (
-            row.equals(rows) & end.differs(entries)
+            row.equals(rows) & end.to(types.index()).differs(entries)
         )
-        return is_misplaced | (end < start)
+        return select(is_misplaced | (end < start), end.like(-1), maximum(end - start - 1, 0))
 
-    def is_bad_column(position: Value) -> Value:
+    def of_column(position: Value) -> Value:
         column = op.columns[position].to(types.index())
-        return (column < 0) | (column >= op.column_count)
+        return ((column < 0) | (column >= op.column_count)).to(word)
 
     with schedule.grid(op, op.block_size).teams(BlockTeam, op.blocks) as team:
 
-        def faults(is_bad: Callable[[Value], Value], count: Value, turn: Value) -> Value:
+        def survey(look: Callable[[Value], Value], count: Value, turn: Value) -> Value:
             @fold(turn * tile + team.member, count, op.blocks * tile, initial=constant(0, word))
             def found(first: Value, so_far: Value) -> Value:
                 places = (minimum(first + at, count - 1) for at in range(0, tile, op.block_size))
-                return so_far | reduce(operator.or_, map(is_bad, places)).to(word, signed=False)
+                return reduce(operator.or_, map(look, places), so_far)
 
             return found
 
         # From opposite ends of the grid, so that on a small matrix no block waits for both.
-        found = faults(is_bad_offset, rows + 1, op.blocks - 1 - team.item)
-        found = team.reduce(found | faults(is_bad_column, entries, team.item), _ANY)
+        found = survey(of_row, rows + 1, op.blocks - 1 - team.item)
+        found = team.reduce(found | survey(of_column, entries, team.item), _ANY)
         with team.leader():
-            op.verdicts[team.item] = SOUND + found * (FAULTY - SOUND)
+            verdict = select(found < 0, found.like(FAULTY), SOUND + _bit_length(found))
+            op.verdicts[team.item] = verdict
+
+
+def _bit_length(number: Value) -> Value:
+    """By bisection, which needs no instruction that a back end might lack."""
+    length, half = number.like(0), types.bits(number.type)
+    while half := half // 2:
+        length = select((number >> (length + half)).differs(0), length + half, length)
+    return length + number.differs(0).to(number.type, signed=False)

@@ -1,0 +1,144 @@
+"""Arrays that are read by their own attributes, since an exchange by DLPack outlasts a launch.
+
+DLPack still reads the first of each kind, and whatever is unusual.
+"""
+
+import sys
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparsewave.bundle.errors import InputError
+from sparsewave.runtime.arrays import DeviceArray, Layout
+from sparsewave.runtime.devices import DEFAULT_STREAM, Device
+from sparsewave.sparse.torch_formats import is_tensor
+
+Traits = tuple[Any, ...]
+"""All that a call depends on but the address. The last is the stream that orders the array."""
+Glance = Callable[[Any], tuple[Traits, int] | None]
+"""An array's traits and address, unless it needs a closer look."""
+
+
+class _Library(NamedTuple):
+    glance: Glance
+    """Its traits are the type, the GPU's number, the shape, the strides and the current stream."""
+    current_stream: Callable[[Any], int]
+    owner: Callable[[Any], object]
+    """What keeps an array's memory, whatever becomes of the array. None if it cannot be shared."""
+    counts_bytes: bool
+    """In its strides."""
+    kinds: dict[Traits, tuple[Device, np.dtype[Any]]]
+    """What DLPack made of a type and a GPU's number."""
+
+
+def _torch(torch: Any) -> _Library:
+    # The public way makes an object, which takes twenty times as long.
+    stream_on = getattr(torch._C, "_cuda_getCurrentRawStream", None) or (
+        lambda number: torch.cuda.current_stream(number).cuda_stream
+    )
+
+    def glance(tensor: Any) -> tuple[Traits, int] | None:
+        if not tensor.is_cuda or tensor.requires_grad:
+            return None
+        number = tensor.get_device()
+        try:
+            traits = tensor.dtype, number, tensor.shape, tensor.stride(), stream_on(number)
+            return traits, tensor.data_ptr()
+        except RuntimeError:  # It is sparse, or stands for another.
+            return None
+
+    def current_stream(tensor: Any) -> int:
+        return int(stream_on(tensor.get_device())) if tensor.is_cuda else DEFAULT_STREAM
+
+    def owner(tensor: Any) -> object:
+        return None if tensor.is_neg() else tensor.untyped_storage()
+
+    return _Library(glance, current_stream, owner, counts_bytes=False, kinds={})
+
+
+def _cupy(cupy: Any) -> _Library:
+    stream_on = cupy.cuda.get_current_stream
+
+    def glance(array: Any) -> tuple[Traits, int]:
+        memory = array.data
+        number = memory.device_id
+        return (array.dtype, number, array.shape, array.strides, stream_on(number).ptr), memory.ptr
+
+    def current_stream(array: Any) -> int:
+        return int(stream_on(array.data.device_id).ptr)
+
+    return _Library(glance, current_stream, lambda array: array, counts_bytes=True, kinds={})
+
+
+def _glance_at_own(array: DeviceArray) -> tuple[Traits, int] | None:
+    return array.bounds and ((array.layout, array.stream), array.address)
+
+
+_MAKERS = {("torch", "Tensor"): _torch, ("cupy", "ndarray"): _cupy}
+_libraries: dict[type, _Library] = {}
+"""By the very class of their arrays, since a subclass may mean anything by its attributes."""
+
+GLANCES: dict[type, Glance] = {DeviceArray: _glance_at_own}
+"""For the classes that a call has met."""
+
+
+def current_stream_of(array: object) -> int:
+    """That of the array's library."""
+    for ancestor in type(array).__mro__:
+        if library := _libraries.get(ancestor) or _learn(ancestor):
+            return library.current_stream(array)
+    return DEFAULT_STREAM
+
+
+def familiar_view(array: Any, stream: int) -> DeviceArray | None:
+    """What `exchanged_view` would give, if that has seen the like and no stream need wait."""
+    library = _libraries.get(type(array))
+    if library is None or (seen := library.glance(array)) is None:
+        return None
+    (dtype, number, shape, strides, current_stream), address = seen
+    kind, owner = library.kinds.get((dtype, number)), library.owner(array)
+    if kind is None or owner is None or current_stream != stream:
+        return None
+    model = _model(kind, shape, strides, library.counts_bytes)
+    return model and model.moved(address, owner, stream)
+
+
+def exchanged_view(name: str, array: Any, device: Device, stream: int) -> DeviceArray:
+    """Of an array on `device`, which its library readies for `stream`."""
+    if is_tensor(array) and array.is_neg():  # PyTorch's DLPack would drop the sign.
+        raise InputError(f"{name} is a negated view, which cannot be shared; use its resolve_neg()")
+    view = DeviceArray.from_dlpack(array, device, stream)
+    library = _libraries.get(type(array)) or _learn(type(array))
+    if library and (seen := library.glance(array)):
+        library.kinds[seen[0][:2]] = device, view.dtype
+    return view
+
+
+def familiar_device(array: Any) -> Device | None:
+    library = _libraries.get(type(array))
+    if library and (seen := library.glance(array)) and (kind := library.kinds.get(seen[0][:2])):
+        return kind[0]
+    return None
+
+
+@lru_cache
+def _model(
+    kind: tuple[Device, np.dtype[Any]], shape: Traits, strides: Traits, counts_bytes: bool
+) -> DeviceArray | None:
+    """Such an array at address 0, if its strides are whole elements."""
+    unit = kind[1].itemsize if counts_bytes else 1
+    steps = tuple(stride // unit for stride in strides)
+    if any(stride % unit for stride in strides):
+        return None
+    return DeviceArray(Layout(*kind, tuple(shape), steps), 0, None)
+
+
+def _learn(kind: type) -> _Library | None:
+    package = kind.__module__.partition(".")[0]
+    if (make := _MAKERS.get((package, kind.__name__))) is None:
+        return None
+    library = _libraries[kind] = make(sys.modules[package])
+    GLANCES[kind] = library.glance
+    return library
