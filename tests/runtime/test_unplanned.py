@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 from sparsewave import sparse
+from sparsewave.runtime import reference
 from sparsewave.runtime.devices import open_device
 from sparsewave.runtime.memo import Memo
 from sparsewave.runtime.planning.plan import Types
-from sparsewave.runtime.unplanned import multiplier, queues, schedule
+from sparsewave.runtime.unplanned import products, queues, schedule
 from sparsewave.sparse.compilation import default_source
-from tests.support.product_cases import MIXED
+from tests.support.product_cases import MIXED, assert_right
 from tests.support.spmv_cases import matrix_with
 from tests.support.unplanned_cases import (
     FAULTS,
@@ -115,13 +116,13 @@ def test_a_new_structure_allocates_and_reads_nothing(monkeypatch):
 
 
 def test_the_workspace_grows_to_about_what_a_product_needs(monkeypatch):
-    monkeypatch.setattr(multiplier, "_LEAST_ELEMENTS", 1)
+    monkeypatch.setattr(products, "_LEAST_ELEMENTS", 1)
     monkeypatch.setattr(queues, "_queues", Memo())
     monkeypatch.setattr(schedule.Teams, "of", lambda *_: None)
     for length in (10, 700):
         csr = matrix_with([3, length], 800, "float32")
         check(borrowed(csr, DEVICE), csr, 33, DEVICE)
-    held = queues.queue_of(open_device(DEVICE), 0).multiplier
+    held = queues.queue_of(open_device(DEVICE), 0).workspace
     _, tickets = schedule.Cuts(schedule.tiling_for(4, 33, True), 33).of(csr.nnz + 2)
     assert 12 * tickets <= held._tickets.nbytes + held._partials.nbytes <= 15 * tickets
 
@@ -186,3 +187,35 @@ def test_the_output_may_not_be_the_values():
     arrays = on(DEVICE, *sound("iif"))
     with pytest.raises(ValueError, match="out overlaps the matrix's values"):
         sparse.spmv(sparse.upload_csr(*arrays, (3, 4), plan=False), [1, 2, 3, 4], out=arrays[2])
+
+
+@pytest.mark.parametrize(
+    "changes, message",
+    [
+        ({"B": np.ones((5, 8), "f")}, "B has shape"),
+        ({"B": np.ones(4, "f")}, "B must have 2 dimensions"),
+        ({"B": np.ones((4, 8), "d")}, "B has type float64"),
+        ({"out": np.ones((3, 4), "f")}, "out has shape"),
+        ({"out": np.ones((3, 8), "d")}, "out has type float64"),
+        ({"alpha": "1"}, "alpha must be a real number"),
+        ({"mapping": "thread-per-output"}, "takes no mapping"),
+    ],
+)
+def test_bad_dense_operands_on_the_device(changes, message):
+    A = sparse.upload_csr(*on(DEVICE, *sound("iif")), (3, 4), plan=False)
+    given = {"B": np.ones((4, 8), "f"), "out": np.ones((3, 8), "f")} | changes
+    given["B"], given["out"] = on(DEVICE, given["B"], given["out"])
+    with pytest.raises(ValueError, match=message):
+        sparse.spmm(A, **given)
+
+
+def test_dense_operands_may_overlap_or_be_strided_but_not_closed():
+    csr = matrix_with([2, 0, 3, 1], 4, "float32")
+    A, host = borrowed(csr, DEVICE), np.arange(16, dtype="f").reshape(4, 4)
+    B, out = on(DEVICE, host, host)
+    assert_right(sparse.spmm(A, B.transposed(), out=out), reference.product(csr, host.T))
+    assert_right(sparse.spmm(A, B, out=out.transposed()), reference.product(csr, host))
+    assert_right(sparse.spmm(A, B, out=B), reference.product(csr, host))
+    B.close()
+    with pytest.raises(ValueError, match="B is closed"):
+        sparse.spmm(A, B, out=out)

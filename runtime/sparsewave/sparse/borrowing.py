@@ -35,6 +35,32 @@ def borrow(
     return UnplannedMatrix(offsets, columns, values, shape, default_source, handle)
 
 
+def multiply_directly(
+    matrix: UnplannedMatrix, B: Any, out: Any, alpha: Any, beta: Any, stream: Any
+) -> bool:
+    """Enqueues an SpMM whose operands need nothing done, if these are such.
+
+    Such a matrix has no earlier call to repeat, and `Call` would take as long as the launch.
+    """
+    stream = implied_stream(matrix.device, (B, out)) if stream is None else handle_of(stream)
+    b = B if type(B) is DeviceArray else familiar_view(B, stream)
+    c = out if type(out) is DeviceArray else familiar_view(out, stream)
+    if not (b and c and b.bounds and c.bounds and type(alpha) is type(beta) is float):
+        return False
+    (rows, columns), (device, dtype, shape, _), result = matrix.shape, b.layout, c.layout
+    fits = (
+        device is result.device is matrix.device
+        and dtype == result.dtype == matrix.dtype
+        and len(shape) == 2
+        and (shape[0], result.shape) == (columns, (rows, shape[1]))
+    )
+    if not (fits and b.is_contiguous and c.is_contiguous) or b.overlaps(c):
+        return False
+    b.stream = c.stream = stream
+    matrix.multiply(b, c, alpha, beta, stream)
+    return True
+
+
 def _shared(name: str, given: Any, device: Device, stream: int) -> DeviceArray:
     array = given if isinstance(given, DeviceArray) else familiar_view(given, stream)
     if array is not None and array.layout.device is device:

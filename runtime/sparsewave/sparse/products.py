@@ -10,6 +10,7 @@ from sparsewave.runtime.device_matrix import DeviceMatrix
 from sparsewave.runtime.matrices.values import rounded
 from sparsewave.runtime.tuning import tasks
 from sparsewave.runtime.unplanned.matrix import UnplannedMatrix
+from sparsewave.sparse.borrowing import multiply_directly
 from sparsewave.sparse.call import Call, Shape, host_array, real_number
 from sparsewave.sparse.matrix import SparseMatrix, opened, opened_in_any_form
 from sparsewave.sparse.repeats import launch, repeat
@@ -31,7 +32,11 @@ def spmm(
     """`alpha * A @ B + beta * out`, in the manner of `spmv`."""
     matrix = opened_in_any_form(A)
     given = (out, B), (alpha, beta), (spmm, mapping, block_size, tune), stream
-    if repeat(matrix, given):
+    if isinstance(matrix, UnplannedMatrix):
+        is_plain = mapping == "auto" and block_size is None and not tune
+        if is_plain and multiply_directly(matrix, B, out, alpha, beta, stream):
+            return out
+    elif repeat(matrix, given):
         return out
     rows, columns = matrix.shape
     alpha, beta = real_number("alpha", alpha), real_number("beta", beta)

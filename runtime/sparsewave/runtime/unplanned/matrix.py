@@ -7,14 +7,21 @@ import numpy as np
 
 from sparsewave.bundle.elements import FLOATS, dtype_of
 from sparsewave.bundle.errors import InputError
+from sparsewave.bundle.layouts.segments import WIDEST_ACCESS
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.kernels.source import KernelSource, LazySource
 from sparsewave.runtime.matrices import structure
 from sparsewave.runtime.matrices.values import VALUE_TYPES
+from sparsewave.runtime.planning.plan import Types
 from sparsewave.runtime.unplanned import schedule
+from sparsewave.runtime.unplanned.products import Kernels
 from sparsewave.runtime.unplanned.queues import queue_of
 
-_VALUE_TYPES = frozenset(map(dtype_of, FLOATS))
+_TYPES = {
+    (dtype_of(value), dtype_of(index)): Types(value, index)
+    for value in FLOATS
+    for index in schedule.INDICES
+}
 _MOST_STEPS = {
     dtype: int(np.iinfo(dtype).max) - schedule.HEADROOM for dtype in map(dtype_of, schedule.INDICES)
 }
@@ -35,7 +42,7 @@ class UnplannedMatrix:
         """The arrays are on one device. Waits for `stream`, on which a kernel checks them."""
         self.shape = structure.checked_shape(shape)
         _check_indices(offsets, columns)
-        queue = queue_of(offsets.layout.device, stream)
+        self._queue = queue = queue_of(offsets.layout.device, stream)
         with queue.lock:
             queue.checker.start(offsets, columns, self.shape[1], source)
             self._take(offsets, columns, values, source)  # Done now, it costs no time.
@@ -49,15 +56,25 @@ class UnplannedMatrix:
         self, b: DeviceArray, c: DeviceArray, alpha: float, beta: float, stream: int
     ) -> None:
         """Enqueues `c = alpha * A @ b + beta * c`, on contiguous arrays of fitting shapes."""
-        if 0 in c.layout.shape:
+        rows, width = c.layout.shape
+        if not (rows and width):
             return
-        if c.overlaps(self._arrays[2]):
+        offsets, columns, values = self._arrays
+        if c.overlaps(values):
             raise InputError("out overlaps the matrix's values, which are used in place")
-        queue = queue_of(self.device, stream)
+        queue = self._queue if stream == self._queue.key else queue_of(self.device, stream)
+        key = self._types, width, (b.address | c.address) % WIDEST_ACCESS == 0
         with queue.lock:
-            queue.multiplier.multiply(
-                self._arrays, self._longest_row, b, c, alpha, beta, self._source
+            kernels = queue.kernels.get(key) or queue.kernels.setdefault(
+                key, Kernels(self.device, self._source, *key)
             )
+            product = offsets, columns, values, b, alpha, beta, c
+            if teams := kernels.teams.of(rows, self.nnz, self._longest_row):
+                kernels.rowwise.launch(product + teams, stream)
+            else:
+                tile_steps, tickets = kernels.cuts.of(rows + self.nnz)
+                workspace = queue.workspace.holding(tickets, kernels.partial_bytes)
+                kernels.merged.launch((*product, tile_steps, *workspace), stream)
 
     def _take(
         self, offsets: DeviceArray, columns: DeviceArray, values: DeviceArray, source: LazySource
@@ -66,9 +83,10 @@ class UnplannedMatrix:
         self.device, self.dtype, (self.nnz,), _ = values.layout
         # Views keep the memory when an array is closed.
         self._arrays, self._source = (offsets.view(), columns.view(), values.view()), source
-        if self.dtype not in _VALUE_TYPES:
-            raise InputError(f"values must hold one of {', '.join(VALUE_TYPES)}, not {self.dtype}")
         rows, (_, index, starts, _) = self.shape[0], offsets.layout
+        if (types := _TYPES.get((self.dtype, index))) is None:
+            raise InputError(f"values must hold one of {', '.join(VALUE_TYPES)}, not {self.dtype}")
+        self._types = types
         if starts[0] != rows + 1 or columns.layout.shape[0] != self.nnz:
             self._name_fault()
         if rows + self.nnz > _MOST_STEPS[index]:
@@ -94,11 +112,12 @@ def _check_layout(name: str, array: DeviceArray) -> None:
 
 def _check_indices(offsets: DeviceArray, columns: DeviceArray) -> None:
     """All that the kernel needs in order to read them."""
-    _check_layout("row_offsets", offsets)
-    _check_layout("column_indices", columns)
-    index = offsets.layout.dtype
-    if index not in _MOST_STEPS or columns.layout.dtype != index:
+    (_, index, starts, _), (_, other, entries, _) = offsets.layout, columns.layout
+    if not (len(starts) == len(entries) == 1 and offsets.is_contiguous and columns.is_contiguous):
+        _check_layout("row_offsets", offsets)
+        _check_layout("column_indices", columns)
+    if index not in _MOST_STEPS or other != index:
         raise InputError(
             "row_offsets and column_indices must both hold integers, either int32 or int64, "
-            f"not {index} and {columns.dtype}"
+            f"not {index} and {other}"
         )

@@ -8,7 +8,7 @@ from sparsewave.runtime.devices import Device
 from sparsewave.runtime.loaded_plan import queue_key
 from sparsewave.runtime.memo import Memo
 from sparsewave.runtime.unplanned.checker import Checker
-from sparsewave.runtime.unplanned.multiplier import Multiplier
+from sparsewave.runtime.unplanned.products import Kernels, Workspace
 
 
 class Queue:
@@ -16,7 +16,9 @@ class Queue:
 
     def __init__(self, device: Device, stream: int) -> None:
         self.lock = threading.Lock()
-        self.checker, self.multiplier = Checker(device, stream), Multiplier(device, stream)
+        self.key = queue_key(stream)
+        self.checker, self.workspace = Checker(device, stream), Workspace(device, stream)
+        self.kernels: dict[Hashable, Kernels] = {}
 
 
 _queues: Memo[Hashable, Queue] = Memo()
