@@ -95,7 +95,8 @@ def test_a_repeated_call_follows_the_current_stream_of_torch(gpu, torch):
 def test_tensors_that_cannot_be_shared_are_refused_even_after_those_that_can(gpu, torch):
     A, x = upload(CSR, gpu), torch.tensor(X, device="cuda")
     y = sparse.spmv(A, x, out=torch.empty_like(x))
-    for odd in (x.clone().requires_grad_(), x.to_sparse(), (x * 1j).conj().imag, x.double()):
+    negated = (x * 1j).conj().imag.as_strided(x.shape, (1,))
+    for odd in (x.clone().requires_grad_(), x.to_sparse(), negated, x.double()):
         with pytest.raises(sparse.SparseWaveError):
             sparse.spmv(A, odd, out=y)
 

@@ -112,11 +112,11 @@ def test_a_repeated_call_follows_the_current_stream(lend, monkeypatch):
     "mark, message", [("requires_grad", "requires a gradient"), ("negated", "x is a negated view")]
 )
 def test_a_tensor_that_cannot_be_shared_is_refused_after_one_that_can(lend, mark, message):
-    A, x = upload(CSR, DEVICE), lend(X)
-    assert_product(on_host(A @ x), CSR, X)
+    A, x, y = upload(CSR, DEVICE), lend(X), lend(X)
+    assert_product(on_host(sparse.spmv(A, x, out=y)), CSR, X)
     setattr(x, mark, True)
     with pytest.raises(sparse.SparseWaveError, match=message):
-        A @ x
+        sparse.spmv(A, x, out=y)
 
 
 def test_a_repeated_call_waits_for_an_array_from_another_stream(monkeypatch):
@@ -128,3 +128,24 @@ def test_a_repeated_call_waits_for_an_array_from_another_stream(monkeypatch):
     sparse.spmv(A, y, out=z)
     sparse.spmv(A, y, out=z)
     assert waits == [()]
+
+
+def test_an_array_that_another_thread_takes_over_meanwhile_is_still_waited_for(monkeypatch):
+    device, waits = open_device(DEVICE), []
+    A, (x, y) = upload(CSR, DEVICE), on(DEVICE, X, X)
+    prepare, stream = device.prepare, device.create_stream()
+    monkeypatch.setattr(device, "prepare", lambda it: setattr(x, "stream", stream) or prepare(it))
+    sparse.spmv(A, x, out=y)
+    monkeypatch.setattr(device, "synchronize", lambda *given: waits.append(given))
+    sparse.spmv(A, x, out=y)
+    assert waits == [()]
+
+
+def test_an_array_that_goes_between_streams_is_not_bound_again(monkeypatch):
+    device = open_device(DEVICE)
+    A, (x, y) = upload(CSR, DEVICE), on(DEVICE, X, X)
+    streams = device.create_stream(), device.create_stream()
+    for _ in range(2):
+        for stream in streams:
+            assert_product(sparse.spmv(A, x, out=y, stream=stream), CSR, X)
+        monkeypatch.setattr(device, "prepare", None)

@@ -44,8 +44,16 @@ class TestCheck(CheckCases):
         (500, 50_000, 512, 5),
         (10**6, 16 * 10**6, 2**16, None),
         (10, 10**7, 2**20, None),
+        (6 * 10**8, 10**9, 2, None),
     ],
-    ids=["many even rows", "long even rows", "a small matrix", "skewed rows", "too few rows"],
+    ids=[
+        "many even rows",
+        "long even rows",
+        "a small matrix",
+        "skewed rows",
+        "too few",
+        "too many",
+    ],
 )
 def test_rows_get_teams_unless_the_longest_would_hold_all_up(rows, entries, longest, level):
     teams = schedule.Teams(schedule.tiling_for(4, 32, True), 32).of(rows, entries, longest)
@@ -219,3 +227,10 @@ def test_dense_operands_may_overlap_or_be_strided_but_not_closed():
     B.close()
     with pytest.raises(ValueError, match="B is closed"):
         sparse.spmm(A, B, out=out)
+
+
+def test_a_check_that_did_not_run_is_not_taken_for_sound(monkeypatch):
+    monkeypatch.setattr(queues, "_queues", Memo())
+    monkeypatch.setattr(open_device(DEVICE), "prepare", lambda _: lambda _: None)
+    with pytest.raises(sparse.SparseWaveError, match="did not run the check"):
+        sparse.upload_csr(*on(DEVICE, *sound("iif")), (3, 4), plan=False)

@@ -98,9 +98,9 @@ class LibraryCases:
             opened.destroy_stream(stream)
 
     def test_a_repeated_call_neither_allocates_nor_waits(self, A, x, device, monkeypatch):
-        y, other = A @ x, A @ x
+        y, other = A @ x, sparse.spmv(A, x, out=A @ x)
         with monkeypatch.context() as patch:
-            for method in ("allocate", "synchronize", "write", "read"):
+            for method in ("allocate", "synchronize", "write", "read", "prepare"):
                 patch.setattr(open_device(device), method, None)
             sparse.spmv(A, y, alpha=2.0, out=other)
         assert_product(other, CSR, y.to_numpy(), alpha=2.0)

@@ -57,7 +57,7 @@ class Launcher:
             return
         free = [None if leaf in self._inflexible else name for name, leaf in self._leaves.items()]
         self._binding, self._form = self.bind(operands, free), form
-        self._binding.launch(contents, stream)
+        self._binding.launch(contents, stream)  # They fit, or binding would have said so.
 
     def can_leave_free(self, names: Sequence[str | None]) -> bool:
         return not any(self._leaves.get(name) in self._inflexible for name in names)

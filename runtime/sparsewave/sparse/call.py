@@ -1,6 +1,7 @@
 """The dense operands of one call: checked, and brought into the form that kernels take."""
 
 import numbers
+import sys
 from typing import Any
 
 import numpy as np
@@ -22,8 +23,8 @@ Matrix = DeviceMatrix | UnplannedMatrix
 
 
 def real_number(name: str, value: Any) -> float:
-    if isinstance(value, float):
-        return value
+    if isinstance(value, float) or (isinstance(value, int) and abs(value) <= sys.float_info.max):
+        return float(value)
     if not isinstance(value, numbers.Real | np.generic) or np.asarray(value).dtype.kind in "cOSU":
         raise InputError(f"{name} must be a real number, not {value!r}")
     return float(value)

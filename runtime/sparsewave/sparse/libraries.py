@@ -26,7 +26,7 @@ class _Library(NamedTuple):
     """Its traits are the type, the GPU's number, the shape, the strides and the current stream."""
     current_stream: Callable[[Any], int]
     owner: Callable[[Any], object]
-    """What keeps an array's memory, whatever becomes of the array. None if it cannot be shared."""
+    """What keeps an array's memory, whatever becomes of the array."""
     counts_bytes: bool
     """In its strides."""
     kinds: dict[Traits, tuple[Device, np.dtype[Any]]]
@@ -40,7 +40,7 @@ def _torch(torch: Any) -> _Library:
     )
 
     def glance(tensor: Any) -> tuple[Traits, int] | None:
-        if not tensor.is_cuda or tensor.requires_grad:
+        if not tensor.is_cuda or tensor.requires_grad or tensor.is_neg():
             return None
         number = tensor.get_device()
         try:
@@ -52,9 +52,7 @@ def _torch(torch: Any) -> _Library:
     def current_stream(tensor: Any) -> int:
         return int(stream_on(tensor.get_device())) if tensor.is_cuda else DEFAULT_STREAM
 
-    def owner(tensor: Any) -> object:
-        return None if tensor.is_neg() else tensor.untyped_storage()
-
+    owner = torch.Tensor.untyped_storage
     return _Library(glance, current_stream, owner, counts_bytes=False, kinds={})
 
 
@@ -98,11 +96,11 @@ def familiar_view(array: Any, stream: int) -> DeviceArray | None:
     if library is None or (seen := library.glance(array)) is None:
         return None
     (dtype, number, shape, strides, current_stream), address = seen
-    kind, owner = library.kinds.get((dtype, number)), library.owner(array)
-    if kind is None or owner is None or current_stream != stream:
+    kind = library.kinds.get((dtype, number))
+    if kind is None or current_stream != stream:
         return None
     model = _model(kind, shape, strides, library.counts_bytes)
-    return model and model.moved(address, owner, stream)
+    return model and model.moved(address, library.owner(array), stream)
 
 
 def exchanged_view(name: str, array: Any, device: Device, stream: int) -> DeviceArray:

@@ -95,7 +95,7 @@ class SparseMatrix:
         """For people: each schedule in use and why it was chosen, or else the default SpMV's."""
         matrix = opened_in_any_form(self)
         if isinstance(matrix, UnplannedMatrix):
-            return f"{self!r}\nno plan: groups of lanes take equal shares of its entries and rows"
+            return f"{self!r}\nno plan: kernels read its CSR arrays where they are"
         operations = [*matrix.operations.values()] or [
             matrix.operation(planning.plan_spmv, "auto", None)
         ]

@@ -10,7 +10,7 @@ from sparsewave.bundle.elements import element_of
 from sparsewave.bundle.layouts import verdicts
 from sparsewave.runtime.arguments import UncheckedLauncher
 from sparsewave.runtime.arrays import DeviceArray, Layout
-from sparsewave.runtime.devices import Device
+from sparsewave.runtime.devices import Device, DeviceError
 from sparsewave.runtime.kernels.source import LazySource
 from sparsewave.runtime.unplanned import schedule
 
@@ -49,6 +49,8 @@ class Checker:
                 break
         else:
             self._device.synchronize(self._stream)
+            if page.find(_PENDING, 0, blocks) >= 0:
+                raise DeviceError(f"{self._device} did not run the check of the matrix's arrays")
         self._running_blocks = 0
         # Most blocks see no offsets, and dropping their verdicts is faster than comparing them.
         worst = max(page[:blocks].translate(None, _SOUND) or _SOUND)

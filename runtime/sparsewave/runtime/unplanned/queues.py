@@ -1,4 +1,4 @@
-"""What outlives the matrices, so that a new one allocates and loads nothing."""
+"""What outlives the matrices, so that a new one seldom allocates or loads anything."""
 
 import threading
 from collections.abc import Hashable

@@ -25,6 +25,8 @@ HEADROOM = 2 * _BLOCK_SIZE * max(_LONGEST_STRETCHES.values())
 """How far past the rows and entries together a kernel may count, in the indices' type."""
 
 _RESIDENT_THREADS = 2**18
+_MOST_THREADS = 2**31
+"""Well within the 32 bits in which AMD's hardware counts a grid's."""
 _BRIEF_WALK = 32
 """Entries that a group adds up in about the time of the merge path's searches."""
 _EVEN_ROWS = 6
@@ -65,15 +67,19 @@ class Teams:
 
     def __init__(self, tiling: Tiling, width: int) -> None:
         self._lanes, self._groups = tiling.lanes, tiling.groups_per_block
-        self._resident = _RESIDENT_THREADS // (tiling.lanes * tiling.panels_across(width))
+        lanes_of_row = tiling.lanes * tiling.panels_across(width)
+        self._resident, self._most = (
+            _RESIDENT_THREADS // lanes_of_row,
+            _MOST_THREADS // lanes_of_row,
+        )
 
     def of(self, rows: int, entries: int, longest: int) -> tuple[int, int] | None:
-        """Their logarithm, and the blocks for all rows. None if the merge path is faster."""
+        """Their logarithm, and the blocks for all rows. None if the merge path suits better."""
         mean, to_fill = entries // rows, self._resident // rows
-        to_coalesce = min(mean // _ENTRIES_A_LANE, _COALESCING_LANES) // self._lanes or 1
-        level = (min(to_fill, longest >> 1, self._groups) | to_coalesce).bit_length() - 1
+        to_coalesce = min(mean // _ENTRIES_A_LANE, _COALESCING_LANES) // self._lanes
+        level = max(min(to_fill, longest >> 1, self._groups), to_coalesce, 1).bit_length() - 1
         is_even = longest <= _EVEN_ROWS * mean and to_fill >> level < _LEAST_FILLING
-        if is_even or longest >> level <= _BRIEF_WALK:
+        if (is_even or longest >> level <= _BRIEF_WALK) and rows << level <= self._most:
             return level, -((-rows << level) // self._groups)
         return None
 
