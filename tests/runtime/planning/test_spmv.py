@@ -23,6 +23,7 @@ TARGET = Target.of("gfx942")
 def all_are_large(monkeypatch):
     """Lets a small matrix take the schedules of a large one."""
     monkeypatch.setattr(spmv, "_LEAVES_THE_CACHE", 0)
+    monkeypatch.setattr(spmv, "_REPAYS_A_LAUNCH", 0)
     monkeypatch.setattr(spmv, "_L1_BYTES", 2048)
 
 
@@ -65,6 +66,26 @@ def test_a_grid_takes_slices_and_shares_their_patterns(all_are_large):
 
 def test_short_rows_take_tiles(all_are_large):
     assert spmv.plan_spmv(matrix_with([1, 2, 3] * 99, 50, "float32"), TARGET).schedule == "tiles"
+
+
+@pytest.mark.parametrize(
+    ("lengths", "entries", "expected"),
+    [
+        ([10], 100_000, {"layout": "tiles", "depth": 4}),
+        ([10], 1_000_000, {"layout": "tiles", "depth": 8}),
+        ([200], 1_000_000, {"layout": "slices", "depth": 16}),
+        ([3], 2_100_000, {"layout": "tiles"}),
+        ([5] * 99 + [500], 2_100_000, {"layout": "tiles"}),
+        ([9, 11], 2_100_000, {"layout": "slices", "depth": 48, "batch": 8}),
+        ([5] * 9 + [1000], 2_100_000, {"layout": "slices", "depth": 48, "batch": 16}),
+    ],
+)
+def test_a_matrix_in_the_cache_goes_deeper_as_it_grows(lengths, entries, expected):
+    lengths = np.tile(lengths, entries // sum(lengths))
+    offsets = np.append(0, np.cumsum(lengths))
+    columns = np.arange(offsets[-1]) - np.repeat(offsets[:-1], lengths)
+    csr = Csr.from_arrays(offsets, columns, np.ones(len(columns)), (len(lengths), 1000), "float32")
+    assert next(spmv.candidates(csr, TARGET)).settings.items() >= expected.items()
 
 
 def test_x_is_sorted_when_few_columns_hold_most_entries(all_are_large):

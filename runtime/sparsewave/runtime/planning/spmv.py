@@ -21,27 +21,37 @@ from sparsewave.runtime.planning.spmv_schedules import Schedule, Slices, Tiles
 MAPPINGS = ("auto", Tiles.name, Slices.name, *named.SPMV_MAPPINGS)
 
 _SHALLOW_TILES = Tiles(TileKernel(block_size=256, depth=4))
+_NARROW_TILES = Tiles(TileKernel(block_size=128, depth=8))
 _DEEP_TILES = Tiles(TileKernel(block_size=256, depth=8))
 _DEEPEST_TILES = Tiles(TileKernel(block_size=128, depth=16))
 _SHORT_SLICES = Slices(SliceKernel(block_size=128, batch=16), depth=16, window=8192)
+_DEEP_SLICES = replace(_SHORT_SLICES, depth=48)
+_LIGHT_SLICES = replace(_DEEP_SLICES, kernel=SliceKernel(block_size=128, batch=8))
 # Large blocks put neighbouring rows, which read neighbouring parts of x, behind one L1 cache.
 _REGULAR_SLICES = Slices(SliceKernel(block_size=512, batch=8), depth=96, window=32)
 _SORTED_SLICES = replace(_REGULAR_SLICES, depth=32, window=4096)
 _LAYOUTS = (
     _SHALLOW_TILES,
+    _NARROW_TILES,
     _DEEP_TILES,
     _DEEPEST_TILES,
     _SHORT_SLICES,
+    _DEEP_SLICES,
+    _LIGHT_SLICES,
     _REGULAR_SLICES,
     _SORTED_SLICES,
 )
 
-_FILLS_THE_GPU = 600_000
+_FILLS_THE_GPU = 300_000
 """Entries. With fewer, every thread runs at once, and the time is that of one thread."""
-_LEAVES_THE_CACHE = 4_000_000
+_FILLS_DEEP_SLICES = 2_000_000
+_REPAYS_A_LAUNCH = 4_000_000
+_LEAVES_THE_CACHE = 10_000_000
 """Entries. With more, the time is that of moving the bytes."""
-_SHORT_ROW, _LONG_ROW = 5, 32
+_SHORT_ROW, _MIDDLING_ROW, _LONG_ROW = 4, 32, 80
 """Average lengths. Slices of short rows have too few loads in flight to hide their latency."""
+_MOST_SKEW = 4
+"""The length of an average entry's row, over that of an average row."""
 _MOST_PADDING = 1.1
 _L1_BYTES = 128 * 1024
 _PACKED_TYPES = (Types("f32", "i32"), Types("f64", "i32"))
@@ -63,8 +73,12 @@ def plan_spmv(
 
 
 def _choose(csr: Csr, target: Target, mapping: str) -> tuple[Schedule, list[str]]:
-    choose = _choose_for_latency if csr.nnz < _LEAVES_THE_CACHE else _choose_for_bandwidth
-    layout, reason = choose(csr, target)
+    if csr.nnz >= _LEAVES_THE_CACHE:
+        layout, reason = _choose_for_bandwidth(csr, target)
+    elif csr.nnz >= _FILLS_DEEP_SLICES:
+        layout, reason = _choose_for_throughput(csr)
+    else:
+        layout, reason = _choose_for_latency(csr)
     if mapping not in ("auto", layout.name):
         layout = _DEEP_TILES if mapping == Tiles.name else _SORTED_SLICES
         reason = "it was asked for by name"
@@ -73,17 +87,25 @@ def _choose(csr: Csr, target: Target, mapping: str) -> tuple[Schedule, list[str]
     return Schedule(layout), [reason]
 
 
-def _choose_for_latency(csr: Csr, target: Target) -> tuple[Slices | Tiles, str]:
+def _choose_for_latency(csr: Csr) -> tuple[Slices | Tiles, str]:
     """A split row costs about a microsecond, which is half of a small matrix's time."""
-    lengths = np.diff(csr.offsets)
-    if csr.nnz >= _FILLS_THE_GPU and (usual := csr.nnz // len(lengths)) >= _LONG_ROW:
-        depth = np.clip(
-            1.25 * usual // target.wave_size, _SHORT_SLICES.depth, _REGULAR_SLICES.depth
-        )
-        return replace(_SHORT_SLICES, depth=int(depth)), "rows are long, so lanes share each"
-    if _SHALLOW_TILES.kernel.slots < lengths.max(initial=0) <= _DEEP_TILES.kernel.slots:
+    is_tiny = csr.nnz < _FILLS_THE_GPU
+    if not is_tiny and csr.nnz >= _LONG_ROW * csr.shape[0]:
+        return _SHORT_SLICES, "rows are long, so lanes share each"
+    tiles = _SHALLOW_TILES if is_tiny else _NARROW_TILES
+    if tiles.kernel.slots < np.diff(csr.offsets).max(initial=0) <= _DEEP_TILES.kernel.slots:
         return _DEEP_TILES, "the matrix is small, and tiles are just large enough for any row"
-    return _SHALLOW_TILES, "the matrix is small, so latency counts: each thread takes few entries"
+    return tiles, "the matrix is small, so latency counts: each thread takes few entries"
+
+
+def _choose_for_throughput(csr: Csr) -> tuple[Slices | Tiles, str]:
+    if (usual := csr.nnz / csr.shape[0]) < _SHORT_ROW:
+        return _NARROW_TILES, "rows are short, so each thread takes several"
+    lengths = np.diff(csr.offsets).astype(float)
+    if usual < _MIDDLING_ROW and np.average(lengths, weights=lengths) > _MOST_SKEW * usual:
+        return _NARROW_TILES, "rows differ much in length, so threads take equal shares of entries"
+    slices = _LIGHT_SLICES if usual < _LONG_ROW else _DEEP_SLICES
+    return slices, f"there is work to fill the chip with up to {slices.depth} entries a lane"
 
 
 def _choose_for_bandwidth(csr: Csr, target: Target) -> tuple[Slices | Tiles, str]:
@@ -98,7 +120,7 @@ def _choose_for_bandwidth(csr: Csr, target: Target) -> tuple[Slices | Tiles, str
 def _reason_to_sort_x(csr: Csr) -> str | None:
     """Sorting pays if x is too large for L1, but a part that fits serves most entries."""
     cached = _L1_BYTES // csr.values.itemsize
-    if csr.nnz < _LEAVES_THE_CACHE or not 2 * cached < csr.shape[1] < csr.nnz // 4:
+    if csr.nnz < _REPAYS_A_LAUNCH or not 2 * cached < csr.shape[1] < csr.nnz // 4:
         return None
     uses = np.bincount(csr.columns)
     share = np.sort(uses)[-cached:].sum() / csr.nnz
@@ -111,7 +133,7 @@ def candidates(csr: Csr, target: Target) -> Iterator[Candidate]:
     default, reasons = _choose(csr, target, "auto")
     words = max(csr.values.itemsize // 4, 1)
     for schedule in (default, *_tunable()):
-        if schedule is default or not schedule.sorts_x or csr.nnz >= _LEAVES_THE_CACHE:
+        if schedule is default or not schedule.sorts_x or csr.nnz >= _REPAYS_A_LAUNCH:
             layout = schedule.layout
             plan = partial(schedule.plan, csr, target, reasons if schedule is default else ())
             registers = 2 * words * layout.in_flight
