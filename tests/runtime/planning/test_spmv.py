@@ -64,6 +64,14 @@ def test_a_grid_takes_slices_and_shares_their_patterns(all_are_large):
     assert_right(csr, plan, "gfx942")
 
 
+@pytest.mark.parametrize("chip", CHIPS)
+def test_even_rows_fill_a_wave_of_either_size(all_are_large, chip):
+    csr = matrix_with([7] * 640, 500, "float32")
+    plan = spmv.plan_spmv(csr, Target.of(chip))
+    assert plan.reasons[0].startswith("neighbouring rows")
+    assert len(plan.value_orders["slot_values"]) == csr.nnz
+
+
 def test_short_rows_take_tiles(all_are_large):
     assert spmv.plan_spmv(matrix_with([1, 2, 3] * 99, 50, "float32"), TARGET).schedule == "tiles"
 
@@ -75,9 +83,9 @@ def test_short_rows_take_tiles(all_are_large):
         ([10], 1_000_000, {"layout": "tiles", "depth": 8}),
         ([200], 1_000_000, {"layout": "slices", "depth": 16}),
         ([3], 2_100_000, {"layout": "tiles"}),
-        ([5] * 99 + [500], 2_100_000, {"layout": "tiles"}),
-        ([9, 11], 2_100_000, {"layout": "slices", "depth": 48, "batch": 8}),
-        ([5] * 9 + [1000], 2_100_000, {"layout": "slices", "depth": 48, "batch": 16}),
+        ([2, 5, 30], 2_100_000, {"layout": "slices", "depth": 16}),
+        ([10], 2_100_000, {"layout": "slices", "depth": 32, "block_size": 512}),
+        ([200], 2_100_000, {"layout": "slices", "depth": 48}),
     ],
 )
 def test_a_matrix_in_the_cache_goes_deeper_as_it_grows(lengths, entries, expected):

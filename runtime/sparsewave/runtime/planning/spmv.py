@@ -26,7 +26,6 @@ _DEEP_TILES = Tiles(TileKernel(block_size=256, depth=8))
 _DEEPEST_TILES = Tiles(TileKernel(block_size=128, depth=16))
 _SHORT_SLICES = Slices(SliceKernel(block_size=128, batch=16), depth=16, window=8192)
 _DEEP_SLICES = replace(_SHORT_SLICES, depth=48)
-_LIGHT_SLICES = replace(_DEEP_SLICES, kernel=SliceKernel(block_size=128, batch=8))
 # Large blocks put neighbouring rows, which read neighbouring parts of x, behind one L1 cache.
 _REGULAR_SLICES = Slices(SliceKernel(block_size=512, batch=8), depth=96, window=32)
 _SORTED_SLICES = replace(_REGULAR_SLICES, depth=32, window=4096)
@@ -37,7 +36,6 @@ _LAYOUTS = (
     _DEEPEST_TILES,
     _SHORT_SLICES,
     _DEEP_SLICES,
-    _LIGHT_SLICES,
     _REGULAR_SLICES,
     _SORTED_SLICES,
 )
@@ -45,13 +43,12 @@ _LAYOUTS = (
 _FILLS_THE_GPU = 300_000
 """Entries. With fewer, every thread runs at once, and the time is that of one thread."""
 _FILLS_DEEP_SLICES = 2_000_000
-_REPAYS_A_LAUNCH = 4_000_000
+_REPAYS_A_LAUNCH = 3_000_000
+"""Entries. With fewer, sorting x costs more than it saves."""
 _LEAVES_THE_CACHE = 10_000_000
 """Entries. With more, the time is that of moving the bytes."""
-_SHORT_ROW, _MIDDLING_ROW, _LONG_ROW = 4, 32, 80
+_SHORT_ROW, _LONG_ROW = 4, 80
 """Average lengths. Slices of short rows have too few loads in flight to hide their latency."""
-_MOST_SKEW = 4
-"""The length of an average entry's row, over that of an average row."""
 _MOST_PADDING = 1.1
 _L1_BYTES = 128 * 1024
 _PACKED_TYPES = (Types("f32", "i32"), Types("f64", "i32"))
@@ -76,7 +73,7 @@ def _choose(csr: Csr, target: Target, mapping: str) -> tuple[Schedule, list[str]
     if csr.nnz >= _LEAVES_THE_CACHE:
         layout, reason = _choose_for_bandwidth(csr, target)
     elif csr.nnz >= _FILLS_DEEP_SLICES:
-        layout, reason = _choose_for_throughput(csr)
+        layout, reason = _choose_for_throughput(csr, target)
     else:
         layout, reason = _choose_for_latency(csr)
     if mapping not in ("auto", layout.name):
@@ -98,23 +95,29 @@ def _choose_for_latency(csr: Csr) -> tuple[Slices | Tiles, str]:
     return tiles, "the matrix is small, so latency counts: each thread takes few entries"
 
 
-def _choose_for_throughput(csr: Csr) -> tuple[Slices | Tiles, str]:
-    if (usual := csr.nnz / csr.shape[0]) < _SHORT_ROW:
+def _choose_for_throughput(csr: Csr, target: Target) -> tuple[Slices | Tiles, str]:
+    """The deepest slices would leave much of the chip idle."""
+    if csr.nnz < _SHORT_ROW * csr.shape[0]:
         return _NARROW_TILES, "rows are short, so each thread takes several"
-    lengths = np.diff(csr.offsets).astype(float)
-    if usual < _MIDDLING_ROW and np.average(lengths, weights=lengths) > _MOST_SKEW * usual:
-        return _NARROW_TILES, "rows differ much in length, so threads take equal shares of entries"
-    slices = _LIGHT_SLICES if usual < _LONG_ROW else _DEEP_SLICES
-    return slices, f"there is work to fill the chip with up to {slices.depth} entries a lane"
+    if csr.nnz >= _LONG_ROW * csr.shape[0]:
+        return _DEEP_SLICES, "rows are long, so lanes share each"
+    if _pads_little(_REGULAR_SLICES, csr, target):
+        return _SORTED_SLICES, "neighbouring rows are alike, so a block takes many"
+    return _SHORT_SLICES, "rows differ in length, so they are sorted, and lanes share the longer"
 
 
 def _choose_for_bandwidth(csr: Csr, target: Target) -> tuple[Slices | Tiles, str]:
     if csr.nnz < _SHORT_ROW * csr.shape[0]:
         return _DEEPEST_TILES, "rows are short, so each thread takes several"
-    for slices in (_REGULAR_SLICES, _SORTED_SLICES):
-        if slices.cut(csr.offsets, target).slot_count <= _MOST_PADDING * csr.nnz:
-            return slices, f"among each {slices.window:,} rows, lengths are alike enough for a wave"
+    if _pads_little(_REGULAR_SLICES, csr, target):
+        return _REGULAR_SLICES, "neighbouring rows are alike enough for a wave"
+    if _pads_little(_SORTED_SLICES, csr, target):
+        return _SORTED_SLICES, "rows are alike enough for a wave once they are sorted by length"
     return _DEEP_TILES, "rows differ much in length, so threads take equal shares of entries"
+
+
+def _pads_little(slices: Slices, csr: Csr, target: Target) -> bool:
+    return slices.cut(csr.offsets, target).slot_count <= _MOST_PADDING * csr.nnz
 
 
 def _reason_to_sort_x(csr: Csr) -> str | None:

@@ -29,7 +29,7 @@ class Slices:
     depth: int
     """The most entries that a lane takes."""
     window: int
-    """Rows are sorted by length among this many."""
+    """Rows are sorted by length among this many, or a wave's if those are more."""
 
     name: ClassVar[str] = "slices"
 
@@ -41,7 +41,8 @@ class Slices:
         return settings_of(self.kernel, depth=self.depth, window=self.window)
 
     def cut(self, offsets: Integers, target: Target) -> Slicing:
-        return Slicing.of(offsets, target.wave_size, self.depth, self.window)
+        window = max(self.window, target.wave_size)  # No slice spans two windows.
+        return Slicing.of(offsets, target.wave_size, self.depth, window)
 
     def pack(self, offsets: Integers, columns: Integers, target: Target) -> Packing:
         return pack_slices(self.cut(offsets, target), columns)
