@@ -38,14 +38,16 @@ def borrow(
 def multiply_directly(
     matrix: UnplannedMatrix, B: Any, out: Any, alpha: Any, beta: Any, stream: Any
 ) -> bool:
-    """Enqueues an SpMM whose operands need nothing done, if these are such.
+    """Enqueues the SpMM if its operands can be used as they are, and says whether it did.
 
-    Such a matrix has no earlier call to repeat, and `Call` would take as long as the launch.
+    A matrix used once has no earlier call to repeat, and `Call` would take as long as the launch.
     """
+    if out is None or not type(alpha) is type(beta) is float:
+        return False
     stream = implied_stream(matrix.device, (B, out)) if stream is None else handle_of(stream)
     b = B if type(B) is DeviceArray else familiar_view(B, stream)
     c = out if type(out) is DeviceArray else familiar_view(out, stream)
-    if not (b and c and b.bounds and c.bounds and type(alpha) is type(beta) is float):
+    if not (b and c and b.bounds and c.bounds):
         return False
     (rows, columns), (device, dtype, shape, _), result = matrix.shape, b.layout, c.layout
     fits = (

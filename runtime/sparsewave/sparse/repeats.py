@@ -57,10 +57,10 @@ def _remember(
     arrays, scalars, *_ = given
     try:
         signature, contents = _signature(*given)  # Read once, since threads may share an array.
+        if signature in matrix.repeats:
+            return True
     except _NO_SIGNATURE:
         return False
-    if signature in matrix.repeats:
-        return True
     out, *inputs = used = [*operands.values()][: len(arrays)]
     if queue_key(stream) != stream or any(
         address != array.address or traits[-1] != stream

@@ -38,6 +38,14 @@ def power_law(size=3000, entries=40_000):
     return Csr.from_coordinates(rows, columns, np.ones(entries), (size, size), "float32")
 
 
+def with_rows(lengths, entries):
+    """The lengths repeat until there are about that many entries."""
+    lengths = np.tile(lengths, entries // sum(lengths))
+    offsets = np.append(0, np.cumsum(lengths))
+    columns = np.arange(offsets[-1]) - np.repeat(offsets[:-1], lengths)
+    return Csr.from_arrays(offsets, columns, np.ones(len(columns)), (len(lengths), 2000), "float32")
+
+
 def multiply(csr, plan, device, x):
     operation = DeviceMatrix.upload(csr, device, default_source()).operation(lambda *_: plan)
     y = DeviceArray.from_numpy(device, np.full(csr.shape[0], np.nan, x.dtype))
@@ -89,11 +97,17 @@ def test_short_rows_take_tiles(all_are_large):
     ],
 )
 def test_a_matrix_in_the_cache_goes_deeper_as_it_grows(lengths, entries, expected):
-    lengths = np.tile(lengths, entries // sum(lengths))
-    offsets = np.append(0, np.cumsum(lengths))
-    columns = np.arange(offsets[-1]) - np.repeat(offsets[:-1], lengths)
-    csr = Csr.from_arrays(offsets, columns, np.ones(len(columns)), (len(lengths), 1000), "float32")
+    csr = with_rows(lengths, entries)
     assert next(spmv.candidates(csr, TARGET)).settings.items() >= expected.items()
+
+
+@pytest.mark.parametrize("lengths", [[513, *[1] * 6], [1025, *[1] * 15], [2, *[0] * 9]])
+def test_rows_that_fill_tiles_badly_do_not_swell_the_plan(lengths):
+    csr = with_rows(lengths, 400_000)
+    plan = spmv.plan_spmv(csr, TARGET)
+    held = sum(array.nbytes for array in (*plan.arrays.values(), *plan.value_orders.values()))
+    assert "too empty" in plan.reasons[0]
+    assert held < 1.5 * (csr.offsets.nbytes + csr.columns.nbytes + csr.values.nbytes)
 
 
 def test_x_is_sorted_when_few_columns_hold_most_entries(all_are_large):

@@ -43,13 +43,14 @@ _LAYOUTS = (
 _FILLS_THE_GPU = 300_000
 """Entries. With fewer, every thread runs at once, and the time is that of one thread."""
 _FILLS_DEEP_SLICES = 2_000_000
+"""Entries. With more, the chip stays busy even if each lane takes dozens."""
 _REPAYS_A_LAUNCH = 3_000_000
 """Entries. With fewer, sorting x costs more than it saves."""
 _LEAVES_THE_CACHE = 10_000_000
 """Entries. With more, the time is that of moving the bytes."""
 _SHORT_ROW, _LONG_ROW = 4, 80
 """Average lengths. Slices of short rows have too few loads in flight to hide their latency."""
-_MOST_PADDING = 1.1
+_MOST_PADDING, _MOST_GROWTH = 1.1, 1.3
 _L1_BYTES = 128 * 1024
 _PACKED_TYPES = (Types("f32", "i32"), Types("f64", "i32"))
 
@@ -76,6 +77,8 @@ def _choose(csr: Csr, target: Target, mapping: str) -> tuple[Schedule, list[str]
         layout, reason = _choose_for_throughput(csr, target)
     else:
         layout, reason = _choose_for_latency(csr)
+    if isinstance(layout, Tiles) and _wastes_memory(layout, csr):
+        layout, reason = _SHORT_SLICES, "whole rows would leave tiles too empty"
     if mapping not in ("auto", layout.name):
         layout = _DEEP_TILES if mapping == Tiles.name else _SORTED_SLICES
         reason = "it was asked for by name"
@@ -96,12 +99,12 @@ def _choose_for_latency(csr: Csr) -> tuple[Slices | Tiles, str]:
 
 
 def _choose_for_throughput(csr: Csr, target: Target) -> tuple[Slices | Tiles, str]:
-    """The deepest slices would leave much of the chip idle."""
     if csr.nnz < _SHORT_ROW * csr.shape[0]:
         return _NARROW_TILES, "rows are short, so each thread takes several"
     if csr.nnz >= _LONG_ROW * csr.shape[0]:
         return _DEEP_SLICES, "rows are long, so lanes share each"
     if _pads_little(_REGULAR_SLICES, csr, target):
+        # At this size, the depth of regular slices would leave much of the chip idle.
         return _SORTED_SLICES, "neighbouring rows are alike, so a block takes many"
     return _SHORT_SLICES, "rows differ in length, so they are sorted, and lanes share the longer"
 
@@ -118,6 +121,13 @@ def _choose_for_bandwidth(csr: Csr, target: Target) -> tuple[Slices | Tiles, str
 
 def _pads_little(slices: Slices, csr: Csr, target: Target) -> bool:
     return slices.cut(csr.offsets, target).slot_count <= _MOST_PADDING * csr.nnz
+
+
+def _wastes_memory(tiles: Tiles, csr: Csr) -> bool:
+    """A slot takes about the bytes of an entry of CSR, or those of two of its rows."""
+    return csr.nnz >= _FILLS_THE_GPU and (
+        tiles.slot_count(csr.offsets) > _MOST_GROWTH * (csr.nnz + csr.shape[0] / 2)
+    )
 
 
 def _reason_to_sort_x(csr: Csr) -> str | None:

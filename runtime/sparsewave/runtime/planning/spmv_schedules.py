@@ -16,7 +16,7 @@ from sparsewave.runtime.planning.candidates import Settings, settings_of
 from sparsewave.runtime.planning.packing import Integers, Packing
 from sparsewave.runtime.planning.plan import Plan, Scratch, Types
 from sparsewave.runtime.planning.slices import Slicing, pack_slices
-from sparsewave.runtime.planning.tiles import pack_tiles
+from sparsewave.runtime.planning.tiles import Tiling, pack_tiles
 
 _X, _SORTED_X = "x", "sorted_x"
 _MOST_SLOTS = 4096
@@ -63,6 +63,9 @@ class Tiles:
 
     def settings(self) -> Settings:
         return settings_of(self.kernel)
+
+    def slot_count(self, offsets: Integers) -> int:
+        return len(Tiling.of(offsets, self.kernel.slots).rows) * self.kernel.slots
 
     def pack(self, offsets: Integers, columns: Integers, target: Target) -> Packing:
         return pack_tiles(offsets, columns, self.kernel)
