@@ -29,6 +29,13 @@ def matrix_with(lengths, columns, dtype, seed=0):
     return Csr.from_arrays(offsets, indices, values, (len(lengths), columns), dtype).in_own_order()
 
 
+def banded(lengths, dtype=np.float32):
+    offsets = np.cumsum([0, *lengths]).astype(np.int32)
+    columns = (np.arange(offsets[-1]) - np.repeat(offsets[:-1], lengths)).astype(np.int32)
+    shape = len(lengths), max(lengths, default=0)
+    return Csr(offsets, columns, np.ones(len(columns), dtype), shape)
+
+
 def upload(csr, device):
     return sparse.upload_csr(csr.offsets, csr.columns, csr.values, csr.shape, device=device)
 

@@ -19,6 +19,7 @@ from sparsewave.benchmarks.peers.generic_api import Descriptors, GenericApi
 from sparsewave.benchmarks.problem import Problem
 from sparsewave.bundle.errors import InputError, SparseWaveError
 from sparsewave.bundle.kernel import Resources
+from sparsewave.runtime.arguments import Value
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.checking import NAN_BYTE, WrongResultError, poison
 from sparsewave.runtime.device_matrix import DeviceMatrix
@@ -26,7 +27,6 @@ from sparsewave.runtime.devices import DEFAULT_STREAM, Device
 from sparsewave.runtime.devices.device import Enqueue
 from sparsewave.runtime.devices.gpu import Gpu
 from sparsewave.runtime.devices.timing import Timing, measure
-from sparsewave.runtime.launcher import Value
 from sparsewave.runtime.planning.candidates import Settings
 from sparsewave.runtime.planning.plan import Plan
 from sparsewave.runtime.reference import Comparison

@@ -42,7 +42,7 @@ class Side:
 
     @property
     def timing(self) -> Timing:
-        return Timing(*map(float, np.percentile([each.seconds for each in self.runs], (50, 95))))
+        return Timing.of([each.seconds for each in self.runs])
 
     @property
     def allocation_seconds(self) -> float:

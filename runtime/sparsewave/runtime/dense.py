@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.elements import FLOATS, accumulator_of, element_of
 from sparsewave.bundle.request import Operand, Request, scalar
+from sparsewave.runtime.arguments import Value
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.kernels.source import KernelSource
-from sparsewave.runtime.launcher import Launcher, Value
+from sparsewave.runtime.launcher import Launcher
 
 
 def catalog(target: Target) -> Iterator[Request]:

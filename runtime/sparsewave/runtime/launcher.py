@@ -13,8 +13,6 @@ from sparsewave.runtime.arguments import Binding, KernelCall, Value
 from sparsewave.runtime.arrays import DeviceArray, row_major_strides
 from sparsewave.runtime.devices import DEFAULT_STREAM, Device
 
-__all__ = ["Launcher", "Value"]
-
 
 class Launcher:
     """Runs a program again and again. Only new layouts have it check and work things out anew.

@@ -7,11 +7,11 @@ from functools import partial
 
 from sparsewave.bundle.elements import dtype_of
 from sparsewave.bundle.kernel import Resources
-from sparsewave.runtime.arguments import Binding
+from sparsewave.runtime.arguments import Binding, Value
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.devices import DEFAULT_STREAM, Device
 from sparsewave.runtime.kernels.source import KernelSource
-from sparsewave.runtime.launcher import Launcher, Value
+from sparsewave.runtime.launcher import Launcher
 from sparsewave.runtime.memo import Memo
 from sparsewave.runtime.planning.plan import Plan
 

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.layouts.segments import ABSENT, TEAM_MASK, Tiling
 from sparsewave.runtime import planning
-from sparsewave.runtime.matrices.csr import Csr
 from sparsewave.runtime.planning.segment_schedules import choose
 from sparsewave.runtime.planning.segments import Cut, independent_segments, teamed_segments
+from tests.support.spmv_cases import banded
 
 TARGET = Target.of("gfx942")
 LENGTHS = st.lists(st.integers(0, 9) | st.integers(0, 3000), max_size=40)
@@ -24,13 +24,6 @@ TILINGS = st.builds(
 )
 CUTS = st.builds(Cut, steps=st.sampled_from([1, 4]), patience=st.just(8), window=st.integers(1, 20))
 any_layout = given(LENGTHS, TILINGS, CUTS, st.sampled_from([32, 64]))
-
-
-def banded(lengths, dtype=np.float32):
-    offsets = np.cumsum([0, *lengths]).astype(np.int32)
-    columns = (np.arange(offsets[-1]) - np.repeat(offsets[:-1], lengths)).astype(np.int32)
-    shape = len(lengths), max(lengths, default=0)
-    return Csr(offsets, columns, np.ones(len(columns), dtype), shape)
 
 
 def walked(csr, segments, tiling, wave_size):
@@ -81,6 +74,15 @@ def test_each_row_has_one_aligned_team_or_whole_blocks(lengths, tiling, cut, wav
             assert pieces[block : block + int(teams)].tolist() == [[block, teams]] * int(teams)
         else:
             assert teams == 1
+
+
+@any_layout
+@settings(max_examples=25, deadline=None)
+def test_a_team_s_segments_are_consecutive_when_asked(lengths, tiling, cut, wave_size):
+    csr = banded(lengths)
+    segments = teamed_segments(csr, tiling, cut, wave_size, consecutive=True)
+    for own in walked(csr, segments, tiling, wave_size):
+        assert (np.diff(own) == 1).all()
 
 
 def test_a_team_sweeps_its_row_together():

@@ -13,7 +13,7 @@ from sparsewave.runtime.devices import open_device
 from sparsewave.runtime.matrices.csr import Csr
 from sparsewave.runtime.planning import spmv
 from sparsewave.sparse.compilation import default_source
-from tests.support.spmv_cases import assert_product, matrix_with, vector
+from tests.support.spmv_cases import assert_product, banded, matrix_with, vector
 
 CHIPS = ["gfx1101", "gfx942"]
 TARGET = Target.of("gfx942")
@@ -40,10 +40,7 @@ def power_law(size=3000, entries=40_000):
 
 def with_rows(lengths, entries):
     """The lengths repeat until there are about that many entries."""
-    lengths = np.tile(lengths, entries // sum(lengths))
-    offsets = np.append(0, np.cumsum(lengths))
-    columns = np.arange(offsets[-1]) - np.repeat(offsets[:-1], lengths)
-    return Csr.from_arrays(offsets, columns, np.ones(len(columns)), (len(lengths), 2000), "float32")
+    return banded(lengths * (entries // sum(lengths)))
 
 
 def multiply(csr, plan, device, x):

@@ -1,5 +1,6 @@
 """Device time of a call: replays of a graph of back-to-back calls, so that the host is left out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import overload
 
@@ -18,6 +19,10 @@ class Timing:
 
     median: float
     p95: float
+
+    @staticmethod
+    def of(samples: Sequence[float]) -> "Timing":
+        return Timing(float(np.median(samples)), float(np.percentile(samples, 95)))
 
 
 @overload
@@ -43,5 +48,4 @@ def measure(device: Device, enqueue: Enqueue, replays: int = 15) -> Timing | Non
         return device.time(stream, replay) / calls
 
     with device.capture(stream, back_to_back) as replay:
-        samples = [seconds_a_call(replay) for _ in range(replays)]
-    return Timing(float(np.median(samples)), float(np.percentile(samples, 95)))
+        return Timing.of([seconds_a_call(replay) for _ in range(replays)])

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from sparsewave.runtime.arguments import Value
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.checking import NAN_BYTE, Checker, poison
 from sparsewave.runtime.device_matrix import DeviceMatrix
@@ -12,7 +13,6 @@ from sparsewave.runtime.devices.device import Enqueue
 from sparsewave.runtime.devices.gpu import Gpu
 from sparsewave.runtime.devices.timing import measure
 from sparsewave.runtime.kernels.source import KernelSource
-from sparsewave.runtime.launcher import Value
 from sparsewave.runtime.matrices.csr import Csr
 from sparsewave.runtime.planning.plan import Plan
 from sparsewave.runtime.samples import Dense, Sample

@@ -7,11 +7,11 @@ from typing import Any
 from numpy.typing import NDArray
 
 from sparsewave.bundle.kernel import Resources
+from sparsewave.runtime.arguments import Value
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.device_matrix import DeviceMatrix
 from sparsewave.runtime.devices import Device
 from sparsewave.runtime.devices.timing import Timing, measure
-from sparsewave.runtime.launcher import Value
 from sparsewave.runtime.matrices.csr import Csr
 from sparsewave.runtime.planning.plan import Plan
 from sparsewave.runtime.reference import Comparison
