@@ -39,6 +39,14 @@ class Chip:
     is_emulated: bool = False
     compute_units: int = 64
     """Roughly, for its family's cards. Planners judge by it whether a matrix can fill one."""
+    # These three are the defaults of the AMD pipeline's options of the same names. They follow
+    # AMD's documents, not measurements, so `tunable_options` offers each one's opposite.
+    nontemporal_loads: bool = True
+    """Whether loads keep that hint. On RDNA 3 it would also bypass the Infinity Cache."""
+    chiplets: int = 1
+    """How many dies, each with its own L2 cache, are dealt a grid's blocks in turn."""
+    late_acquire: bool = False
+    """Whether only the last arrival at a split row's counter invalidates the caches."""
 
 
 @dataclass(frozen=True)
@@ -64,9 +72,11 @@ _F32 = frozenset({"f32"})
 _F32_AND_F64 = frozenset({"f32", "f64"})
 
 
-def _cdna(name: str, lds_bytes: int = 64 * KIB) -> Chip:
+def _cdna(name: str, lds_bytes: int = 64 * KIB, chiplets: int = 1) -> Chip:
     chip = Chip(name, Vendor.AMD, 9, (64,), 512, 8, 8, lds_bytes, _F32_AND_F64)
-    return replace(chip, compute_units=256, is_emulated=True)
+    return replace(
+        chip, compute_units=256, is_emulated=True, chiplets=chiplets, late_acquire=chiplets > 1
+    )
 
 
 def _vega(name: str) -> Chip:
@@ -79,7 +89,7 @@ def _rdna(name: str, generation: int, registers: int, atomic_add: frozenset[str]
     chip = Chip(
         name, Vendor.AMD, generation, (32, 64), registers, granule, 16, 64 * KIB, atomic_add
     )
-    return replace(chip, is_emulated=True)
+    return replace(chip, is_emulated=True, nontemporal_loads=generation != 11)
 
 
 def _nvidia(name: str, generation: int, waves: int) -> Chip:
@@ -99,8 +109,8 @@ CHIPS = {
     for chip in (
         *map(_vega, ("gfx900", "gfx906", "gfx908")),
         _cdna("gfx90a"),
-        _cdna("gfx942"),
-        _cdna("gfx950", lds_bytes=160 * KIB),
+        _cdna("gfx942", chiplets=8),
+        _cdna("gfx950", lds_bytes=160 * KIB, chiplets=8),
         *(_rdna(f"gfx103{model}", 10, 1024, atomic_add=frozenset()) for model in range(7)),
         *(_rdna(name, 11, 1536) for name in ("gfx1100", "gfx1101", "gfx1151")),
         *(_rdna(name, 11, 1024) for name in ("gfx1102", "gfx1103", "gfx1150", "gfx1152")),
@@ -121,3 +131,19 @@ def find_chip(name: str) -> Chip:
     if chip is None:
         raise InputError(f"unknown chip '{name}'; the known ones are {', '.join(sorted(CHIPS))}")
     return chip
+
+
+def tunable_options(target: Target) -> list[dict[str, int | bool]]:
+    """Returns the pipeline options that a tuner should add to a request, one set at a time.
+
+    The first set is empty, and stands for the chip's defaults. Each other flips one of them.
+    """
+    chip = target.chip
+    if chip.vendor is not Vendor.AMD:
+        return [{}]
+    return [
+        {},
+        {"nontemporal-loads": not chip.nontemporal_loads},
+        {"late-acquire": not chip.late_acquire},
+        *([{"chiplets": 1}] if chip.chiplets > 1 else []),
+    ]

@@ -121,7 +121,7 @@ def test_cdna_waits_for_the_write_back_ahead_of_a_swap():
 @pytest.mark.parametrize("chip", AMD_CHIPS)
 def test_amd_loads_16_bytes_past_the_cache(chip):
     arguments = (copy("bf16", 16, streaming=True), {"x": "bf16", "y": "bf16"}, Target.of(chip))
-    code = machine_code(*arguments)
+    code = machine_code(*arguments, options={"nontemporal-loads": True})
     for access in ("load", "store"):
         assert re.search(rf"global_{access}_(b128|dwordx4) .*(slc|nt|_NT)", code)
     (kernel,) = compile_body(*arguments, threads=192).kernels

@@ -3,14 +3,17 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 from sparsewave.bundle.chips import Vendor
+from sparsewave.compiler.backends.amdgpu.caches import mark_foreign_launches, renumber_blocks
 from sparsewave.compiler.backends.amdgpu.pipeline import AmdgpuPipeline
 from sparsewave.compiler.backends.nvptx.pipeline import NvptxPipeline
 from sparsewave.compiler.backends.outlining import outlining, sinking
 from sparsewave.compiler.backends.pipeline import Backend
 from sparsewave.compiler.backends.spirv.pipeline import SpirvPipeline
+from sparsewave.compiler.backends.stage import Stage
 from sparsewave.compiler.frontends.torch.passes import ImportTorch
 from sparsewave.compiler.ir.diagnostics import CompileError
 from sparsewave.compiler.ir.passes import Step
@@ -57,7 +60,7 @@ class IntegratedPipeline(Backend):
         """From any input to outlined kernels."""
         return [
             *self._imports(),
-            self._lowering(),
+            *self._to_launches(),
             "canonicalize, cse",
             *(sinking() if self.sink_launch_index_computations else []),
             *outlining(),
@@ -66,6 +69,9 @@ class IntegratedPipeline(Backend):
     def _imports(self) -> Sequence[Step]:
         """From other dialects to ours, and from tensors to memrefs."""
         return [ImportTorch(), LowerTensors()]
+
+    def _to_launches(self) -> Sequence[Step]:
+        return [self._lowering()]
 
     def _lowering(self) -> ConvertSparseWaveToGpu:
         shared = {name: value for name, value in vars(self).items() if hasattr(Schedule, name)}
@@ -82,6 +88,20 @@ class ToAmdgpuPipeline(AmdgpuPipeline, IntegratedPipeline):
     """Compiles SparseWave, linalg or Torch input to AMD machine code."""
 
     name: ClassVar[str] = "sparsewave-to-amdgpu-pipeline"
+
+    chiplets: int | None = None
+    """Renumbers blocks for this many L2 caches; by default 8 on gfx942 and gfx950, else 1."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.chiplets is not None:
+            self._require("chiplets", self.chiplets, range(1, 9))
+
+    def _to_launches(self) -> Sequence[Step]:
+        chiplets, steps = self.chiplets or self.target.chip.chiplets, super()._to_launches()
+        if chiplets == 1:
+            return steps
+        return [Stage(mark_foreign_launches), *steps, Stage(partial(renumber_blocks, chiplets))]
 
 
 @dataclass(frozen=True, kw_only=True)

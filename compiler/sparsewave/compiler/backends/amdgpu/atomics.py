@@ -8,12 +8,18 @@ from sparsewave.compiler.backends.llvm.accesses import (
     ACQUIRE,
     ACQUIRE_RELEASE,
     ADD_FLOAT,
+    ADD_INTEGER,
+    RELAXED,
     RELEASE,
+    address_of,
     update_by_swapping,
 )
 from sparsewave.compiler.ir.bindings import TOOLCHAIN, ir
-from sparsewave.compiler.ir.builder.values import Value
+from sparsewave.compiler.ir.builder.arrays import ACQUIRES
+from sparsewave.compiler.ir.builder.values import Value, emit
 from sparsewave.compiler.ir.operations import before, create, find, integer_attribute, replace
+
+_WITHOUT_RELEASE = {ACQUIRE_RELEASE: ACQUIRE, RELEASE: RELAXED}
 
 
 def expand_float_adds(module: ir.Operation) -> None:
@@ -24,6 +30,24 @@ def expand_float_adds(module: ir.Operation) -> None:
             with before(op):
                 add, ordering = partial(operator.add, value), op.attributes["ordering"]
                 replace(op, [update_by_swapping(pointer, value.type, add, ordering).handle])
+
+
+def acquire_late(module: ir.Operation, index_bits: int) -> None:
+    """Makes each arrival at a counter release only, and the last one acquire as it resets it."""
+    resets = [op for op in find(module, "memref.store") if ACQUIRES in op.attributes]
+    counters = [op.operands[1] for op in resets]
+    agent = ir.StringAttr.get("agent")
+    for op in resets:
+        with before(op):
+            create("llvm.fence", ordering=integer_attribute(ACQUIRE), syncscope=agent)
+    for op in find(module, "memref.atomic_rmw"):
+        step, memref, *indices = map(Value, op.operands)
+        if memref.handle in counters:
+            with before(op):
+                operands = [address_of(memref, indices, index_bits), step]
+                add, release = integer_attribute(ADD_INTEGER), integer_attribute(RELEASE)
+                old = emit("llvm.atomicrmw", operands, step.type, bin_op=add, ordering=release)
+            replace(op, [old.handle])
 
 
 def set_scopes(module: ir.Operation, is_device_local: bool) -> None:
@@ -39,12 +63,13 @@ def spell_out_releases(module: ir.Operation) -> None:
     """On CDNA, LLVM 19 may drop the wait for the cache's write-back, so a ticket overtakes data."""
     for op in find(module, "llvm.atomicrmw", "llvm.cmpxchg"):
         ordering = "ordering" if op.name == "llvm.atomicrmw" else "success_ordering"
-        if op.attributes[ordering].value == ACQUIRE_RELEASE and not _is_local(op):
+        rest = _WITHOUT_RELEASE.get(op.attributes[ordering].value)
+        if rest is not None and not _is_local(op):
             scope = {name: op.attributes[name] for name in ["syncscope"] if name in op.attributes}
             with before(op):
                 create("llvm.fence", ordering=integer_attribute(RELEASE), **scope)
                 llvm.assembly("s_waitcnt vmcnt(0)", "~{memory}", [], has_side_effects=True)
-            op.attributes[ordering] = integer_attribute(ACQUIRE)
+            op.attributes[ordering] = integer_attribute(rest)
 
 
 def _is_local(op: ir.Operation) -> bool:

@@ -6,10 +6,12 @@ from typing import ClassVar
 
 from sparsewave.bundle.chips import MAX_BLOCK_SIZE, Vendor
 from sparsewave.compiler.backends.amdgpu.atomics import (
+    acquire_late,
     expand_float_adds,
     set_scopes,
     spell_out_releases,
 )
+from sparsewave.compiler.backends.amdgpu.caches import drop_nontemporal_loads
 from sparsewave.compiler.backends.amdgpu.dpp import lower_dpp
 from sparsewave.compiler.backends.amdgpu.lanes import (
     active_lanes,
@@ -61,6 +63,10 @@ class AmdgpuPipeline(LlvmPipeline):
     """The code object version: 400, 500 or 600; by default the newest that the toolchain writes."""
     rocm_path: str = ""
     """The folder that holds llvm/bin/ld.lld."""
+    nontemporal_loads: bool | None = None
+    """Keeps the nontemporal hint on loads; by default everywhere but on RDNA 3."""
+    late_acquire: bool | None = None
+    """Only the last arrival at a split row's counter acquires; by default on gfx942 and gfx950."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -130,6 +136,8 @@ class AmdgpuPipeline(LlvmPipeline):
     def lower_own_operations(self, module: ir.Operation) -> None:
         lower_shuffles(module, self.target)
         lower_dpp(module, self.target)
+        if self.target.chip.late_acquire if self.late_acquire is None else self.late_acquire:
+            acquire_late(module, self.index_bitwidth)
         if not self.hardware_atomics:
             expand_float_adds(module)
 
@@ -145,6 +153,9 @@ class AmdgpuPipeline(LlvmPipeline):
         hoist_array_copies(module)
         make_allocations_private(module)
         protect_symbols(module)
+        keeps_hint = self.nontemporal_loads
+        if not (self.target.chip.nontemporal_loads if keeps_hint is None else keeps_hint):
+            drop_nontemporal_loads(module)
         set_scopes(module, is_device_local=self.hardware_atomics)
         if not is_rdna(self.target) and not TOOLCHAIN.has_late_waits:
             spell_out_releases(module)

@@ -49,9 +49,9 @@ def lower_accesses(module: ir.Operation, index_bits: int) -> None:
             continue
         with before(op):
             if is_atomic and op.attributes["kind"].value == _MEMREF_ADD_FLOAT:
-                _add_atomically(op, _address(memref, indices, index_bits))
+                _add_atomically(op, address_of(memref, indices, index_bits))
             elif not is_atomic and "alignment" in op.attributes and _is_plain(type, memref.type):
-                _access_widely(op, _address(memref, indices, index_bits), type)
+                _access_widely(op, address_of(memref, indices, index_bits), type)
 
 
 def lower_generic_atomics(module: ir.Operation, index_bits: int) -> None:
@@ -60,7 +60,7 @@ def lower_generic_atomics(module: ir.Operation, index_bits: int) -> None:
         memref, *indices = map(Value, op.operands)
         if types.is_float(op.result.type) and _is_addressable(memref.type):
             with before(op):
-                address = _address(memref, indices, index_bits)
+                address = address_of(memref, indices, index_bits)
                 update = partial(_run_region, op)
                 ordering = integer_attribute(ACQUIRE_RELEASE)
                 replace(op, [update_by_swapping(address, op.result.type, update, ordering).handle])
@@ -100,7 +100,7 @@ def _is_plain(vector: ir.Type, memref: ir.Type) -> bool:
     return types.bits(vector) >= 8 and llvm.size_in_bits(vector).bit_count() == 1
 
 
-def _address(memref: Value, indices: list[Value], index_bits: int) -> Value:
+def address_of(memref: Value, indices: list[Value], index_bits: int) -> Value:
     """Reads the descriptor that the memref is about to become."""
     index, rank = types.integer(index_bits), memref.type.rank
     pointer = llvm.pointer_type(address_space(memref.type) or llvm.GENERIC)

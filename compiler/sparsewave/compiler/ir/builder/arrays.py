@@ -13,6 +13,9 @@ Place = Operand | tuple[Operand, ...]
 # MLIR's numbering of memref.atomic_rmw's kinds.
 _ATOMIC_ADD_FLOAT, _ATOMIC_ADD_INTEGER = 0, 1
 
+ACQUIRES = "sparsewave.acquires"
+"""On a store: atomic adds to its memref need to acquire only in the threads that reach it."""
+
 
 class Array:
     """A memref. `array[i, j]` loads, and `array[i, j] = value` converts and stores."""
@@ -85,6 +88,14 @@ class Array:
         kind = _ATOMIC_ADD_FLOAT if types.is_float(value.type) else _ATOMIC_ADD_INTEGER
         operands = [value, *self._address(place)]
         return emit("memref.atomic_rmw", operands, value.type, kind=integer_attribute(kind))
+
+    def reset_counter(self, place: Place) -> None:
+        """Stores 0, in the one thread that goes on to read what others stored before their adds.
+
+        A back end may then make the adds release only, and acquire here.
+        """
+        operands = [value.handle for value in (constant(0, self.element), *self._address(place))]
+        create("memref.store", operands).attributes[ACQUIRES] = ir.UnitAttr.get()
 
     def _address(self, place: Place) -> list[Value]:
         indices = place if isinstance(place, tuple) else (place,)

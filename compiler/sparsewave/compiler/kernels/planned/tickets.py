@@ -14,5 +14,5 @@ def arrives_last(tickets: Array, slot: Value, arrivals: Value) -> Value:
     ticket = tickets.atomic_add(slot, constant(1, tickets.element))
     is_last = (ticket + 1).equals(arrivals.to(tickets.element))
     with when(is_last):
-        tickets[slot] = 0
+        tickets.reset_counter(slot)
     return is_last
