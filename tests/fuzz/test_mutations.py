@@ -14,8 +14,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sparsewave.bundle.errors import InputError
+from sparsewave.runtime.io import limits, read_matrix
 from sparsewave.runtime.matrices.csr import Csr
-from sparsewave.runtime.matrices.market import limits, read_matrix
 from sparsewave.tools import bundle, opt
 from tests.fuzz.mutations import encoded, mutants
 from tests.fuzz.settings import seeded

@@ -7,7 +7,7 @@ import pytest
 
 from sparsewave import sparse
 from sparsewave.runtime import planning
-from sparsewave.runtime.matrices.market import read_matrix
+from sparsewave.runtime.io import read_matrix
 from tests.support.spmv_cases import assert_product, upload, vector
 
 FOLDER = os.environ.get("SPARSEWAVE_MATRICES")

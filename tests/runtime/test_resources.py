@@ -17,7 +17,7 @@ from sparsewave import sparse
 from sparsewave.bundle.chips import Target
 from sparsewave.runtime import planning
 from sparsewave.runtime.devices.emulator import EmulatorDevice
-from sparsewave.runtime.matrices.market import read_matrix
+from sparsewave.runtime.io import read_matrix
 
 ROUNDS, ENTRIES = (10_000, 1_000_000) if "SPARSEWAVE_HUGE" in os.environ else (50, 50_000)
 MATRIX = scipy.sparse.csr_array(np.float32([[1, 0, 2], [0, 0, 4]]))

@@ -12,7 +12,7 @@ from sparsewave import sparse
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.devices import DeviceError, open_device
-from sparsewave.runtime.matrices.market import read_matrix
+from sparsewave.runtime.io import read_matrix
 from sparsewave.tools import run
 from tests.support import device_cases
 from tests.support.operation_cases import CASES

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.io
+import scipy.sparse
 
 from sparsewave.runtime import device_matrix
 from sparsewave.runtime.arrays import DeviceArray
@@ -117,6 +119,43 @@ def test_a_wrong_result_fails_and_is_not_written(tool, monkeypatch, fault, wrong
     assert "WRONG" in tool()[1]
 
 
+def save_npy(path, array):
+    with path.open("wb") as file:
+        np.save(file, array)
+
+
+def save_market(path, array):
+    with path.open("wb") as file:
+        scipy.io.mmwrite(file, array)
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        save_npy,
+        save_market,
+        lambda path, array: save_market(path, scipy.sparse.coo_array(array)),
+        np.savetxt,
+        lambda path, array: np.savetxt(path, array, "%d", ",", header="note"),
+    ],
+)
+@pytest.mark.parametrize("op, width", [("spmv", 1), ("spmm", 1), ("spmm", 3)])
+def test_an_input_of_any_format_gives_the_width(tool, save, op, width):
+    Path("a.txt").write_text("0 1 2\n1 0 3\n1 1 4\n")
+    dense = np.arange(2.0 * width).reshape(2, width)
+    save(Path("x"), dense)
+    assert tool(f"--format edges --op {op} --input x --output y.npy", "a.txt")[0] == 0
+    expected = [[0, 2], [3, 4]] @ (dense[:, 0] if op == "spmv" else dense)
+    assert np.load("y.npy").tolist() == expected.tolist()
+
+
+def test_a_width_must_agree_with_the_input(tool):
+    np.save("b.npy", np.ones((SIZE, 3)))
+    status, _, errors = tool("--op spmm --width 4 --input b.npy")
+    assert status == 1
+    assert "has shape (200, 3), but this matrix needs b of (200, 4)" in errors
+
+
 def save_cut_short(path):
     np.save(path, np.ones(SIZE))
     path.write_bytes(path.read_bytes()[:-1])
@@ -126,8 +165,9 @@ def save_cut_short(path):
     "write, message",
     [
         (lambda path: None, "x.npy: No such file"),
-        (lambda path: path.touch(), "not a .npy file"),
-        (lambda path: path.write_text("1 2 3\n" * 9), "not a .npy file"),
+        (lambda path: path.touch(), "holds no numbers"),
+        (lambda path: path.write_text("1 2 3\n" * 9), "has shape (9, 3)"),
+        (lambda path: path.write_text("1\nx\n"), "line 2: could not convert string 'x'"),
         (lambda path: path.write_bytes(b"\x93NUMPY\x01\x00\x04\x00{'a'"), "not a .npy file"),
         (lambda path: path.write_bytes(pickle.dumps([1.0] * SIZE)), "not a .npy file"),
         (lambda path: np.save(path, np.ones(SIZE, object)), "pickled Python objects"),

@@ -15,8 +15,8 @@ from numpy.typing import DTypeLike
 from sparsewave.benchmarks.families import FAMILIES, Pattern
 from sparsewave.bundle.atomic_file import atomic_file
 from sparsewave.bundle.errors import InputError
+from sparsewave.runtime.io import read_matrix
 from sparsewave.runtime.matrices.csr import Csr
-from sparsewave.runtime.matrices.market import read_matrix
 from sparsewave.runtime.samples import draw
 
 FOLDER_VARIABLE = "SPARSEWAVE_MATRICES"

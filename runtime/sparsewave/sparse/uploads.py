@@ -1,6 +1,5 @@
 """The ways onto a device."""
 
-import os
 from collections.abc import Iterable
 from typing import Any, SupportsIndex
 
@@ -11,6 +10,8 @@ from sparsewave.runtime import dlpack
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.device_matrix import DeviceMatrix
 from sparsewave.runtime.devices import Device, open_device
+from sparsewave.runtime.io import read_matrix
+from sparsewave.runtime.io.source import File
 from sparsewave.runtime.matrices.csr import Csr
 from sparsewave.runtime.matrices.values import natural_type, rounded, value_type
 from sparsewave.sparse import torch_formats
@@ -23,13 +24,26 @@ from sparsewave.sparse.streams import implied_stream
 
 
 def read(
-    path: str | os.PathLike[str], dtype: DTypeLike = "float32", device: str = "auto"
+    source: File | None = None,
+    dtype: DTypeLike = "float32",
+    device: str = "auto",
+    format: str | None = None,
+    *,
+    path: File | None = None,
 ) -> SparseMatrix:
-    """The matrix in a Matrix Market file, which may be compressed."""
-    from sparsewave.runtime.matrices.market import read_matrix
+    """The matrix in a Matrix Market, `.npz`, Harwell-Boeing or `.smtx` file, compressed or not.
 
+    `source`, also called `path`, is a path or an open file. The values are rounded to `dtype`, and
+    the matrix goes to `device`. The contents show the format, except that lines of
+    `row column [value]`, counted from 0, need `format="edges"`.
+
+        A = sparse.read("roads.txt.gz", dtype="float64", format="edges")
+    """
+    file = path if source is None else source
+    if file is None or (source is not None and path is not None):
+        raise InputError("read takes one file, as source or as path")
     opened = open_device(device)
-    return _on(opened, read_matrix(path, dtype).in_own_order())
+    return _on(opened, read_matrix(file, dtype, format))
 
 
 def upload(matrix: Any, dtype: DTypeLike | None = None, device: str = "auto") -> SparseMatrix:

@@ -202,5 +202,5 @@ def test_what_is_no_sparse_matrix_is_refused(given, message):
 
 
 def test_scipy_is_imported_late():
-    script = "import sys, sparsewave.runtime.matrices.market; print('scipy' in sys.modules)"
+    script = "import sys, sparsewave.runtime.io; print('scipy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"

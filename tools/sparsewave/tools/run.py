@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from sparsewave.bundle.errors import InputError, SparseWaveError
 from sparsewave.runtime.devices import open_device
-from sparsewave.runtime.matrices.market import read_matrix
+from sparsewave.runtime.io import FORMATS, read_matrix
 from sparsewave.runtime.matrices.values import VALUE_TYPES, value_type
 from sparsewave.runtime.samples import draw
 from sparsewave.tools import cli
@@ -29,14 +29,16 @@ def main(argv: Sequence[str]) -> int:
         "on a GPU. A wrong result exits with status 1.",
     )
     add = parser.add_argument
-    add("matrix", metavar="MATRIX", help="a Matrix Market file, which may be compressed")
+    add("matrix", metavar="MATRIX", help="a Matrix Market, .npz, Harwell-Boeing or .smtx file")
+    add("--format", choices=FORMATS, help="edges for an edge list (default: as the contents show)")
     parser.add_device_flags()
     add("--op", default="spmv", choices=OPERATIONS, help="what to compute (default: spmv, y = A x)")
     add(
         "--width",
         type=cli.positive_integer,
         metavar="N",
-        help=f"columns of the dense operands, for all but spmv (default: {_DEFAULT_WIDTH})",
+        help=f"columns of the dense operands, for all but spmv (default: as --input has, "
+        f"or {_DEFAULT_WIDTH})",
     )
     mappings = (mapping for operation in OPERATIONS.values() for mapping in operation.mappings)
     add(
@@ -58,7 +60,8 @@ def main(argv: Sequence[str]) -> int:
         "--input",
         action="append",
         metavar="x.npy",
-        help="a dense input, given once for each (default: random, the same every time)",
+        help="a dense input as .npy, .mtx or text, given once for each (default: random, the "
+        "same every time)",
     )
     add("--output", metavar="y.npy", help="where to write the result, if it is right")
     add("--json", action="store_true", help="print the report as one JSON object")
@@ -74,8 +77,12 @@ def _run(flags: cli.Flags) -> None:
     options = _options(operation, flags)
     if flags.output is not None:
         _check_output(flags.output, flags.matrix)
-    matrix = read_matrix(flags.matrix, dtype)
-    inputs = _inputs(operation.input_shapes(matrix, options.width), flags.input, dtype)
+    matrix = read_matrix(flags.matrix, dtype, flags.format)
+    files = [(path, operands.load(path)) for path in flags.input or ()]
+    if files and operation.widths and flags.width is None:
+        options = options._replace(width=operands.width_of(*files[0]))
+        operation.check_width(options.width)
+    inputs = _inputs(operation.input_shapes(matrix, options.width), files, dtype)
     device = open_device(flags.device, flags.chip)
     trial = run_trial(operation, matrix, inputs, device, options, flags.tune)
 
@@ -105,13 +112,15 @@ def _options(operation: Operation, flags: cli.Flags) -> Options:
 
 
 def _inputs(
-    shapes: dict[str, tuple[int, ...]], paths: Sequence[str] | None, dtype: np.dtype[Any]
+    shapes: dict[str, tuple[int, ...]],
+    files: Sequence[tuple[str, NDArray[Any]]],
+    dtype: np.dtype[Any],
 ) -> dict[str, NDArray[Any]]:
-    if paths is None:
+    if not files:
         return {name: draw(name, shape, dtype) for name, shape in shapes.items()}
     return {
-        name: operands.load(path, name, _without_heads(shape), dtype).reshape(shape)
-        for path, (name, shape) in zip(paths, shapes.items(), strict=True)
+        name: operands.fitted(*file, name, _without_heads(shape), dtype).reshape(shape)
+        for file, (name, shape) in zip(files, shapes.items(), strict=True)
     }
 
 

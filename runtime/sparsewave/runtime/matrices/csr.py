@@ -20,7 +20,7 @@ from sparsewave.runtime.matrices.values import (
     checked_values,
     gathered,
     natural_type,
-    rounded,
+    stored,
     value_type,
 )
 
@@ -70,7 +70,7 @@ class Csr:
         if not _is_canonical(offsets, columns):
             return _sorted(expand_offsets(offsets), columns, values, shape, dtype)
         index = _index_type(*shape, len(values))
-        values = rounded("values", values, dtype)
+        values = stored(values, dtype)
         return Csr(offsets.astype(index), columns.astype(index), values, shape)
 
     @staticmethod
@@ -119,7 +119,7 @@ class Csr:
             raise InputError(f"values has {len(values)} elements, but the matrix was given {given}")
         dtype = self.values.dtype if dtype is None else value_type(dtype)
         if self.slots is None:
-            return replace(self, values=rounded("values", values, dtype))
+            return replace(self, values=stored(values, dtype))
         return replace(self, values=gathered(values, self.slots, self.nnz, dtype))
 
     def in_own_order(self) -> "Csr":

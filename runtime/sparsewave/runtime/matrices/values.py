@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from sparsewave.bundle.elements import FLOATS, dtype_of
-from sparsewave.bundle.errors import InputError
+from sparsewave.bundle.errors import InputError, warn
 from sparsewave.runtime.matrices.structure import checked_vector
 
 _BY_NAME = {name: dtype_of(name) for name in FLOATS}
@@ -70,13 +70,20 @@ def rounded(name: str, values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[An
     return result
 
 
+def stored(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """A matrix's values in `dtype`, with a warning if that loses nonzeros."""
+    result = rounded("values", values, dtype)
+    _warn_of_underflow(values, result)
+    return result
+
+
 def gathered(
     values: NDArray[Any], slots: NDArray[Any], count: int, dtype: np.dtype[Any]
 ) -> NDArray[Any]:
     """`count` values in `dtype`, each the sum of those that `slots` sends to it, rounded once."""
     if len(slots) == count:
         result = np.empty(count, dtype)
-        result[slots] = rounded("values", values, dtype)
+        result[slots] = stored(values, dtype)
         return result
     terms = rounded("values", values, dtype_of("f64"))
     sums = np.bincount(slots, weights=terms, minlength=count)
@@ -89,4 +96,15 @@ def gathered(
         first, *repeats = map(int, np.flatnonzero(slots == slot)[:2])
         amount = f"{'and its repeats add up to' if repeats else 'is'} {sums[slot]}"
         raise ValueOverflowError(f"values[{first}]", first, amount, dtype)
+    _warn_of_underflow(sums, result)
     return result
+
+
+def _warn_of_underflow(exact: NDArray[Any], result: NDArray[Any]) -> None:
+    if np.can_cast(exact.dtype, result.dtype):
+        return
+    if lost := np.count_nonzero(exact != 0) - np.count_nonzero(result != 0):
+        cure = "scale the matrix" if result.dtype == np.float64 else 'use dtype="float64"'
+        warn(
+            f"{result.dtype} rounds {lost:,} of the matrix's nonzeros to zero; {cure} to keep them"
+        )

@@ -5,6 +5,8 @@ import os
 import resource
 from pathlib import Path
 
+from sparsewave.bundle.errors import InputError
+
 MIB = 2**20
 
 MAX_DIMENSION = 2**31 - 1
@@ -21,6 +23,18 @@ _TEXT_PER_ENTRY = 256
 def text_allowance(entries: int) -> int:
     """The most characters that it may take to list `entries`, comments and blanks included."""
     return _SPARE_TEXT + _TEXT_PER_ENTRY * entries
+
+
+def check_size(rows: int, columns: int, entries: int) -> None:
+    size = f"the matrix is {rows:,} x {columns:,} with {entries:,} entries"
+    if max(rows, columns) > MAX_DIMENSION:
+        raise InputError(f"{size}, past the limit of {MAX_DIMENSION:,} rows or columns")
+    needed, limit = memory_needed(rows, columns, entries), memory_limit()
+    if needed > limit:
+        raise InputError(
+            f"{size}, which needs about {needed / 2**30:,.1f} GiB of memory; "
+            f"the limit is {limit / 2**30:.1f} GiB"
+        )
 
 
 def memory_needed(rows: int, columns: int, entries: int) -> int:

@@ -9,7 +9,7 @@ import scipy.io
 import scipy.sparse
 
 from sparsewave.bundle.errors import InputError
-from sparsewave.runtime.matrices.market import read_matrix
+from sparsewave.runtime.io import read_matrix
 
 CLEAN = (
     b"%%MatrixMarket matrix coordinate real general\n% note\n2 3 3\n1 1 1.5\n2 3 -20\n1 2 0.25\n"

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsewave.runtime.matrices.market.header import Header
-from sparsewave.runtime.matrices.market.source import Source
-from sparsewave.runtime.matrices.market.syntax import parse_block
+from sparsewave.runtime.io.market.header import Header
+from sparsewave.runtime.io.market.syntax import parse_block
+from sparsewave.runtime.io.source import Source
 
 
 class Entries(NamedTuple):

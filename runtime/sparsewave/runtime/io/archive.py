@@ -8,9 +8,10 @@ from pathlib import PurePosixPath
 from typing import IO, cast
 
 from sparsewave.bundle.errors import InputError
-from sparsewave.runtime.matrices.market import limits
+from sparsewave.runtime.io import limits
 
 _MAGIC_AT = 257
+_SUFFIXES = (".mtx", ".rb")
 
 
 def is_archive(start: bytes) -> bool:
@@ -38,12 +39,12 @@ def _find_matrix(archive: tarfile.TarFile, name: str) -> tarfile.TarInfo:
             raise InputError(f"{name}: the archive is past the limit of {count:,} members")
         path = PurePosixPath(member.name)
         # macOS adds a hidden `._NAME` for every file.
-        if member.isfile() and path.suffix.lower() == ".mtx" and not path.name.startswith("."):
+        if member.isfile() and path.suffix.lower() in _SUFFIXES and not path.name.startswith("."):
             if path.stem == path.parent.name:
                 return member
             matrices.append(member)
     if not matrices:
-        raise InputError(f"{name}: the archive holds no .mtx file")
+        raise InputError(f"{name}: the archive holds no .mtx file and no .rb file")
     if len(matrices) > 1:
         raise InputError(
             f"{name}: the archive holds {len(matrices)} matrices, such as {matrices[0].name!r} and "

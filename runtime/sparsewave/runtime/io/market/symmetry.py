@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from sparsewave.runtime.matrices.market.entries import Entries
-from sparsewave.runtime.matrices.market.header import Header
-from sparsewave.runtime.matrices.market.source import Source
+from sparsewave.runtime.io.market.entries import Entries
+from sparsewave.runtime.io.market.header import Header
+from sparsewave.runtime.io.source import Source
 
 
 def with_mirror_images(entries: Entries, header: Header, source: Source) -> Entries:

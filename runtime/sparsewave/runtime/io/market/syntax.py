@@ -11,7 +11,7 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsewave.runtime.matrices.market.source import Source, quoted
+from sparsewave.runtime.io.source import Source, quoted
 
 _DIGITS_TO_ZERO = str.maketrans("123456789", "0" * 9)
 _BLANKS = " \t\f\v\x1a"

@@ -10,7 +10,7 @@ import tarfile
 import pytest
 
 from sparsewave.bundle.errors import InputError
-from sparsewave.runtime.matrices.market import limits, read_matrix
+from sparsewave.runtime.io import limits, read_matrix
 
 BANNER = b"%%MatrixMarket matrix coordinate real general\n"
 MATRIX = BANNER + b"2 2 2\n1 1 3\n2 2 4\n"

@@ -4,11 +4,15 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from sparsewave.runtime.matrices.market import limits
-from sparsewave.runtime.matrices.market.source import Source, quoted
+from sparsewave.runtime.io import limits
+from sparsewave.runtime.io.source import Source, naming, quoted
 
-_BANNER = re.compile(r"%++\s*+MatrixMarket\b", re.IGNORECASE)
+BANNER = re.compile(r"%++\s*+MatrixMarket\b", re.IGNORECASE)
 _EXAMPLE = "'%%MatrixMarket matrix coordinate real general'"
+_OTHERS = (
+    'if this is an edge list counted from 0, pass format="edges" (--format edges); '
+    "if it is a METIS graph, which is not read, convert it to Matrix Market"
+)
 _FIELDS = {
     "real": "real",
     "double": "real",
@@ -47,9 +51,9 @@ def read_header(source: Source) -> Header:
         raise source.error(source.line, f"a {symmetry} matrix is square, not {rows} x {columns}")
     in_array = rows * (rows + sign) // 2 if sign else rows * columns
     count = in_array if is_array else declared[0]
-    header = Header(is_array, field, sign, (rows, columns), count, source.line)
-    _check_limits(source, header)
-    return header
+    with naming(f"{source.name}, line {source.line}"):
+        limits.check_size(rows, columns, count * (2 if sign else 1))
+    return Header(is_array, field, sign, (rows, columns), count, source.line)
 
 
 def _header_lines(source: Source) -> Iterator[str]:
@@ -64,13 +68,14 @@ def _header_lines(source: Source) -> Iterator[str]:
 
 def _read_banner(source: Source, lines: Iterator[str]) -> tuple[bool, str, str]:
     for line in lines:
-        if banner := _BANNER.match(line):
+        if banner := BANNER.match(line):
             return _parse_banner(source, line[banner.end() :].lower().split())
         if re.search("[\x00-\x08\ufffd]", line.partition("%")[0]):
             raise source.error(source.line, "this is a binary file, not a Matrix Market file")
         if not line.startswith("%"):
             raise source.error(
-                source.line, f"expected a banner such as {_EXAMPLE}, found {quoted(line)}"
+                source.line,
+                f"expected a banner such as {_EXAMPLE}, found {quoted(line)}; {_OTHERS}",
             )
     problem = "has only comments and blanks" if source.line else "is empty"
     raise source.error(1, f"the file {problem}; expected a banner such as {_EXAMPLE}")
@@ -113,16 +118,3 @@ def _read_sizes(source: Source, lines: Iterator[str], names: tuple[str, ...]) ->
             source.line, f"expected {expected}, as whole numbers from 0 up; found {quoted(line)}"
         )
     return [int(word) for word in words]
-
-
-def _check_limits(source: Source, header: Header) -> None:
-    rows, columns = header.shape
-    declared = f"the size line declares {rows:,} x {columns:,} with {header.entry_count:,} entries"
-    if max(rows, columns) > limits.MAX_DIMENSION:
-        problem = f"past the limit of {limits.MAX_DIMENSION:,} rows or columns"
-        raise source.error(header.size_line, f"{declared}, {problem}")
-    stored = header.entry_count * (2 if header.mirror_sign else 1)
-    needed, limit = limits.memory_needed(rows, columns, stored), limits.memory_limit()
-    if needed > limit:
-        problem = f"about {needed / 2**30:,.1f} GiB of memory; the limit is {limit / 2**30:.1f} GiB"
-        raise source.error(header.size_line, f"{declared}, which needs {problem}")
