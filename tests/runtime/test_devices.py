@@ -1,14 +1,19 @@
+import contextlib
 import gc
+import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import ml_dtypes
 import numpy as np
 import pytest
 
+from sparsewave.bundle.chips import Target
 from sparsewave.bundle.errors import InputError
 from sparsewave.runtime import dlpack
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.devices import DeviceError, EmulatorWarning, open_device, selection
+from sparsewave.runtime.devices.gpu import DriverError
 from sparsewave.runtime.devices.timing import measure
 from tests.support.device_cases import NUMBERS, DeviceCases
 from tests.support.launch import mirror
@@ -31,6 +36,7 @@ class TestSelection:
         """A folder of device nodes, empty at first, and bindings that fail as told."""
         for kind, driver in selection._DRIVERS.items():
             monkeypatch.setitem(selection._DRIVERS, kind, replace(driver, node=tmp_path / kind))
+        monkeypatch.setattr(selection, "_WSL_NODE", tmp_path / "dxg")
         monkeypatch.setattr(selection, "_gpu", selection._gpu.__wrapped__)
 
         def fail_with(error):
@@ -57,7 +63,7 @@ class TestSelection:
         [
             (ImportError("No module named 'hip'"), "pip install hip-python"),
             (RuntimeError("failed to dlopen"), "install ROCm's HIP runtime"),
-            (DeviceError("hipErrorNoDevice"), "the driver offers no GPU"),
+            (DriverError("hipErrorNoDevice", 100), "the driver offers no GPU"),
         ],
     )
     def test_auto_says_why_a_gpu_is_unusable(self, machine, error, advice):
@@ -67,9 +73,32 @@ class TestSelection:
         with pytest.warns(EmulatorWarning, match=f"cannot use hip:0: .*{advice}"):
             assert open_device().kind == "emulator"
 
+    @pytest.mark.parametrize("node", ["hip", "dxg"])
+    @pytest.mark.parametrize(
+        "chips, asked, chosen",
+        [
+            (["gfx1101", "gfx942"], None, 0),
+            (["gfx1101", "gfx942"], "gfx942", 1),
+            (["unknown", "gfx1101"], None, 1),
+            (["gfx90c", "gfx1101"], None, 1),
+            (["unknown", "gfx90c"], None, 1),
+        ],
+    )
+    def test_auto_tries_every_gpu(self, machine, monkeypatch, node, chips, asked, chosen):
+        def open_gpu(index):
+            if (chip := chips[index]) == "unknown":
+                raise DeviceError("it has an unknown chip")
+            return SimpleNamespace(at=index, target=Target.of(chip), is_integrated=chip == "gfx90c")
+
+        hip = SimpleNamespace(count_devices=lambda: len(chips), HipDevice=open_gpu)
+        none = SimpleNamespace(count_devices=lambda: 0)
+        monkeypatch.setattr(selection, "import_module", lambda n: hip if "hip" in n else none)
+        (machine[0] / node).touch()
+        assert open_device("auto", asked).at == chosen
+
     def test_a_missing_node_and_a_forbidden_one_are_told_apart(self, machine, monkeypatch):
         nodes, fail_with = machine
-        fail_with(DeviceError("hipErrorNoDevice"))
+        fail_with(DriverError("hipErrorNoDevice", 100))
         with pytest.raises(DeviceError, match="hip is missing, so there is no AMD GPU"):
             open_device("hip")
         (nodes / "hip").touch()
@@ -120,6 +149,27 @@ class TestArrays:
         producer = Foreign(NUMBERS)
         producer.__dlpack__ = lambda **_: dlpack.lend(tensor, device, max_version)
         assert np.from_dlpack(producer).tolist() == [[1, 11, 21], [2, 12, 22]]
+
+    def test_a_tensor_is_exported_with_its_own_gpu_current(self, device, monkeypatch):
+        current = []
+
+        class Tensor(Foreign):
+            def __dlpack__(self, **options):
+                if current != [self]:
+                    raise BufferError("Can't export tensors on a different CUDA device index")
+                return super().__dlpack__(**options)
+
+        @contextlib.contextmanager
+        def device_of(tensor):
+            current.append(tensor)
+            yield
+            current.pop()
+
+        torch = SimpleNamespace(Tensor=Tensor, cuda=SimpleNamespace(device_of=device_of))
+        monkeypatch.setitem(sys.modules, "torch", torch)
+        shared = DeviceArray.from_dlpack(Tensor(DeviceArray.from_numpy(device, NUMBERS)), device, 0)
+        np.testing.assert_array_equal(shared.to_numpy(), NUMBERS)
+        assert current == []
 
     def test_numpy_does_not_copy_one_unasked(self, device):
         with pytest.raises(TypeError, match=r"to_numpy\(\) makes a copy"):

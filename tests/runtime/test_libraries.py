@@ -1,5 +1,6 @@
 """Repeated calls, on our own arrays and on stand-ins for those of PyTorch and CuPy."""
 
+import contextlib
 import sys
 from functools import partial
 from types import SimpleNamespace
@@ -64,7 +65,10 @@ def lend(request, monkeypatch):
     package = SimpleNamespace(
         Tensor=kind,
         _C=SimpleNamespace(_cuda_getCurrentRawStream=lambda _: kind.current_stream),
-        cuda=SimpleNamespace(get_current_stream=lambda _: SimpleNamespace(ptr=kind.current_stream)),
+        cuda=SimpleNamespace(
+            get_current_stream=lambda _: SimpleNamespace(ptr=kind.current_stream),
+            device_of=contextlib.nullcontext,
+        ),
     )
     monkeypatch.setitem(sys.modules, request.param, package)
     return lambda host: kind(*on(DEVICE, host))

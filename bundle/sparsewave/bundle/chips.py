@@ -92,6 +92,10 @@ def _rdna(name: str, generation: int, registers: int, atomic_add: frozenset[str]
     return replace(chip, is_emulated=True, nontemporal_loads=generation != 11)
 
 
+def _rdna_1(name: str) -> Chip:
+    return Chip(name, Vendor.AMD, 10, (32, 64), 1024, 8, 20, 64 * KIB, frozenset())
+
+
 def _nvidia(name: str, generation: int, waves: int) -> Chip:
     chip = Chip(name, Vendor.NVIDIA, generation, (32,), 512, 8, waves, 48 * KIB, _F32_AND_F64, 255)
     return replace(chip, compute_units=128)
@@ -107,13 +111,15 @@ def _opencl(name: str, has_shuffles: bool) -> Chip:
 CHIPS = {
     chip.name: chip
     for chip in (
-        *map(_vega, ("gfx900", "gfx906", "gfx908")),
+        *map(_vega, ("gfx900", "gfx906", "gfx908", "gfx90c")),
         _cdna("gfx90a"),
         _cdna("gfx942", chiplets=8),
         _cdna("gfx950", lds_bytes=160 * KIB, chiplets=8),
+        *map(_rdna_1, ("gfx1010", "gfx1011", "gfx1012")),
         *(_rdna(f"gfx103{model}", 10, 1024, atomic_add=frozenset()) for model in range(7)),
         *(_rdna(name, 11, 1536) for name in ("gfx1100", "gfx1101", "gfx1151")),
-        *(_rdna(name, 11, 1024) for name in ("gfx1102", "gfx1103", "gfx1150", "gfx1152")),
+        *(_rdna(name, 11, 1024) for name in ("gfx1102", "gfx1103")),
+        *(_rdna(name, 11, 1024) for name in ("gfx1150", "gfx1152", "gfx1153")),
         *(_rdna(name, 12, 1536) for name in ("gfx1200", "gfx1201")),
         _nvidia("sm_80", 8, waves=16),
         _nvidia("sm_86", 8, waves=12),

@@ -5,6 +5,8 @@ capsule is kept unconsumed, so that its own destructor releases it, and NumPy ma
 """
 
 import ctypes
+import sys
+from contextlib import nullcontext
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -94,8 +96,13 @@ def native_stream(stream: int | None, device: Device) -> int:
 def borrow(foreign: Any, device: Device, stream: int) -> Tensor:
     if device.kind == "cuda" and stream == DEFAULT_STREAM:
         stream = _CUDA_DEFAULT_STREAM
+    torch = sys.modules.get("torch")  # It exports only the tensors of its current GPU.
+    on_its_gpu = nullcontext()
+    if torch and isinstance(foreign, torch.Tensor):
+        on_its_gpu = torch.cuda.device_of(foreign)
     try:
-        capsule = foreign.__dlpack__(stream=stream)
+        with on_its_gpu:
+            capsule = foreign.__dlpack__(stream=stream)
     except (BufferError, RuntimeError) as error:
         raise InputError(f"a {type(foreign).__name__} cannot be shared: {error}") from None
     tensor = _tensor_in(capsule)

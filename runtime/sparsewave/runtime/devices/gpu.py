@@ -33,6 +33,8 @@ def checked(function: Callable[..., Any], outcome: tuple[Any, ...], where: objec
 
 class Gpu(Device):
     index: int
+    is_integrated = False
+    """Whether it is a part of the processor, and shares its memory."""
 
     @abstractmethod
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:

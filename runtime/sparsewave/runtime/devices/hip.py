@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.errors import InputError
+from sparsewave.runtime.devices import hip_runtime
 from sparsewave.runtime.devices.device import DeviceError, Enqueue, Function, Launch
 from sparsewave.runtime.devices.gpu import MAPPED_TO_DEVICE, NON_BLOCKING_STREAM, Gpu, checked
 
@@ -22,6 +23,7 @@ def _call(function: Callable[..., Any], *arguments: Any, where: object = "HIP") 
 
 
 def count_devices() -> int:
+    hip_runtime.bind()
     return int(_call(hip.hipGetDeviceCount))
 
 
@@ -34,6 +36,7 @@ class HipDevice(Gpu):
             raise DeviceError(f"hip:{index} ({properties.name}) has an {error}") from None
         super().__init__("hip", index, target, properties.name)
         self.index = index
+        self.is_integrated = bool(properties.integrated)
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         current = _call(hip.hipGetDevice)

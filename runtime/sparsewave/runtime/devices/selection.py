@@ -4,6 +4,7 @@ import functools
 import os
 import threading
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -11,6 +12,7 @@ from pathlib import Path
 from sparsewave.bundle.chips import Vendor, find_chip
 from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.devices.device import Device, DeviceError
+from sparsewave.runtime.devices.gpu import DriverError, Gpu
 
 DEFAULT_EMULATED_CHIP = "gfx1101"
 
@@ -48,6 +50,8 @@ _DRIVERS = {
         "add yourself to the group that owns it, and log in again",
     ),
 }
+_WSL_NODE = Path("/dev/dxg")
+"""Under WSL2 it takes the place of every vendor's node."""
 _opening = threading.Lock()
 
 
@@ -77,24 +81,40 @@ def _named(name: str, chip: str | None) -> Device:
 
 
 def _best(chip: str | None) -> Device:
-    obstacles = []
-    for kind, driver in _DRIVERS.items():
-        if not driver.node.exists():
-            continue
-        try:
-            device = _gpu(kind, 0)
-        except DeviceError as error:
-            obstacles.append(str(error))
-            continue
-        if chip is None or find_chip(chip) == device.target.chip:
-            return device
-        obstacles.append(f"{device} is a {device.target.chip.name}, not a {chip}")
+    obstacles: list[str] = []
+    integrated = []
+    for gpu in _usable_gpus(obstacles):
+        if chip is not None and find_chip(chip) != gpu.target.chip:
+            obstacles.append(f"{gpu} is a {gpu.target.chip.name}, not a {chip}")
+        elif gpu.is_integrated:
+            integrated.append(gpu)
+        else:
+            return gpu
+    if integrated:
+        return integrated[0]
     why = "; ".join(obstacles) or "no GPU was found"
     if chip is not None and find_chip(chip).vendor is not Vendor.AMD:
         raise DeviceError(f"{why}, and the emulator cannot stand in for {chip}: it is not AMD's")
     device = _named("emulator", chip)
     warnings.warn(f"{why}; running on {device}, which is slow", EmulatorWarning, stacklevel=5)
     return device
+
+
+def _usable_gpus(obstacles: list[str]) -> Iterator[Gpu]:
+    """Opens the machine's GPUs one by one, and adds to `obstacles` why any cannot be opened."""
+    for kind, driver in _DRIVERS.items():
+        if not driver.node.exists() and not _WSL_NODE.exists():
+            continue
+        try:
+            count = _count(kind, 0)
+        except DeviceError as error:
+            obstacles.append(str(error))
+            continue
+        for index in range(count):
+            try:
+                yield _gpu(kind, index)
+            except DeviceError as error:
+                obstacles.append(str(error))
 
 
 @functools.cache
@@ -116,28 +136,36 @@ def _opencl(index: int) -> Device:
 
 
 @functools.cache
-def _gpu(kind: str, index: int) -> Device:
+def _gpu(kind: str, index: int) -> Gpu:
+    _count(kind, index)
+    gpu: Gpu = getattr(import_module(f"{__package__}.{kind}"), _DRIVERS[kind].device_class)(index)
+    return gpu
+
+
+def _count(kind: str, index: int) -> int:
+    """Returns the number of GPUs of that kind, or raises why the one at `index` is out of reach."""
     driver, failure = _DRIVERS[kind], f"cannot use {kind}:{index}"
     try:
-        module = import_module(f"{__package__}.{kind}")  # Late: the bindings are slow.
-        count = module.count_devices()
+        # The import is late, since the bindings are slow to load.
+        count: int = import_module(f"{__package__}.{kind}").count_devices()
     except ImportError as error:
         raise DeviceError(f"{failure}: {error}; run 'pip install {driver.package}'") from None
     except RuntimeError as error:  # How both bindings report a library that they cannot open.
         raise DeviceError(
             f"{failure}: its runtime library is missing ({error}); {driver.library_advice}"
         ) from None
-    except DeviceError as error:
+    except DriverError as error:
         raise DeviceError(f"{failure}: {_why_unreachable(driver)} ({error})") from None
     if index >= count:
         raise DeviceError(
             f"{failure}: the number of {driver.vendor.value} GPUs in sight is {count}"
         )
-    device: Device = getattr(module, driver.device_class)(index)
-    return device
+    return count
 
 
 def _why_unreachable(driver: _Driver) -> str:
+    if not driver.node.exists() and _WSL_NODE.exists():
+        return f"WSL2 offers no {driver.vendor.value} GPU; check the driver on Windows"
     if not driver.node.exists():
         return (
             f"{driver.node} is missing, so there is no {driver.vendor.value} GPU, "
