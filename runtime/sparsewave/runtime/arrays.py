@@ -4,7 +4,7 @@ import contextlib
 import functools
 import math
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -47,6 +47,8 @@ def _transposed(layout: Layout) -> tuple[Layout, bool]:
 
 class _Allocation:
     """Device memory, which is freed when the last array or export lets go of it."""
+
+    is_lent = False
 
     def __init__(self, device: Device, nbytes: int) -> None:
         self.address = device.allocate(nbytes)
@@ -204,6 +206,18 @@ class DeviceArray:
         """Frees the memory now, unless a view or another library still shares it."""
         self.bounds = self._owner = None
 
+    @property
+    def is_private(self) -> bool:
+        """Whether its memory is ours, and has never been shared with another library."""
+        if self.bounds and not self.nbytes:
+            return True
+        return isinstance(self._owner, _Allocation) and not self._owner.is_lent
+
+    def become(self, other: "DeviceArray") -> None:
+        """Takes on the other's type and memory."""
+        for name in self.__slots__:
+            setattr(self, name, getattr(other, name))
+
     def _wait_unless_on(self, stream: int) -> None:
         # For the whole device, since the array's stream may have been destroyed.
         if stream != self.stream:
@@ -225,6 +239,8 @@ class DeviceArray:
             raise BufferError(f"{self!r} is only shared where it is; to_numpy() makes a copy")
         if stream != dlpack.NO_SYNCHRONIZATION:
             self._wait_unless_on(dlpack.native_stream(stream, self.layout.device))
+        if isinstance(self._owner, _Allocation):
+            self._owner.is_lent = True
         tensor = dlpack.Tensor(self.address, self.dtype, self.shape, self.strides, self._owner)
         return dlpack.lend(tensor, self.layout.device, max_version)
 
@@ -240,6 +256,14 @@ class DeviceArray:
     def __repr__(self) -> str:
         state = "closed " if self.bounds is None else ""
         return f"<{state}{self.dtype} array of shape {self.shape} on {self.device}>"
+
+
+def clear(arrays: Iterable[DeviceArray], stream: int) -> None:
+    """Zeroes contiguous arrays while an exception is on its way, which this must not replace."""
+    with contextlib.suppress(DeviceError):
+        for array in arrays:
+            if array.nbytes:
+                array.layout.device.fill(array.address, 0, array.nbytes, stream)
 
 
 def are_aligned(*arrays: DeviceArray) -> bool:

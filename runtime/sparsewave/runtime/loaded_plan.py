@@ -1,22 +1,27 @@
 """A plan on a device: its arrays uploaded, its kernels loaded, and a workspace for each stream."""
 
 import threading
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
 from sparsewave.bundle.elements import dtype_of
 from sparsewave.bundle.kernel import Resources
 from sparsewave.runtime.arguments import Binding, Value
-from sparsewave.runtime.arrays import DeviceArray
+from sparsewave.runtime.arrays import DeviceArray, clear
 from sparsewave.runtime.devices import DEFAULT_STREAM, Device
 from sparsewave.runtime.kernels.source import KernelSource
 from sparsewave.runtime.launcher import Launcher
 from sparsewave.runtime.memo import Memo
 from sparsewave.runtime.planning.plan import Plan
 
-_Queue = tuple[threading.Lock, list[Launcher]]
-_Bound = tuple[threading.Lock, list[Binding]]
+_Queue = tuple[threading.Lock, Collection[DeviceArray], list[Launcher]]
+_Bound = tuple[threading.Lock, Collection[DeviceArray], list[Binding]]
+"""A workspace's lock and arrays, and the steps that use it.
+
+Whoever launches the steps clears the arrays on an exception. Ctrl-C can stop the emulator halfway
+through a kernel, which leaves the tickets of split rows taken.
+"""
 
 _PER_THREAD_STREAM = 2
 """In CUDA and HIP alike, this handle means another stream in each thread."""
@@ -62,7 +67,8 @@ class LoadedPlan:
         workspace = self._workspaces.once(queue_key(stream), lambda: self._take_workspace(stream))
         fixed = {**self.arrays, **self.plan.scalars, **workspace.arrays, **fixed}
         steps = zip(self.plan.steps, self._programs, strict=True)
-        return workspace.lock, [Launcher(self._device, *step, fixed) for step in steps]
+        launchers = [Launcher(self._device, *step, fixed) for step in steps]
+        return workspace.lock, workspace.arrays.values(), launchers
 
     def _take_workspace(self, stream: int) -> _Workspace:
         # A stream may first appear while it captures a graph, when nothing can be allocated.
@@ -89,19 +95,23 @@ class BoundPlan:
 
     def __call__(self, operands: Mapping[str, Value], stream: int = DEFAULT_STREAM) -> None:
         """Enqueues the steps. The caller answers for the operands' shapes fitting the matrix's."""
-        lock, launchers = self._queue(stream)
+        lock, workspace, launchers = self._queue(stream)
         with lock:
-            for launcher in launchers:
-                launcher(operands, stream)
+            try:
+                for launcher in launchers:
+                    launcher(operands, stream)
+            except BaseException:
+                clear(workspace, stream)
+                raise
 
     def bind(
         self, operands: Mapping[str, Value], names: Sequence[str | None], stream: int
     ) -> _Bound | None:
         """The steps, to be launched under that lock, if each can leave `names` free."""
-        lock, launchers = self._queue(stream)
+        lock, workspace, launchers = self._queue(stream)
         if not all(launcher.can_leave_free(names) for launcher in launchers):
             return None
-        return lock, [launcher.bind(operands, names) for launcher in launchers]
+        return lock, workspace, [launcher.bind(operands, names) for launcher in launchers]
 
     def _queue(self, stream: int) -> _Queue:
         key = queue_key(stream)

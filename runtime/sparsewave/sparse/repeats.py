@@ -10,6 +10,7 @@ from typing import Any
 
 from sparsewave.bundle.layouts.segments import WIDEST_ACCESS
 from sparsewave.runtime.arguments import Value
+from sparsewave.runtime.arrays import clear
 from sparsewave.runtime.device_matrix import DeviceMatrix, Operation
 from sparsewave.runtime.loaded_plan import queue_key
 from sparsewave.sparse.call import Matrix
@@ -28,7 +29,7 @@ def repeat(matrix: Matrix, given: Given) -> bool:
         return False
     try:
         signature, contents = _signature(*given)
-        lock, bindings, stream, extents = matrix.repeats[signature]
+        lock, workspace, bindings, stream, extents = matrix.repeats[signature]
     except _NO_SIGNATURE:
         return False
     out = contents[0]
@@ -36,9 +37,13 @@ def repeat(matrix: Matrix, given: Given) -> bool:
         if before < contents[place] - out < after:
             return False
     with lock:
-        for binding in bindings:
-            if not binding.launch(contents, stream):
-                return False
+        try:
+            for binding in bindings:
+                if not binding.launch(contents, stream):
+                    return False
+        except BaseException:
+            clear(workspace, stream)
+            raise
     return True
 
 

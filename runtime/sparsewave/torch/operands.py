@@ -1,9 +1,16 @@
 """What is checked of a tensor before it reaches an operator."""
 
+from typing import Any, NoReturn
+
 import torch
 from sparsewave.bundle.errors import InputError
 from torch import Tensor
+from torch._C import _functorch
 from torch.autograd import forward_ad
+
+
+class NoDerivativeError(InputError, RuntimeError):
+    """It is a `RuntimeError` too, as PyTorch's own errors of differentiation are."""
 
 
 def check_operand(name: str, tensor: Tensor) -> None:
@@ -12,6 +19,30 @@ def check_operand(name: str, tensor: Tensor) -> None:
     if tensor.layout != torch.strided:
         raise InputError(f"{name} must be dense, but is {tensor.layout}")
     refuse_forward_mode()
+    if not torch.compiler.is_compiling():
+        _refuse_functional_gradient(name, tensor)
+
+
+def _refuse_functional_gradient(name: str, tensor: Tensor) -> None:
+    """Each transform of `torch.func` wraps the tensor once."""
+    while _functorch.is_functorch_wrapped_tensor(tensor):
+        if tensor.requires_grad and torch.is_grad_enabled():
+            raise NoDerivativeError(
+                f"torch.func.grad, vjp and jacrev cannot differentiate by {name}; "
+                "use torch.autograd.grad or backward()"
+            )
+        tensor = _functorch.get_unwrapped(tensor)
+
+
+def refuse_second_derivative(backward_operator: Any, name: str) -> None:
+    """Makes differentiating the gradient of `name` an error that speaks to the user."""
+
+    def refuse(*_: object) -> NoReturn:
+        raise NoDerivativeError(
+            f"{name} has no second derivative; only sddmm, and spmm under sum and mean, have one"
+        )
+
+    backward_operator.register_autograd(refuse)
 
 
 def refuse_forward_mode() -> None:

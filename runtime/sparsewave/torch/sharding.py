@@ -11,7 +11,7 @@ import torch
 from sparsewave.bundle.errors import InputError
 from sparsewave.torch import functional
 from sparsewave.torch.graph import Graph, handle_of
-from sparsewave.torch.operands import check_operand
+from sparsewave.torch.operands import NoDerivativeError, check_operand
 from sparsewave.torch.patterns import pattern_of
 from torch import Tensor, distributed
 
@@ -68,6 +68,8 @@ class ShardedGraph:
 
     def _check(self, x: Tensor) -> None:
         check_operand("x", x)
+        if torch._C._are_functorch_transforms_active():
+            raise NoDerivativeError("a sharded product cannot run inside a transform of torch.func")
         held = self.columns.stop - self.columns.start
         if x.dim() < 2 or x.size(-2) != held or not x.is_floating_point():
             found = f"{x.dtype} of shape {tuple(x.shape)}"

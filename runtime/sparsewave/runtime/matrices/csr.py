@@ -62,6 +62,7 @@ class Csr:
         dtype: DTypeLike | None = None,
     ) -> "Csr":
         shape = checked_shape(shape)
+        _check_row_count(shape)
         values = checked_values("values", values)
         columns = checked_indices("column_indices", columns, shape[1], "column")
         check_same_length(column_indices=columns, values=values)
@@ -127,6 +128,15 @@ class Csr:
         return replace(self, slots=None)
 
 
+def _check_row_count(shape: tuple[int, int]) -> None:
+    """Every row costs host memory, even an empty one, so a tiny input could exhaust it."""
+    if shape[0] > (most := np.iinfo(np.int32).max):
+        raise InputError(
+            f"a matrix or a transpose may have {most:,} rows, but this one has {shape[0]:,}; "
+            "renumber the rows to leave out the empty ones, or split it"
+        )
+
+
 def _index_type(*counts: int) -> type[np.int32] | type[np.int64]:
     return np.int32 if max(counts) <= np.iinfo(np.int32).max else np.int64
 
@@ -157,6 +167,7 @@ def _sorted(
     dtype: np.dtype[Any],
     add_repeats: bool = True,
 ) -> Csr:
+    _check_row_count(shape)
     index = _index_type(*shape, len(values))
     rows, columns = rows.astype(index, copy=False), columns.astype(index, copy=False)
     order = _row_major_order(rows, columns, shape)

@@ -8,7 +8,7 @@ import numpy as np
 from sparsewave.bundle.elements import FLOATS, dtype_of
 from sparsewave.bundle.errors import InputError
 from sparsewave.bundle.layouts.segments import WIDEST_ACCESS
-from sparsewave.runtime.arrays import DeviceArray
+from sparsewave.runtime.arrays import DeviceArray, clear
 from sparsewave.runtime.kernels.source import KernelSource, LazySource
 from sparsewave.runtime.matrices import structure
 from sparsewave.runtime.matrices.values import VALUE_TYPES
@@ -74,7 +74,11 @@ class UnplannedMatrix:
             else:
                 tile_steps, tickets = kernels.cuts.of(rows + self.nnz)
                 workspace = queue.workspace.holding(tickets, kernels.partial_bytes)
-                kernels.merged.launch((*product, tile_steps, *workspace), stream)
+                try:
+                    kernels.merged.launch((*product, tile_steps, *workspace), stream)
+                except BaseException:  # Ctrl-C can stop the emulator with tickets taken.
+                    clear(workspace, stream)
+                    raise
 
     def _take(
         self, offsets: DeviceArray, columns: DeviceArray, values: DeviceArray, source: LazySource

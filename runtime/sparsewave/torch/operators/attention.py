@@ -7,6 +7,7 @@ from sparsewave.bundle.layouts.learning import STATISTICS
 from sparsewave.runtime import planning
 from sparsewave.runtime.planning import learning
 from sparsewave.torch.call import Call, accumulator_of
+from sparsewave.torch.operands import refuse_second_derivative
 from sparsewave.torch.patterns import pattern_of
 from torch import Tensor
 
@@ -100,3 +101,4 @@ attention_backward = torch.library.custom_op(
 attention_backward.register_fake(
     lambda _, *operands: tuple(tensor.new_empty(tensor.shape) for tensor in operands[:3])
 )
+refuse_second_derivative(attention_backward, "attention")

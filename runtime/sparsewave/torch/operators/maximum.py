@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from sparsewave.runtime.planning import learning
 from sparsewave.torch.call import Call, accumulator_of
+from sparsewave.torch.operands import refuse_second_derivative
 from sparsewave.torch.operators.products import traced_spmm
 from sparsewave.torch.patterns import pattern_of
 from torch import Tensor
@@ -66,3 +67,4 @@ spmm_max_backward = torch.library.custom_op(
 spmm_max_backward.register_fake(
     lambda _, values, x, *__: (values.new_empty(values.shape), x.new_empty(x.shape))
 )
+refuse_second_derivative(spmm_max_backward, 'spmm with reduce="max"')

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from sparsewave.runtime.planning import learning
 from sparsewave.torch.call import Call
+from sparsewave.torch.operands import refuse_second_derivative
 from sparsewave.torch.patterns import pattern_of
 from torch import Tensor
 
@@ -44,3 +45,4 @@ softmax_backward = torch.library.custom_op(
     "sparsewave::softmax_backward", _gradient, mutates_args=()
 )
 softmax_backward.register_fake(_traced)
+refuse_second_derivative(softmax_backward, "softmax")
