@@ -56,17 +56,19 @@ def test_transpose_and_diagonal_of_a_rectangle(A):
 def test_new_values_come_in_the_order_of_the_first(place):
     coo = scipy.sparse.coo_array(([1.0, 2, 3], ([1, 0, 0], [0, 2, 1])), dtype=np.float32)
     A, values = sparse.upload(coo, device=DEVICE), place(10 * coo.data)
-    np.testing.assert_array_equal(A.with_values(values).to_scipy().toarray(), 10 * coo.toarray())
     np.testing.assert_array_equal(
-        A.T.with_values(values).to_scipy().toarray(), 10 * coo.toarray().T
+        A.with_values(values, "given").to_scipy().toarray(), 10 * coo.toarray()
+    )
+    np.testing.assert_array_equal(
+        A.T.with_values(values, "given").to_scipy().toarray(), 10 * coo.toarray().T
     )
 
 
 def test_repeats_take_new_values_from_the_host_only():
     A = sparse.upload_csr([0, 2], [0, 0], [1, 2], (1, 1), "float32", DEVICE)
-    assert A.with_values([3, 4]).diagonal().tolist() == [7]
+    assert A.with_values([3, 4], "given").diagonal().tolist() == [7]
     with pytest.raises(ValueError, match="given 2 entries at 1 places"):
-        A.with_values(ones(2))
+        A.with_values(ones(2), "given")
 
 
 def test_new_values_reuse_the_plan_and_are_a_copy(A, monkeypatch):
@@ -79,6 +81,7 @@ def test_new_values_reuse_the_plan_and_are_a_copy(A, monkeypatch):
     assert len(plans) == 1
 
 
+@pytest.mark.filterwarnings("ignore:x is rounded")
 def test_scipy_solves_with_it():
     matrix = scipy.sparse.diags_array([-1.0, 4.0, -1.0], offsets=[-1, 0, 1], shape=(20, 20))
     solution, status = cg(sparse.upload(matrix, "float32", DEVICE), np.ones(20), rtol=1e-4)

@@ -164,12 +164,17 @@ def test_it_keeps_the_arrays_alive(lend):
     assert "no plan" in A.explain()
 
 
+def test_another_library_s_integer_values_are_refused():
+    with pytest.raises(ValueError, match="values must hold one of"):
+        sparse.upload_csr(*map(Foreign, on(DEVICE, *sound("iii"))), (3, 4), plan=False)
+
+
 @pytest.mark.parametrize(
     "types, options, message",
     [
         ("fif", {}, "must both hold integers.*not float32 and int32"),
         ("qif", {}, "not int64 and int32"),
-        ("iii", {}, "values must hold one of"),
+        ("iii", {"dtype": "float32"}, "values has type int32"),
         ("iif", {"dtype": "float64"}, "is not converted"),
         ("iif", {"device": "emulator:gfx942"}, "row_offsets is on emulator:gfx1101"),
         ("iif", {"plan": True}, "pass plan=False"),

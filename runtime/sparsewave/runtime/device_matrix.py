@@ -15,6 +15,7 @@ from sparsewave.runtime.devices import Device
 from sparsewave.runtime.kernels.source import KernelSource
 from sparsewave.runtime.loaded_plan import BoundPlan
 from sparsewave.runtime.matrices.csr import Csr
+from sparsewave.runtime.matrices.values import checked_values
 from sparsewave.runtime.memo import Memo
 from sparsewave.runtime.stored_values import StoredValues
 from sparsewave.runtime.structure import Analysis, Planner, Structure
@@ -64,15 +65,19 @@ class DeviceMatrix:
         key = planner, options
         return self.operations.get(key) or self.operations.once(key, partial(self._bind, *key))
 
-    def with_host_values(self, given: ArrayLike) -> "DeviceMatrix":
-        values = self.structure.csr.with_values(given).values
+    def with_host_values(self, given: ArrayLike, in_csr_order: bool) -> "DeviceMatrix":
+        csr, given = self.structure.csr, checked_values("values", given)
+        if in_csr_order:
+            self._check_one_for_each_entry(given.shape)
+        values = (csr.in_own_order() if in_csr_order else csr).with_values(given).values
         return DeviceMatrix(self.structure, self._stored(values))
 
-    def with_device_values(self, given: DeviceArray, stream: int) -> "DeviceMatrix":
+    def with_device_values(
+        self, given: DeviceArray, in_csr_order: bool, stream: int
+    ) -> "DeviceMatrix":
         """Takes a copy, since rearranged ones could not follow later changes to `given`."""
-        order, wanted = self.structure.from_given_order, (self.structure.csr.nnz,)
-        if given.shape != wanted:
-            raise InputError(f"values has shape {given.shape}, but the matrix needs {wanted}")
+        order = None if in_csr_order else self.structure.from_given_order
+        self._check_one_for_each_entry(given.shape)
         snapshot = DeviceArray.empty(self.device, given.shape, given.dtype)
         dense.copy(self.structure.kernels, given, snapshot, stream)
         self.device.synchronize(stream)
@@ -98,6 +103,10 @@ class DeviceMatrix:
 
     def to_csr(self) -> Csr:
         return replace(self.structure.csr, values=self._values.on_host())
+
+    def _check_one_for_each_entry(self, shape: tuple[int, ...]) -> None:
+        if shape != (self.nnz,):
+            raise InputError(f"values has shape {shape}, but the matrix needs {(self.nnz,)}")
 
     def _bind(self, planner: Planner, options: tuple[Hashable, ...]) -> Operation:
         return Operation(self.structure.analysis(planner, *options), self.structure, self._values)

@@ -29,6 +29,7 @@ _DTYPES: dict[tuple[int, int], np.dtype[Any]] = {
     **{(1, bits): np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
     **{(2, bits): np.dtype(f"float{bits}") for bits in (16, 32, 64)},
     (4, 16): dtype_of("bf16"),
+    (6, 8): np.dtype(bool),
 }
 _CODES = {dtype: code for (code, _), dtype in _DTYPES.items()}
 _VERSIONED_HEADER_BYTES = 32

@@ -70,13 +70,20 @@ class Structure:
         return Order(positions, self.device)
 
     @cached_property
+    def has_two_orders(self) -> bool:
+        """Whether the entries were given in another order than CSR's, or with repeats."""
+        slots = self.csr.slots
+        return slots is not None and not np.array_equal(slots, np.arange(self.csr.nnz))
+
+    @cached_property
     def from_given_order(self) -> Order | None:
         """From the order in which the entries were given to CSR's; None if they are the same."""
         slots = self.csr.slots
         if slots is not None and len(slots) != self.csr.nnz:
             raise InputError(
                 f"the matrix was given {len(slots)} entries at {self.csr.nnz} places, and repeats "
-                "are added up on the host only; pass a NumPy array, or upload it without repeats"
+                "are added up on the host only; pass a NumPy array, or one value for each place "
+                'with order="csr"'
             )
         return None if slots is None else Order(_inverse(slots), self.device)
 

@@ -12,6 +12,7 @@ from sparsewave.runtime.devices import Device, open_device
 from sparsewave.runtime.matrices.values import value_type
 from sparsewave.runtime.unplanned.matrix import UnplannedMatrix
 from sparsewave.sparse.compilation import default_source
+from sparsewave.sparse.conversions import promote
 from sparsewave.sparse.libraries import exchanged_view, familiar_device, familiar_view
 from sparsewave.sparse.streams import handle_of, implied_stream
 
@@ -30,6 +31,8 @@ def borrow(
     offsets = _shared("row_offsets", arrays[0], opened, handle)
     columns = _shared("column_indices", arrays[1], opened, handle)
     values = _shared("values", arrays[2], opened, handle)
+    if values is not columns and values is not offsets:
+        promote("values", arrays[2], dtype, handle)
     if dtype is not None and value_type(dtype) != values.dtype:
         raise InputError(f"values has type {values.dtype}, and is not converted to {dtype}")
     return UnplannedMatrix(offsets, columns, values, shape, default_source, handle)

@@ -12,9 +12,10 @@ from sparsewave.runtime import dense, dlpack
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.device_matrix import DeviceMatrix
 from sparsewave.runtime.matrices.structure import checked_array
-from sparsewave.runtime.matrices.values import check_real, rounded
+from sparsewave.runtime.matrices.values import check_real
 from sparsewave.runtime.unplanned.matrix import UnplannedMatrix
 from sparsewave.sparse import torch_formats
+from sparsewave.sparse.conversions import fetched, is_integral, narrowed, promote
 from sparsewave.sparse.libraries import exchanged_view, familiar_view
 from sparsewave.sparse.streams import handle_of, implied_stream
 
@@ -98,7 +99,10 @@ class Call:
         return self._out
 
     def shared(self, name: str, given: Any) -> DeviceArray | None:
-        """`given` without a copy, if it is on a device. That and its type must be the matrix's."""
+        """`given` without a copy, if it is on a device. That and its type must be the matrix's.
+
+        A `DeviceArray` of integers is converted instead.
+        """
         matrix = self._matrix
         array = given if isinstance(given, DeviceArray) else familiar_view(given, self.stream)
         if array is None:
@@ -114,9 +118,20 @@ class Call:
         if layout.device is not matrix.device:
             raise InputError(f"{name} is on {array.device}, but the matrix is on {matrix.device}")
         if layout.dtype != matrix.dtype:
-            raise self._other_type(name, array.dtype)
+            if array is not given or not is_integral(layout.dtype):
+                raise self._other_type(name, array.dtype)
+            array = self._as_floats(name, array)
         array.stream = self.stream
         return array
+
+    def _as_floats(self, name: str, integers: DeviceArray) -> DeviceArray:
+        if name != "out":
+            host = fetched(name, integers, self.stream)
+            return self._uploaded(narrowed(name, host, self._matrix))
+        promote(name, integers, self._matrix.dtype, self.stream)
+        if integers.dtype != self._matrix.dtype:
+            raise self._other_type(name, integers.dtype)
+        return integers
 
     def _checked_host_input(self, name: str, given: Any, shape: Shape) -> NDArray[Any]:
         array, dtype = host_array(name, given), self._matrix.dtype
@@ -125,7 +140,7 @@ class Call:
         is_typed_float = hasattr(given, "dtype") and array.dtype.kind not in "biu"
         if is_typed_float and not np.can_cast(array.dtype, dtype):
             raise self._other_type(name, array.dtype)
-        return array if array.dtype == dtype else rounded(name, array, dtype)
+        return narrowed(name, array, self._matrix)
 
     def _checked_host_output(self, out: Any, shape: Shape) -> NDArray[Any]:
         if not isinstance(out, np.ndarray):

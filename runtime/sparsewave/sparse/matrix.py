@@ -1,6 +1,6 @@
 """The matrix that users hold, and the operations on it."""
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike, NDArray
 from sparsewave.bundle.errors import InputError
 from sparsewave.runtime import planning
 from sparsewave.runtime.device_matrix import DeviceMatrix
-from sparsewave.runtime.matrices.values import rounded
 from sparsewave.runtime.tuning import tasks
 from sparsewave.runtime.unplanned.matrix import UnplannedMatrix
 from sparsewave.sparse.call import Call, Matrix, host_array, real_number
+from sparsewave.sparse.conversions import narrowed, warn
 from sparsewave.sparse.repeats import launch, repeat
 from sparsewave.sparse.schedules import Level, check_choice, tuned
 
@@ -62,7 +62,7 @@ class SparseMatrix:
 
     def matvec(self, x: ArrayLike) -> NDArray[Any]:
         """`A @ x` as SciPy's `LinearOperator` wants it: x may be a column, of any real type."""
-        x = rounded("x", host_array("x", x), self.dtype)
+        x = narrowed("x", host_array("x", x), opened_in_any_form(self))
         is_column = x.ndim == 2 and x.shape[1] == 1
         y: NDArray[Any] = spmv(self, x[:, 0] if is_column else x)
         return y[:, None] if is_column else y
@@ -71,17 +71,31 @@ class SparseMatrix:
         """`A.T @ x` in the manner of `matvec`."""
         return self.T.matvec(x)
 
-    def with_values(self, values: Any, *, stream: Any = None) -> "SparseMatrix":
+    def with_values(
+        self, values: Any, order: Literal["given", "csr"] | None = None, *, stream: Any = None
+    ) -> "SparseMatrix":
         """A matrix that shares this one's structure and plans, with a copy of `values`.
 
-        They are on the host or the device, in the order in which the first ones were given.
+        They are on the host, or on the device, where they are read on `stream`. With
+        `order="given"` they are listed as the first values were. With `order="csr"` they are listed
+        as `to_scipy().data` is. No `order` means "given", and warns if the two differ.
+
+            doubled = A.with_values(2 * A.to_scipy().data, order="csr")
         """
         matrix = opened(self)
+        if not isinstance(order, str | None) or order not in (None, "given", "csr"):
+            raise InputError(f'order must be "given" or "csr", not {order!r}')
+        if order is None and matrix.structure.has_two_orders:
+            warn(
+                "this matrix's entries were not given in CSR order, and with_values takes values "
+                'in the order given; pass order="given" to confirm that, or order="csr" for the '
+                "order of to_scipy().data and sddmm(out=)"
+            )
         call = Call(matrix, stream, values)
         shared = call.shared("values", values)
         if shared is None:
-            return SparseMatrix(matrix.with_host_values(values))
-        return SparseMatrix(matrix.with_device_values(shared, call.stream))
+            return SparseMatrix(matrix.with_host_values(values, order == "csr"))
+        return SparseMatrix(matrix.with_device_values(shared, order == "csr", call.stream))
 
     def diagonal(self) -> NDArray[Any]:
         """The main diagonal, on the host, with zeros where nothing is stored."""

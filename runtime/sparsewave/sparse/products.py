@@ -7,11 +7,11 @@ from sparsewave.bundle.errors import InputError
 from sparsewave.runtime import planning
 from sparsewave.runtime.arrays import DeviceArray, are_aligned
 from sparsewave.runtime.device_matrix import DeviceMatrix
-from sparsewave.runtime.matrices.values import rounded
 from sparsewave.runtime.tuning import tasks
 from sparsewave.runtime.unplanned.matrix import UnplannedMatrix
 from sparsewave.sparse.borrowing import multiply_directly
 from sparsewave.sparse.call import Call, Shape, host_array, real_number
+from sparsewave.sparse.conversions import narrowed
 from sparsewave.sparse.matrix import SparseMatrix, opened, opened_in_any_form
 from sparsewave.sparse.repeats import launch, repeat
 from sparsewave.sparse.schedules import Level, check_choice, tuned
@@ -163,4 +163,4 @@ def _transposed(given: Any, matrix: DeviceMatrix, stream: int) -> Any:
         return given.transposed()
     # Python's floats are rounded to the matrix's type, where an array of float64 would be refused.
     array = host_array("R", given)
-    return (array if hasattr(given, "dtype") else rounded("R", array, matrix.dtype)).T
+    return (array if hasattr(given, "dtype") else narrowed("R", array, matrix)).T

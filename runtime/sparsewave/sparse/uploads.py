@@ -13,11 +13,11 @@ from sparsewave.runtime.devices import Device, open_device
 from sparsewave.runtime.io import read_matrix
 from sparsewave.runtime.io.source import File
 from sparsewave.runtime.matrices.csr import Csr
-from sparsewave.runtime.matrices.values import natural_type, rounded, value_type
 from sparsewave.sparse import torch_formats
 from sparsewave.sparse.borrowing import borrow
 from sparsewave.sparse.call import host_array
 from sparsewave.sparse.compilation import default_source
+from sparsewave.sparse.conversions import array_type, converted
 from sparsewave.sparse.libraries import exchanged_view
 from sparsewave.sparse.matrix import SparseMatrix
 from sparsewave.sparse.streams import implied_stream
@@ -86,18 +86,21 @@ def upload_csr(
 
 
 def to_device(array: Any, dtype: DTypeLike | None = None, device: str = "auto") -> DeviceArray:
-    """A copy of a dense host array, or a view of a device array that speaks DLPack."""
+    """A copy of a dense host array, or a view of a device array that speaks DLPack.
+
+    A host array keeps its type, unless `dtype` names a float type, an integer type or bool.
+
+        offsets = sparse.to_device([0, 2, 3], dtype="int32", device="hip:0")
+    """
     place = dlpack.device_name_of(array)
     if place is None:
         host = host_array("array", array)
-        dtype = natural_type(host) if dtype is None else value_type(dtype)
-        converted = host if host.dtype == dtype else rounded("array", host, dtype)
-        return DeviceArray.from_numpy(open_device(device), converted)
+        return DeviceArray.from_numpy(open_device(device), converted(host, dtype))
     opened = open_device(place if device == "auto" else device)
     if place != opened.name:
         raise InputError(f"the array is on {place}, and is not copied to {opened}")
     shared = exchanged_view("array", array, opened, implied_stream(opened, [array]))
-    if dtype is not None and value_type(dtype) != shared.dtype:
+    if dtype is not None and array_type(dtype) != shared.dtype:
         raise InputError(f"the array has type {shared.dtype}, and is not converted to {dtype}")
     return shared
 
