@@ -17,9 +17,12 @@ from sparsewave.runtime.matrices.csr import Csr
 _SMTX_SIZES = r"\s*([0-9]{1,99}), *([0-9]{1,99}), *([0-9]{1,99})[ \t]*\n"
 SMTX_START = re.compile(rf"{_SMTX_SIZES}\s*0[ \t]+[0-9]")
 _EDGE_HEADING = re.compile(
-    r'"?(row|source|src|from)\w*+\W++(col|target|dst|dest|to)\w*+\W*+\w*+"?$', re.IGNORECASE
+    r'"?(row|source|src|from)\w*+\W++(col|target|dst|dest|to)\w*+\W*+((weight|val|data)\w*+"?)?$',
+    re.IGNORECASE,
 )
 """Only names that show the columns' order. Under any others, the first may be pandas' index."""
+_COMMENT = re.compile(r"#(?!N/A|NAME\?|(DIV/0|VALUE|REF|NUM|NULL)!).*")
+"""A spreadsheet's error, such as #N/A, is a bad number and no comment."""
 
 
 def read_smtx(source: Source, dtype: np.dtype[Any]) -> Csr:
@@ -76,7 +79,7 @@ def read_table(
         while block := source.read_block(fields):
             texts = block.split("\n")[:-1]
             for line, text in enumerate(texts, source.line - len(texts) + 1):
-                text = text.partition("#")[0].rstrip(" \t,;\x1a").lstrip()
+                text = _COMMENT.sub("", text).rstrip(" \t,;\x1a").lstrip()
                 if text and text[0] != "%" and (lines or not (heading and heading.match(text))):
                     lines.append(line)
                     if "inf" in text.lower():
@@ -90,13 +93,22 @@ def read_table(
     delimiter = next((mark for mark in ";," if mark in first and "\t" not in first), None)
     try:
         table = np.loadtxt(
-            itertools.chain([first], texts), delimiter=delimiter, quotechar='"', ndmin=2
+            itertools.chain([first], texts),
+            delimiter=delimiter,
+            comments=None,
+            quotechar='"',
+            ndmin=2,
         )
     except InputError:
         raise
     except ValueError as error:
         problem = str(error).partition(" at row ")[0]
-        advice = "write numbers with a decimal point, and start any other line with #"
+        if "columns" in problem:
+            advice = f"line {lines[0]} or this one has an empty or an extra field"
+        elif len(lines) == 1:
+            advice = "start a heading with #, and check the columns' order and the decimal points"
+        else:
+            advice = "write plain numbers with a decimal point, and start a comment with #"
         raise source.error(lines[-1], f"{problem}; {advice}") from None
     for row in np.flatnonzero(np.isinf(table).any(axis=1)):
         if lines[row] not in spelled_infinite:
