@@ -187,3 +187,11 @@ def test_bad_saved_results(tool, old, new, message):
     status, _, errors = tool("--from saved.json")
     assert status == 1
     assert message in errors
+
+
+@pytest.mark.parametrize("name", ["=1+1", "+a", "-a", "@a", "\t=a", "\r=a"])
+def test_a_name_is_never_a_formula_in_the_csv(name):
+    results = results_of(replace(ROW, matrix=name, device_bytes=150))
+    (row,) = csv.DictReader(results.to_csv().splitlines())
+    assert (row["matrix"], row["extra_bytes"]) == ("'" + name.replace("\r", " "), "-50")
+    assert json.loads(results.to_json())["measurements"][0]["matrix"] == name

@@ -145,7 +145,7 @@ class Results:
         writer.writerow([*_field_names(Measurement), *_DERIVED, *shared])
         for measurement in self.measurements:
             cells = (measurement.with_derived() | shared).values()
-            writer.writerow(json.dumps(c) if isinstance(c, list | dict) else c for c in cells)
+            writer.writerow(map(_cell, cells))
         return text.getvalue()
 
     @staticmethod
@@ -160,6 +160,13 @@ class Results:
             reason = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise InputError(f"{path} is not a result of sparsewave-bench: {reason}") from None
         raise InputError(f"{path} has version {version}, but this one reads only {JSON_VERSION}")
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str):  # After an apostrophe, a spreadsheet runs no formula.
+        text = value.replace("\r", " ")  # The writer does not quote it, and it would end the row.
+        return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    return json.dumps(value) if isinstance(value, list | dict) else value
 
 
 def _field_names(kind: type) -> list[str]:
