@@ -75,6 +75,10 @@ STEPS = {
     f"{SPIRV} k.spv -Xspirv-link --allow-partial-linkage -Xspirv-link=--verify-ids": [
         "spirv-link --allow-partial-linkage --verify-ids k.spv -o a.spvbin"
     ],
+    "-target spirv-unknown-unknown -Xspirv-link --create-library --allow-partial-linkage k.spv": [
+        "spirv-link --create-library --allow-partial-linkage k.spv -o a.spv"
+    ],
+    "-target spirv-unknown-unknown -S k.spv": ["spirv-dis k.spv -o k.spt"],
     f"{SPIRV} k.spv --create-library": ["spirv-link --create-library k.spv -o a.spv"],
     f"{SPIRV} k.spv -Xspirv-link --create-library": ["spirv-link --create-library k.spv -o a.spv"],
     f"{SPIRV} -c k.bc -Xspirv-trans --spirv-max-version=1.0": [
@@ -156,6 +160,15 @@ def test_a_failing_tool_leaves_the_output_as_it_was(driver):
     assert Path("k.spv").read_text() == "earlier"
 
 
+def test_the_linker_gets_modules_of_one_version_and_no_new_flag(driver):
+    stand_in("tools/spirv-link", 'cp "$1" first && cp "$2" "$4"')
+    driver.run(f"{SPIRV} -c spmv.mlir")
+    driver.run(f"{SPIRV} -c other.mlir --chip spirv-subgroups --spmv-mapping wave-per-row")
+    driver.run(f"{SPIRV} spmv.spv other.spv --spirv-path tools")
+    old, new, given = (Path(name).read_bytes() for name in ("spmv.spv", "other.spv", "first"))
+    assert old != given == old[:4] + new[4:8] + old[8:]
+
+
 def test_a_loop_of_links_is_reported(driver):
     Path("loop.mlir").symlink_to("loop.mlir")
     assert "loop.mlir: Too many levels" in driver.fails(f"{AMD} loop.mlir")
@@ -182,6 +195,7 @@ def test_a_name_that_assembly_cannot_spell_is_refused(driver, target, name):
         (f"{AMD} spmv.mlir --spmv-block-size=big", "must be an integer, but is 'big'"),
         (f"{AMD} spmv.mlir spmv.mlir", "defines 'spmv_kernel' a second time"),
         (f"{AMD} empty.mlir", "empty.mlir has no kernel"),
+        ("-target spirv-unknown-unknown -c spmv.mlir", "compile 'spmv.mlir' for spirv64"),
         (f"{SPIRV} -c k.spv", "nothing to do: 'k.spv' is a .spv file already"),
         (f"{SPIRV} -c spmv.mlir --wavefront-size=64", "wavefront-size on spirv must be 32"),
     ],

@@ -61,6 +61,13 @@ def main(argv: Sequence[str]) -> int:
         parser.add_argument(
             flag, dest=field, action="append", default=[], metavar="FLAG", help=meaning
         )
+    parser.add_argument(
+        "--allow-partial-linkage",
+        dest="link_flags",
+        action="append_const",
+        const="--allow-partial-linkage",
+        help="link SPIR-V even if some functions stay undefined",
+    )
     for flag, meaning in _PLACES.items():
         parser.add_argument(flag, metavar="PATH", help=meaning)
     for name, option in SCHEDULE_OPTIONS.items():

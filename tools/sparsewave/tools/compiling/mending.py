@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from sparsewave.bundle import spirv
 from sparsewave.bundle.errors import InputError
@@ -21,7 +22,15 @@ _FULL_INTERFACES = 0x010400
 
 
 def version_of(module: bytes) -> int:
-    return int.from_bytes(module[4:8], "little")
+    return int.from_bytes(module[4:8], _byte_order(module))
+
+
+def with_version(module: bytes, version: int) -> bytes:
+    return module[:4] + version.to_bytes(4, _byte_order(module)) + module[8:]
+
+
+def _byte_order(module: bytes) -> Literal["big", "little"]:
+    return "big" if module.startswith(spirv.MAGIC.to_bytes(4, "big")) else "little"
 
 
 def mend(linked: bytes, modules: Sequence[bytes]) -> bytes:

@@ -15,10 +15,12 @@ from sparsewave.tools import cli
 from sparsewave.tools.compiling.programs import Program
 from sparsewave.tools.compiling.steps import Compile, Invoke, Link, Step
 
+_ANY_SPIRV = "spirv-unknown-unknown"
+"""For inputs that have an address width already."""
 TRIPLES = {
     "amdgcn-amd-amdhsa": Vendor.AMD,
     "nvptx64-nvidia-cuda": Vendor.NVIDIA,
-    **dict.fromkeys(ADDRESS_BITS, Vendor.KHRONOS),
+    **dict.fromkeys([*ADDRESS_BITS, _ANY_SPIRV], Vendor.KHRONOS),
 }
 SCHEDULE_OPTIONS = {
     name: option
@@ -101,6 +103,11 @@ class _Planner:
 
     def _compile(self, kind: str, inputs: Sequence[str], output: str) -> None:
         flags, pipeline = self.flags, PIPELINES[self._vendor]
+        if flags.target == _ANY_SPIRV:
+            raise InputError(
+                f"{_ANY_SPIRV} does not say how wide addresses are; "
+                f"compile '{inputs[0]}' for {' or '.join(ADDRESS_BITS)}"
+            )
         if flags.chip is None and options_of(pipeline)["chip"].required:
             raise InputError(f"{flags.target} needs a chip; name it with --chip or -mcpu")
         options = {

@@ -16,7 +16,7 @@ from sparsewave.compiler.ir.source import Source
 from sparsewave.compiler.pipelines.files import compile_sources
 from sparsewave.compiler.pipelines.integrated import IntegratedPipeline
 from sparsewave.tools import cli
-from sparsewave.tools.compiling.mending import mend, version_of
+from sparsewave.tools.compiling.mending import mend, version_of, with_version
 from sparsewave.tools.compiling.programs import Program
 
 
@@ -91,9 +91,15 @@ class Link(Invoke):
         for name, module in zip(self.modules, modules, strict=True):
             if len(module) < HEADER_BYTES:  # It would crash the linker.
                 raise InputError(f"'{name}' is too short for a SPIR-V module")
-        # Only where needed, since older releases of spirv-link lack the flag.
-        mixing = ["--use-highest-version"] if len(set(map(version_of, modules))) > 1 else []
-        if (linked := self._made([*mixing, *self.arguments])) is not None:
+        # The linker wants one version, and its older releases lack --use-highest-version.
+        highest, copies = max(map(version_of, modules)), {}
+        with tempfile.TemporaryDirectory(prefix="sparsewave-") as scratch:
+            for number, (name, module) in enumerate(zip(self.modules, modules, strict=True)):
+                if version_of(module) != highest:
+                    copies[name] = f"{scratch}/{number}.spv"
+                    Path(copies[name]).write_bytes(with_version(module, highest))
+            linked = self._made([copies.get(argument, argument) for argument in self.arguments])
+        if linked is not None:
             _write(self.output, mend(linked, modules))
 
 
