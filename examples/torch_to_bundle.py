@@ -10,9 +10,9 @@ import sys
 
 import numpy as np
 import torch
-from torch_mlir import fx
 
 from sparsewave.runtime import Bundle
+from sparsewave.torch_export import import_torch_program, render_generic_torch_mlir
 
 ROWS, KEYS, DEPTH, WIDTH = 37, 29, 16, 8
 
@@ -26,8 +26,7 @@ class SparseAttention(torch.nn.Module):
 def write_bundle(module, inputs, folder, chip):
     """Only the inputs' shapes and types are compiled in, not the mask's pattern."""
     program = torch.export.export(module, inputs)
-    raw = fx.export_and_import(program, output_type="raw", decomposition_table={})
-    text = raw.operation.get_asm(print_generic_op_form=True)
+    text = render_generic_torch_mlir(import_torch_program(program))
     tool = [sys.executable, "-m", "sparsewave.tools.bundle"]  # The command sparsewave-bundle.
     written = subprocess.run([*tool, "-", "--chip", chip, "-o", folder], input=text, text=True)
     if written.returncode:

@@ -1,4 +1,4 @@
-"""The example that starts from a torch.nn.Module. It compares its result with PyTorch's."""
+"""`sparsewave.torch_export`, and its example, which compares its result with PyTorch's."""
 
 import importlib.util
 import subprocess
@@ -7,10 +7,36 @@ from pathlib import Path
 
 import pytest
 
+from sparsewave.sparse import SparseWaveError
+from sparsewave.torch_export import import_torch_program, render_generic_torch_mlir
+
 EXAMPLE = Path(__file__).parents[2] / "examples/torch_to_bundle.py"
+needs_torch_mlir = pytest.mark.skipif(
+    not importlib.util.find_spec("torch_mlir"), reason="needs torch-mlir"
+)
 
 
-@pytest.mark.skipif(not importlib.util.find_spec("torch_mlir"), reason="needs torch-mlir")
+@needs_torch_mlir
 def test_the_example(tmp_path):
     printed = subprocess.check_output([sys.executable, EXAMPLE, tmp_path / "bundle"], text=True)
     assert "matches PyTorch" in printed
+
+
+@needs_torch_mlir
+def test_the_function_takes_the_given_name():
+    import torch
+
+    program = torch.export.export(torch.nn.ReLU(), (torch.ones(2),))
+    text = render_generic_torch_mlir(import_torch_program(program, function_name="layer"))
+    assert 'sym_name = "layer"' in text
+    assert '"torch.aten.relu"(' in text
+    with pytest.raises(SparseWaveError, match="torch.export.export returns, not a ReLU"):
+        import_torch_program(torch.nn.ReLU())
+
+
+def test_what_is_missing_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch_mlir", None)
+    with pytest.raises(SparseWaveError, match="its extra torch-mlir"):
+        import_torch_program(None)
+    with pytest.raises(SparseWaveError, match="import_torch_program returns, not a str"):
+        render_generic_torch_mlir("module {}")

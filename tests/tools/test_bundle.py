@@ -235,3 +235,10 @@ def test_a_killed_run_leaves_no_bundle_and_blocks_no_other():
     assert not Path("out").exists()
     assert not list(Path().rglob("manifest.json"))
     assert write() == 0
+
+
+def test_the_paths_of_other_tools_change_nothing():
+    flags = "--sparsewave-opt a --sparsewave-pytorch-opt=b --llvm-readobj c"
+    assert (write(), write(flags=flags, output="other")) == (0, 0)
+    assert files_in("other") == files_in("out")
+    assert tool.main(["--verify", "other", *flags.split()]) == 0

@@ -40,6 +40,12 @@ def main(argv: Sequence[str]) -> int:
     add("--triple", help="amdgcn-amd-amdhsa, the only one that lrrt loads")
     for name, (type, meaning) in _BACKEND_FLAGS.items():
         add(f"--{name}", type=type, dest=name, metavar=name.upper(), help=meaning)
+    add(
+        *("--sparsewave-opt", "--sparsewave-pytorch-opt", "--llvm-readobj"),
+        dest="ignored",
+        metavar="PATH",
+        help="accepted for builds that pass them, and ignored: this tool does their work itself",
+    )
     return parser.execute(partial(_dispatch, parser), argv)
 
 
@@ -54,7 +60,7 @@ def _dispatch(parser: cli.Parser, flags: cli.Flags) -> int:
             if not getattr(flags, name):
                 parser.error(f"{_spelled(name)} is required")
         return _write(flags)
-    if others := sorted(given - {"verify"}):
+    if others := sorted(given - {"verify", "ignored"}):
         parser.error(f"--verify takes a folder alone, not {_spelled(others[0])}")
     contents = read_bundle(flags.verify)
     names = ", ".join(kernel.stage.name for kernel in contents.kernels)
