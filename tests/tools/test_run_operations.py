@@ -75,7 +75,7 @@ def test_a_matrix_without_entries(tool, tmp_path, operation, size):
         ("--op spmm --mapping wave-per-row", "spmm has no mapping 'wave-per-row'"),
         ("--op sddmm --block-size 64", "sddmm takes no --block-size"),
         ("--op sddmm --input left.npy", "one --input for each of lhs, rhs, not 1"),
-        ("--op spmm --input right.npy", "has shape (4, 4), but this matrix needs b of (4, 64)"),
+        ("--op spmm --width 9 --input right.npy", "(4, 4), but this matrix needs b of (4, 9)"),
     ],
 )
 def test_flags_that_do_not_fit(tool, flags, message):

@@ -1,29 +1,19 @@
 """Changes of a dense array's type. None alters a number in silence."""
 
 import contextlib
-import sys
-import warnings
 import weakref
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from sparsewave.bundle.errors import InputError
+from sparsewave.bundle.errors import InputError, warn
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.device_matrix import DeviceMatrix
 from sparsewave.runtime.matrices.values import natural_type, rounded, value_type
 from sparsewave.runtime.unplanned.matrix import UnplannedMatrix
 
 _warned: weakref.WeakSet[object] = weakref.WeakSet()
-
-
-def warn(message: str) -> None:
-    """Warns at the line that called the library."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("sparsewave."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
 
 
 def is_integral(dtype: np.dtype[Any]) -> bool:

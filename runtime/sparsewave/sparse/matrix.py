@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sparsewave.bundle.errors import InputError
+from sparsewave.bundle.errors import InputError, warn
 from sparsewave.runtime import planning
 from sparsewave.runtime.device_matrix import DeviceMatrix
 from sparsewave.runtime.tuning import tasks
 from sparsewave.runtime.unplanned.matrix import UnplannedMatrix
 from sparsewave.sparse.call import Call, Matrix, host_array, real_number
-from sparsewave.sparse.conversions import narrowed, warn
+from sparsewave.sparse.conversions import narrowed
 from sparsewave.sparse.repeats import launch, repeat
 from sparsewave.sparse.schedules import Level, check_choice, tuned
 
