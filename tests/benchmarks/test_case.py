@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from sparsewave.benchmarks import suite
+from sparsewave.benchmarks import once, suite
 from sparsewave.benchmarks.case import Bench, PeerError
 from sparsewave.benchmarks.checking import Checker
-from sparsewave.benchmarks.peers import softmax
+from sparsewave.benchmarks.peers import softmax, vendor
+from sparsewave.benchmarks.peers.rocsparse import Rocsparse
 from sparsewave.benchmarks.problem import Problem
 from sparsewave.runtime import samples
 from sparsewave.runtime.arrays import DeviceArray
@@ -106,6 +107,36 @@ def test_both_sides_of_each_operation(
 
     ours = case.time_plan(operation.plan(matrix.csr, library.device.target, Options(width)))
     assert ours.timing.median == pytest.approx(len(ours.kernels) * sparse_library.SECONDS_A_LAUNCH)
+
+
+@pytest.fixture
+def amd_bench(library):
+    bench = Bench(library.device)
+    bench.library = Rocsparse(library.device, sparse_library.RocmLibrary(library))
+    return bench
+
+
+@pytest.mark.parametrize(
+    "name, width, algorithm, refused",
+    [
+        ("spmv", 1, "CSR_ADAPTIVE", ["CSR_NNZ_SPLIT"]),
+        ("spmm", 4, "CSR_MERGE_PATH", []),
+        ("sddmm", 4, "-major", []),
+        ("attention", 4, "-major + CSR_MERGE_PATH", []),
+    ],
+)
+def test_rocsparse_does_each_operation(amd_bench, library, matrix, name, width, algorithm, refused):
+    peer = amd_bench.load(Problem.of(matrix, OPERATIONS[name], width)).time_peer()
+    assert peer.algorithm.endswith(algorithm)
+    assert list(peer.refusals) == refused
+    assert not library.descriptors
+    assert amd_bench.library.version == "3.4.1"
+
+
+def test_rocsparse_skips_preprocessing_only_where_that_is_safe(amd_bench, matrix):
+    a = vendor.PlainCsr.upload(matrix.csr, amd_bench.device)
+    labels = dict(once.theirs(amd_bench.library, "spmm", a, None, None))
+    assert [label for label in labels if "preprocessed" not in label] == ["CSR_ROW_SPLIT"]
 
 
 def test_the_peer_is_the_fastest_algorithm_that_is_right(library, matrix):

@@ -31,7 +31,7 @@ Item = TypeVar("Item")
 def main(argv: Sequence[str]) -> int:
     parser = cli.Parser(
         _NAME,
-        "Checks and times SparseWave beside cuSPARSE or hipSPARSE, and prints a Markdown table. "
+        "Checks and times SparseWave beside cuSPARSE or rocSPARSE, and prints a Markdown table. "
         "A filter takes a list with commas. A wrong result exits with status 1.",
     )
     parser.add_device_flags()

@@ -61,11 +61,12 @@ def ours(name: str, matrix: vendor.PlainCsr, dense: DeviceArray, out: DeviceArra
 def theirs(
     api: GenericApi, name: str, matrix: vendor.PlainCsr, dense: DeviceArray, out: DeviceArray
 ) -> Iterator[tuple[str, Callable[[], Run]]]:
-    """Each algorithm, with preprocessing and without."""
+    """Each algorithm, with preprocessing, and without if it can do so."""
     algorithms = vendor.algorithms(api, name, matrix, (dense, out), scale=1.0)
     for (algorithm, set_up), preprocess in itertools.product(algorithms, (False, True)):
         label = f"{algorithm}, preprocessed" if preprocess else algorithm
-        yield label, partial(_run_peer, api, matrix.device, set_up, preprocess)
+        if preprocess or not api.needs_preprocessing(algorithm):
+            yield label, partial(_run_peer, api, matrix.device, set_up, preprocess)
 
 
 def briefly(run: Callable[[], Run], to_beat: float) -> float:

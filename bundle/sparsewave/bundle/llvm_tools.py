@@ -12,19 +12,31 @@ from pathlib import Path
 from sparsewave.bundle.errors import SparseWaveError
 
 _SUBFOLDERS = ("", "bin", "llvm/bin", "lib/llvm/bin")
-# llvm-objdump lists chips only for a file's architecture, so it is shown a bare AMDGPU ELF header.
-_EMPTY_OBJECT = struct.pack("<4s5B7xHHI24xIH10x", b"\x7fELF", 2, 1, 1, 64, 3, 3, 224, 1, 0x3F, 64)
+ABI_VERSION = 500
+"""The code object version that is written unless another is asked for. ROCm 6.1 loads no later."""
 
 
 class MissingToolError(SparseWaveError):
     """No usable copy of an LLVM program is installed."""
 
 
-def find_linker(folder: str | Path | None = None) -> Path:
-    """Finds `ld.lld`. Given a folder, such as a ROCm installation, looks there alone."""
+def find_linker(folder: str | Path | None = None, abi_version: int = ABI_VERSION) -> Path:
+    """Finds an `ld.lld` that is new enough. Given a folder, such as ROCm's, looks there alone."""
     for program in _candidates("ld.lld", folder):
-        return program
+        if can_link(program, abi_version):
+            return program
     raise _missing("ld.lld", "lld", folder)
+
+
+@functools.cache
+def can_link(linker: Path, abi_version: int) -> bool:
+    """Returns whether the linker takes that code object version. 500 needs lld 15, and 600 19."""
+    command = [str(linker), "-shared", "/dev/stdin", "-o", os.devnull]
+    given = _empty_object(abi_version)
+    try:
+        return not subprocess.run(command, input=given, capture_output=True, check=False).returncode
+    except OSError:
+        return False
 
 
 def find_assembler(linker: Path | None) -> Path:
@@ -57,11 +69,17 @@ def _candidates(name: str, folder: str | Path | None) -> Iterator[Path]:
             yield Path(program).absolute()
 
 
+def _empty_object(abi_version: int = ABI_VERSION) -> bytes:
+    """Returns a bare AMDGPU ELF header, to ask a program about that architecture."""
+    identity = b"\x7fELF", 2, 1, 1, 64, abi_version // 100 - 2
+    return struct.pack("<4s5B7xHHI24xIH10x", *identity, 1, 224, 1, 0x3F, 64)
+
+
 @functools.cache
 def _known_chips(disassembler: Path) -> frozenset[str]:
     command = [str(disassembler), "--disassemble", "--mcpu=help", "-"]
     try:
-        answer = subprocess.run(command, input=_EMPTY_OBJECT, capture_output=True, check=False)
+        answer = subprocess.run(command, input=_empty_object(), capture_output=True, check=False)
     except OSError:
         return frozenset()
     return frozenset((answer.stdout + answer.stderr).decode(errors="replace").split())

@@ -10,7 +10,8 @@ from elftools.elf.hash import ELFHashSection
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.code_object import read_code_object
 from sparsewave.bundle.request import Operand, Request
-from sparsewave.compiler.backends.amdgpu import linking
+from sparsewave.compiler import CompileError
+from sparsewave.compiler.backends.amdgpu import linking, pipeline
 from sparsewave.compiler.dialect.syntax import parse
 from sparsewave.compiler.ir.context import new_context
 from sparsewave.compiler.pipelines.compilation import compile_function
@@ -51,7 +52,7 @@ def square(chip):
 
 
 def without_lld(monkeypatch):
-    monkeypatch.setattr(linking, "find_lld", lambda rocm_path: None)
+    monkeypatch.setattr(pipeline, "find_lld", lambda *_: None)
 
 
 @pytest.mark.skipif(not linking.find_lld(""), reason="needs ld.lld")
@@ -104,11 +105,27 @@ def test_it_resolves_calls_and_tables(monkeypatch, chip):
     assert x.tolist() == [2, 3, 5, 7]
 
 
+def install_linker(folder, script):
+    linker = folder / "llvm/bin/ld.lld"
+    linker.parent.mkdir(parents=True)
+    linker.write_text(f"#!/bin/sh\n{script}\n")
+    linker.chmod(0o700)
+    return linker
+
+
 def test_the_environment_names_the_linker_and_the_option_wins(tmp_path, monkeypatch):
-    linkers = [tmp_path / name / "llvm/bin/ld.lld" for name in ("option", "environment")]
-    for linker in linkers:
-        linker.parent.mkdir(parents=True)
-        linker.touch(0o700)
+    linkers = [install_linker(tmp_path / name, "") for name in ("option", "environment")]
     monkeypatch.setenv("ROCM_PATH", str(tmp_path / "absent"))
     monkeypatch.setenv("ROCM_ROOT", str(tmp_path / "environment"))
     assert [linking.find_lld(str(tmp_path / "option")), linking.find_lld("")] == linkers
+
+
+def test_an_old_linker_is_passed_over_unless_it_is_asked_for(tmp_path, monkeypatch):
+    old = install_linker(tmp_path, "echo unknown abi version >&2; exit 1")
+    monkeypatch.setenv("ROCM_PATH", str(tmp_path))
+    assert linking.find_lld("") != old
+    arguments = SQUARE, {"x": "f32"}, Target.of("gfx1101")
+    code = compile_body(*arguments).kernels[0].code
+    assert code[8] == 3  # ELF's number for code object version 5.
+    with pytest.raises(CompileError, match=r"ld\.lld failed: unknown abi version"):
+        compile_body(*arguments, options={"rocm-path": str(tmp_path)})

@@ -1,4 +1,4 @@
-"""A GPU with a false clock, and a cuSPARSE of SciPy's, for the benchmark's tests."""
+"""A GPU with a false clock, and the vendors' sparse libraries on SciPy, for benchmark tests."""
 
 import contextlib
 import ctypes
@@ -21,7 +21,7 @@ SECONDS = {
     "SDDMM": {0: 8e-3},
 }
 """By the library's numbers for its algorithms."""
-_NOT_INITIALIZED, _NOT_SUPPORTED = 1, 10
+_NOT_INITIALIZED, _INVALID_VALUE, _NOT_SUPPORTED = 1, 7, 10
 _DTYPES = {0: np.float32, 1: np.float64, 2: np.float16}
 
 
@@ -128,6 +128,53 @@ class SparseLibrary:
                 arrays = fetch(values, nnz, _DTYPES[kind]), *structure
                 return csr_array(arrays, shape=(rows, columns)), values
         raise AssertionError(self.descriptors[descriptor])
+
+
+class RocmLibrary:
+    """A `SparseLibrary` behind rocSPARSE's names, numbers and stages."""
+
+    def __init__(self, library):
+        self._library = library
+
+    def __getitem__(self, name):
+        name = name.removeprefix("rocsparse_")
+        return lambda *given: self._call(name, [getattr(each, "value", each) for each in given])
+
+    def _call(self, name, arguments):
+        call, types = self._library._call, {151: 0, 152: 1}
+        match name.split("_"), arguments:
+            case ["get", "version"], [_, result]:
+                result._obj.value = 300401
+            case ["create", "handle"], [_]:
+                call("Create", arguments)
+            case ["create", "csr" | "dnvec", "descr"], [*others, kind]:
+                call("CreateDescriptor", [*others, types[kind]])
+            case ["create", "dnmat", "descr"], [*others, kind, order]:
+                call("CreateDescriptor", [*others, types[kind], {0: 2, 1: 1}[order]])
+            case ["destroy", "spmat" | "dnvec" | "dnmat", "descr"], [_]:
+                call("Destroy", arguments)
+            case ["spmv" | "spmm"], [*shared, stage, size, buffer]:
+                phase = {1: "_bufferSize", 2: "_preprocess", 3: ""}[stage]
+                return self._product(name, phase, shared, size if stage == 1 else buffer)
+            case ["sddmm", *stage], [*shared, last]:
+                phase = {"buffersize": "_bufferSize", "preprocess": "_preprocess", "": ""}
+                return self._product("sddmm", phase["".join(stage)], shared, last)
+            case _:
+                assert name == "set_stream"
+        return 0
+
+    def _product(self, name, phase, shared, last):
+        routine, algorithms = {
+            "spmv": ("SpMV", {2: 2, 3: 3, 7: 0}),
+            "spmm": ("SpMM", {0: 0, 4: 4, 5: 6, 9: 12}),
+            "sddmm": ("SDDMM", {0: 0}),
+        }[name]
+        handle, *operations, alpha, first, second, beta, third, compute, algorithm = shared
+        if algorithm not in algorithms:
+            return _INVALID_VALUE
+        operations = [{111: 0, 112: 1}[each] for each in operations]
+        operands = alpha, first, second, beta, third, compute - 151, algorithms[algorithm]
+        return self._library._call(routine + phase, [handle, *operations, *operands, last]) or 0
 
 
 def _softmax_launcher(device, source, symbol, blocks, threads, tasks, rows, offsets, scores):

@@ -63,35 +63,14 @@ def load_library() -> ctypes.CDLL:
 
 class Cusparse(GenericApi):
     name = "cuSPARSE"
+    statuses = _Status
 
     def __init__(self, device: Gpu, library: ctypes.CDLL) -> None:
-        self._device = device
-        self._library = library
-        self.constants = {name: ctypes.c_int(value) for name, value in _CONSTANTS.items()}
-        self.handle = self.create("")
+        super().__init__(device, library, _CONSTANTS)
         self.version = ".".join(str(self._property(part)) for part in _VERSION_PROPERTIES)
 
-    def call(self, function: str, *arguments: Any) -> None:
-        typed = [ctypes.c_int64(each) if isinstance(each, int) else each for each in arguments]
-
-        def with_status() -> tuple[_Status]:
-            entry = self._library[with_status.__name__]
-            with self.stopwatch:
-                status = entry(*typed)
-            return (_Status(status),)
-
-        with_status.__name__ = f"cusparse{function}"
-        self._device.call(with_status)
-
-    def create(self, kind: str, *arguments: Any) -> ctypes.c_void_p:
-        made = ctypes.c_void_p()
-        self.call(f"Create{kind}", ctypes.byref(made), *arguments)
-        return made
-
-    def buffer_size(self, routine: str, *arguments: Any) -> int:
-        size = ctypes.c_size_t()
-        self.call(f"{routine}_bufferSize", *arguments, ctypes.byref(size))
-        return size.value
+    def translate(self, function: str, arguments: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
+        return f"cusparse{function}", arguments
 
     def _property(self, which: int) -> int:
         value = ctypes.c_int()

@@ -1,11 +1,11 @@
-"""The generic API that cuSPARSE and hipSPARSE share, under names without the vendor's prefix."""
+"""The generic API of cuSPARSE and rocSPARSE, under cuSPARSE's names without their prefix."""
 
 import ctypes
+import enum
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import ExitStack
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from sparsewave.bundle.elements import accumulator_of, dtype_of, element_of
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.devices.device import Device, Enqueue
+from sparsewave.runtime.devices.gpu import Gpu
 
 _DATA_TYPES = {"f16": "R_16F", "bf16": "R_16BF", "f32": "R_32F", "f64": "R_64F"}
 
@@ -34,14 +35,16 @@ class GenericApi(ABC):
 
     name: str
     version: str
-    handle: Any
-    constants: Mapping[str, Any]
-    """The members of its enumerations."""
+    statuses: type[enum.IntEnum]
 
-    @cached_property
-    def stopwatch(self) -> Stopwatch:
+    def __init__(self, device: Gpu, library: ctypes.CDLL, constants: Mapping[str, int]) -> None:
+        self._device = device
+        self._library = library
+        self.constants = {name: ctypes.c_int(value) for name, value in constants.items()}
+        """The members of its enumerations."""
+        self.stopwatch = Stopwatch()
         """It runs while the library does."""
-        return Stopwatch()
+        self.handle = self.create("")
 
     def algorithms(self, routine: str) -> list[str]:
         """All that take CSR."""
@@ -52,16 +55,37 @@ class GenericApi(ABC):
             if prefix == routine.upper() and algorithm.startswith(("CSR_", "ALG_DEFAULT"))
         ]
 
+    def needs_preprocessing(self, algorithm: str) -> bool:
+        return False
+
     @abstractmethod
-    def call(self, function: str, *arguments: Any) -> Any:
+    def translate(self, function: str, arguments: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
+        """Returns the library's own name for a function, and the arguments as that takes them."""
+
+    def call(self, function: str, *arguments: Any) -> None:
         """Raises `DriverError` unless it succeeds."""
+        symbol, arguments = self.translate(function, arguments)
+        typed = [ctypes.c_int64(each) if isinstance(each, int) else each for each in arguments]
 
-    @abstractmethod
-    def create(self, kind: str, *arguments: Any) -> Any:
-        """What `Create<kind>` makes."""
+        def with_status() -> tuple[enum.IntEnum]:
+            entry = self._library[symbol]
+            with self.stopwatch:
+                status = entry(*typed)
+            return (self.statuses(status),)
 
-    @abstractmethod
-    def buffer_size(self, routine: str, *arguments: Any) -> int: ...
+        with_status.__name__ = symbol
+        self._device.call(with_status)
+
+    def create(self, kind: str, *arguments: Any) -> ctypes.c_void_p:
+        """Returns what `Create<kind>` makes."""
+        made = ctypes.c_void_p()
+        self.call(f"Create{kind}", ctypes.byref(made), *arguments)
+        return made
+
+    def buffer_size(self, routine: str, *arguments: Any) -> int:
+        size = ctypes.c_size_t()
+        self.call(f"{routine}_bufferSize", *arguments, ctypes.byref(size))
+        return size.value
 
 
 class Descriptors(ExitStack):

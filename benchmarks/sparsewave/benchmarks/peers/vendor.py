@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-from sparsewave.benchmarks.peers import softmax
+from sparsewave.benchmarks.peers import cusparse, rocsparse, softmax
 from sparsewave.benchmarks.peers.generic_api import Descriptors, GenericApi
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.devices.device import Enqueue
@@ -22,12 +22,8 @@ Algorithm = tuple[str, Callable[[Descriptors], Enqueue]]
 
 def open_library(device: Gpu) -> GenericApi:
     if device.kind == "hip":
-        from sparsewave.benchmarks.peers.hipsparse import Hipsparse
-
-        return Hipsparse(device)
-    from sparsewave.benchmarks.peers.cusparse import Cusparse, load_library
-
-    return Cusparse(device, load_library())
+        return rocsparse.Rocsparse(device, rocsparse.load_library())
+    return cusparse.Cusparse(device, cusparse.load_library())
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,17 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from sparsewave.bundle.code_object import read_code_object
-from sparsewave.bundle.llvm_tools import MissingToolError, find_assembler, find_linker
+from sparsewave.bundle.llvm_tools import (
+    ABI_VERSION,
+    MissingToolError,
+    can_link,
+    find_assembler,
+    find_linker,
+)
 from sparsewave.compiler.backends.amdgpu.hazards import add_alu_waits
 from sparsewave.compiler.backends.amdgpu.linker import link
 from sparsewave.compiler.ir.bindings import gpu, ir, passmanager
@@ -25,15 +32,17 @@ _ROCM_VARIABLES = ("ROCM_PATH", "ROCM_ROOT", "ROCM_HOME")
 _COPYING_LINKER = '#!/bin/sh\ncommand -p cat "$2" > "$4"\n'
 
 
-def find_lld(rocm_path: str) -> Path | None:
-    """The option's linker, or the environment's, or the toolchain's own."""
-    if rocm_path and not _is_program(rocm_path / _LINKER):
-        raise CompileError(f"rocm-path '{rocm_path}' has no linker at {_LINKER}")
-    for folder in (rocm_path, *map(os.environ.get, _ROCM_VARIABLES)):
-        if folder and _is_program(folder / _LINKER):
-            return (folder / _LINKER).absolute()
+def find_lld(rocm_path: str, abi_version: int = ABI_VERSION) -> Path | None:
+    """Returns the option's linker, or else the first that can link that code object version."""
+    if rocm_path:
+        if not _is_program(rocm_path / _LINKER):
+            raise CompileError(f"rocm-path '{rocm_path}' has no linker at {_LINKER}")
+        return (rocm_path / _LINKER).absolute()
+    for folder in map(os.environ.get, _ROCM_VARIABLES):
+        if folder and can_link(linker := (folder / _LINKER).absolute(), abi_version):
+            return linker
     try:
-        return find_linker()
+        return find_linker(abi_version=abi_version)
     except MissingToolError:
         return None
 
@@ -51,21 +60,29 @@ def protect_symbols(module: ir.Operation) -> None:
             op.attributes["visibility_"] = integer_attribute(_PROTECTED)
 
 
-def write_code_objects(format: str, rocm_path: str, module: ir.Operation) -> None:
-    lld = find_lld(rocm_path)
+def write_code_objects(format: str, lld: Path | None, module: ir.Operation) -> None:
     with tempfile.TemporaryDirectory(prefix="sparsewave-") as toolkit:
-        program = toolkit / _LINKER
+        program, options = toolkit / _LINKER, f'format={format} toolkit="{toolkit}"'
         program.parent.mkdir(parents=True)
-        if lld:
+        if lld:  # A link, unlike a script, runs from a temporary folder that is mounted noexec.
             program.symlink_to(lld)
-        else:
-            program.write_text(_COPYING_LINKER)
-            program.chmod(0o700)
-        _serialize(module, f'format={format} toolkit="{toolkit}"', format, None if lld else link)
+            try:
+                return _serialize(module, options, format, None)
+            except CompileError as error:
+                if "lld invocation failed" not in str(error):
+                    raise
+            program.unlink()  # MLIR drops lld's message, so lld runs again from here.
+        program.write_text(_COPYING_LINKER)
+        program.chmod(0o700)
+        return _serialize(module, options, format, partial(_linked, lld))
+
+
+def _linked(lld: Path | None, object_file: bytes) -> bytes:
+    return _output_of(lld, ["-shared"], object_file) if lld else link(object_file)
 
 
 def write_with_alu_waits(
-    format: str, rocm_path: str, machine: Sequence[str], module: ir.Operation
+    format: str, lld: Path | None, machine: Sequence[str], module: ir.Operation
 ) -> None:
     """By way of assembly text. `machine` is the assembler's flags for the chip."""
 
@@ -73,9 +90,8 @@ def write_with_alu_waits(
         text = add_alu_waits(text.decode()).encode()
         if format == "isa":
             return text
-        lld = find_lld(rocm_path)
         assembled = _assembled(text.rstrip(b"\0"), find_assembler(lld), machine)
-        return _output_of(lld, ["-shared"], assembled) if lld else link(assembled)
+        return _linked(lld, assembled)
 
     _serialize(module, "format=isa", format, finish)
 

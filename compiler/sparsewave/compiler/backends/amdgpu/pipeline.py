@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import ClassVar
 
 from sparsewave.bundle.chips import MAX_BLOCK_SIZE, Vendor
+from sparsewave.bundle.llvm_tools import ABI_VERSION
 from sparsewave.compiler.backends.amdgpu.atomics import (
     acquire_late,
     expand_float_adds,
@@ -59,8 +61,8 @@ class AmdgpuPipeline(LlvmPipeline):
     """LLVM's name for the target."""
     binary_format: str = "bin"
     """One of none (keeps the LLVM and ROCDL dialects), llvm, isa, bin and fatbin."""
-    abi_version: int | None = None
-    """The code object version: 400, 500 or 600; by default the newest that the toolchain writes."""
+    abi_version: int = ABI_VERSION
+    """The code object version: 400, 500 or 600. ROCm 6.0 and 6.1 cannot load 600."""
     rocm_path: str = ""
     """The folder that holds llvm/bin/ld.lld."""
     nontemporal_loads: bool | None = None
@@ -74,9 +76,8 @@ class AmdgpuPipeline(LlvmPipeline):
         if self.target.chip.name in TOOLCHAIN.missing_chips:
             raise CompileError(f"{toolchain} cannot compile for {self.chip}; flydsl's LLVM can")
         self._require("triple", self.triple, ("amdgcn-amd-amdhsa", "amdgcn-amd-amdhsa-unknown"))
-        if self.abi_version is not None:
-            self._require("abi-version", self.abi_version, (400, 500, 600))
-            self._require(f"abi-version with {toolchain}", self.abi_version, TOOLCHAIN.abi_versions)
+        self._require("abi-version", self.abi_version, (400, 500, 600))
+        self._require(f"abi-version with {toolchain}", self.abi_version, TOOLCHAIN.abi_versions)
         for setting in self.chip.split(":")[1:]:  # The code is right under either setting.
             self._require("a chip's suffix", setting, [m + sign for m in _MODES for sign in "+-"])
         for feature in self.features.split(","):
@@ -88,8 +89,11 @@ class AmdgpuPipeline(LlvmPipeline):
         if self.rocm_path:
             find_lld(self.rocm_path)
         is_linked = self.binary_format in ("bin", "fatbin")
-        if self.line_information and is_linked and not find_lld(self.rocm_path):
+        if self.line_information and is_linked and not self._lld():
             raise CompileError("the built-in linker drops line information; install ld.lld")
+
+    def _lld(self) -> Path | None:
+        return find_lld(self.rocm_path, self.abi_version)
 
     def _features(self) -> str:
         features = [f"+wavefrontsize{self.target.wave_size}"]  # LLVM ignores `wave64`.
@@ -107,7 +111,7 @@ class AmdgpuPipeline(LlvmPipeline):
             triple=self.triple,
             chip=self.target.chip.name,
             features=self._features(),
-            abi=self.abi_version or max(TOOLCHAIN.abi_versions),
+            abi=self.abi_version,
             O=self.opt_level,
             wave64=self.target.wave_size == 64,
         )
@@ -177,7 +181,7 @@ class AmdgpuPipeline(LlvmPipeline):
         chip, format = self.target.chip, self.binary_format
         if chip.generation == _RDNA_4 and not TOOLCHAIN.has_late_waits and format != "llvm":
             machine = f"-triple={self.triple}", f"-mcpu={chip.name}", f"-mattr={self._features()}"
-            return Stage(partial(write_with_alu_waits, format, self.rocm_path, machine))
+            return Stage(partial(write_with_alu_waits, format, self._lld(), machine))
         if format in ("bin", "fatbin"):
-            return Stage(partial(write_code_objects, format, self.rocm_path))
+            return Stage(partial(write_code_objects, format, self._lld()))
         return super().write_binaries()
