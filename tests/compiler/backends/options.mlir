@@ -5,7 +5,7 @@
 
 // RUN: not sparsewave-opt %s --sparsewave-amdgpu-pipeline='chip=gfx9000 binary-format=none' 2>&1 | FileCheck %s --check-prefix=CHIP
 // RUN: not sparsewave-opt %s --sparsewave-to-amdgpu-pipeline='chip=sm_90' 2>&1 | FileCheck %s --check-prefix=CHIP
-// CHIP: error: {{.*}}unknown chip '{{.*}}'; AMD's chips are gfx1030,
+// CHIP: error: {{.*}}unknown chip '{{.*}}'; AMD's chips are gfx1010,
 
 // RUN: not sparsewave-opt %s --sparsewave-nvptx-pipeline='chip=gfx942' 2>&1 | FileCheck %s --check-prefix=NVIDIA
 // NVIDIA: error: {{.*}}unknown chip 'gfx942'; NVIDIA's chips are sm_80,
