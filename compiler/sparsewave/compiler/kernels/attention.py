@@ -2,7 +2,7 @@
 
 from sparsewave.compiler.dialect.attention import Attention
 from sparsewave.compiler.ir.builder.arrays import Array
-from sparsewave.compiler.ir.builder.control import choose, fold, loop, when
+from sparsewave.compiler.ir.builder.control import cond, for_loop, loop, when
 from sparsewave.compiler.ir.builder.values import Value, constant, fma
 from sparsewave.compiler.kernels.lowering import lower
 from sparsewave.compiler.kernels.pieces import softmax
@@ -43,16 +43,16 @@ def _attend(op: Attention, wave: Team, head: tuple[Value, ...], outputs: list[Va
         return array.widened((index, *head, column))
 
     def score(other: Value) -> Value:
-        @wave.fold(Range(constant(0), depth), zero)
+        @wave.for_loop(Range(constant(0), depth), zero)
         def part(at: Value, so_far: Value) -> Value:
             return fma(element(op.query, row, at), element(op.key, other, at), so_far)
 
         return wave.reduce(part, SUM) * op.scale
 
     def attended(other: Value, column: Value) -> Value:
-        return choose(column < width, lambda: element(op.value, other, column), zero)
+        return cond(column < width, lambda: element(op.value, other, column), zero)
 
-    @fold(*Offsets(op.offsets).positions(row), initial=softmax.empty([zero] * len(outputs)))
+    @for_loop(*Offsets(op.offsets).positions(row), initial=softmax.empty([zero] * len(outputs)))
     def state(position: Value, so_far: list[Value]) -> list[Value]:
         other = op.columns[position].to_index()
         values = [attended(other, column) for column in outputs]

@@ -1,7 +1,7 @@
 """Dense helpers, with a thread to an element."""
 
 from sparsewave.compiler.dialect.dense import Axpby, Gather
-from sparsewave.compiler.ir.builder.control import choose
+from sparsewave.compiler.ir.builder.control import cond
 from sparsewave.compiler.ir.builder.values import constant, fma
 from sparsewave.compiler.kernels.lowering import lower
 from sparsewave.compiler.kernels.pieces.ranges import unravel
@@ -14,8 +14,8 @@ def _axpby(op: Axpby, schedule: Schedule) -> None:
     with schedule.grid(op, schedule.block_size).threads(count) as number:
         place = tuple(unravel(number, shape))
         scaled = op.alpha * op.source.widened(place)
-        op.destination[place] = choose(
-            op.beta.differs(0), lambda: fma(op.beta, op.destination.widened(place), scaled), scaled
+        op.destination[place] = cond(
+            op.beta != 0, lambda: fma(op.beta, op.destination.widened(place), scaled), scaled
         )
 
 
@@ -23,4 +23,4 @@ def _axpby(op: Axpby, schedule: Schedule) -> None:
 def _gather(op: Gather, schedule: Schedule) -> None:
     with schedule.grid(op, schedule.block_size).threads(op.destination.size()) as at:
         index, zero = op.indices[at].signless(), constant(0, op.source.element)
-        op.destination[at] = choose(index >= 0, lambda: op.source[index], zero)
+        op.destination[at] = cond(index >= 0, lambda: op.source[index], zero)

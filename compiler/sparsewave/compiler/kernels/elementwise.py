@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sparsewave.compiler.dialect.rows import CsrElementwise
 from sparsewave.compiler.ir.builder import types
-from sparsewave.compiler.ir.builder.control import choose, repeat_while, when
+from sparsewave.compiler.ir.builder.control import cond, when, while_loop
 from sparsewave.compiler.ir.builder.values import Value, constant, select
 from sparsewave.compiler.kernels.lowering import lower
 from sparsewave.compiler.kernels.pieces.prefix_sum import prefix_sum
@@ -42,14 +42,14 @@ def _elementwise(op: CsrElementwise, schedule: Schedule) -> None:
     def store(step: _Step) -> None:
         # Adding -0 changes no number, not even the sign of a zero.
         absent = constant(-0.0, types.accumulator(op.out_values.element))
-        a = choose(step.in_left, lambda: left.values.widened(step.at.left), absent)
-        b = choose(step.in_right, lambda: right.values.widened(step.at.right), absent)
+        a = cond(step.in_left, lambda: left.values.widened(step.at.left), absent)
+        b = cond(step.in_right, lambda: right.values.widened(step.at.right), absent)
         op.out_columns[step.at.out] = step.column
         op.out_values[step.at.out] = a + b if is_union else a * b
 
     with grid.helper("count").threads(rows + 1) as at:
         zero = constant(0)
-        op.out_offsets[at] = choose(at > 0, lambda: merge(at - 1, zero, lambda _: None), zero)
+        op.out_offsets[at] = cond(at > 0, lambda: merge(at - 1, zero, lambda _: None), zero)
 
     prefix_sum(op.out_offsets, grid)
 
@@ -57,7 +57,7 @@ def _elementwise(op: CsrElementwise, schedule: Schedule) -> None:
         start = op.out_offsets[row].to_index()
         with when(row < rows):
             merge(row, start, store)
-        with when(row.equals(rows)):
+        with when(row == rows):
             op.nnz[0] = start
 
 
@@ -71,11 +71,11 @@ def _merge(
         has_left, has_right = at.left < lefts.end, at.right < rights.end
         return has_left | has_right if is_union else has_left & has_right
 
-    @repeat_while(unfinished, initial=_Cursor(lefts.begin, rights.begin, start))
+    @while_loop(unfinished, initial=_Cursor(lefts.begin, rights.begin, start))
     def end(at: _Cursor) -> _Cursor:
         has_left, has_right = at.left < lefts.end, at.right < rights.end
-        a = choose(has_left, lambda: left.column(at.left), constant(0))
-        b = choose(has_right, lambda: right.column(at.right), constant(0))
+        a = cond(has_left, lambda: left.column(at.left), constant(0))
+        b = cond(has_right, lambda: right.column(at.right), constant(0))
         in_left = has_left & (~has_right | (a <= b))
         in_right = has_right & (~has_left | (b <= a))
         stored = in_left | in_right if is_union else in_left & in_right

@@ -5,7 +5,7 @@ from sparsewave.compiler.dialect.positions import CsrCoordinates
 from sparsewave.compiler.dialect.products import CooSpmv, Spmm, Spmv
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.arrays import Array
-from sparsewave.compiler.ir.builder.control import choose
+from sparsewave.compiler.ir.builder.control import cond
 from sparsewave.compiler.ir.builder.values import Value, constant
 from sparsewave.compiler.kernels.pieces.keyed_sum import KeyedSum, Term
 from sparsewave.compiler.kernels.pieces.ranges import Range, unravel
@@ -53,4 +53,4 @@ def _csr_term(op: Spmv | Spmm, rows: Value, position: Value, dense: Array, *colu
         return nothing
     # The host knows only the arrays' length, which may include spare capacity.
     is_stored = Offsets(op.offsets).positions(constant(0), rows).holds(position)
-    return choose(is_stored, stored_term, nothing)
+    return cond(is_stored, stored_term, nothing)

@@ -81,7 +81,7 @@ def _row_times(
     """The row's dot product with each of `columns` of `dense`. A vector's only column is `()`."""
     zero = constant(0, types.accumulator(dense.element))
 
-    @team.fold(matrix.positions(row), initial=[zero] * len(columns))
+    @team.for_loop(matrix.positions(row), initial=[zero] * len(columns))
     def shares(position: Value, sums: list[Value]) -> list[Value]:
         entry = matrix.entry(row, position)
         return [

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from sparsewave.compiler.dialect.products import Sddmm
 from sparsewave.compiler.dialect.rows import CsrRowReduce, CsrRowwiseMap
 from sparsewave.compiler.ir.builder import types
-from sparsewave.compiler.ir.builder.control import fold, loop
+from sparsewave.compiler.ir.builder.control import for_loop, loop
 from sparsewave.compiler.ir.builder.values import Value, constant, fma
 from sparsewave.compiler.kernels.lowering import lower
 from sparsewave.compiler.kernels.pieces.reductions import REDUCTIONS
@@ -18,7 +18,7 @@ def _row_reduce(op: CsrRowReduce, schedule: Schedule) -> None:
     reduction, accumulator = REDUCTIONS[op.kind], types.accumulator(op.out.element)
     with schedule.grid(op, schedule.row_reduction_block_size).threads(op.out.size()) as row:
 
-        @fold(*Csr.of(op).positions(row), initial=constant(reduction.identity, accumulator))
+        @for_loop(*Csr.of(op).positions(row), initial=constant(reduction.identity, accumulator))
         def total(position: Value, so_far: Value) -> Value:
             return reduction.combine(so_far, op.values.widened(position))
 
@@ -40,7 +40,7 @@ def _sddmm(op: Sddmm, schedule: Schedule) -> None:
         def dot_product(position: Value) -> Value:
             column = Csr.of(op).column(position)
 
-            @fold(0, depth, initial=constant(0, types.accumulator(op.out.element)))
+            @for_loop(0, depth, initial=constant(0, types.accumulator(op.out.element)))
             def total(k: Value, so_far: Value) -> Value:
                 return fma(op.lhs.widened((row, k)), op.rhs.widened((k, column)), so_far)
 

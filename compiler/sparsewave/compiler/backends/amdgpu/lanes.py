@@ -13,7 +13,7 @@ from sparsewave.compiler.backends.llvm.builder import (
 )
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder import types
-from sparsewave.compiler.ir.builder.control import fold
+from sparsewave.compiler.ir.builder.control import for_loop
 from sparsewave.compiler.ir.builder.lanes import UNIFORM
 from sparsewave.compiler.ir.builder.values import Value, select
 from sparsewave.compiler.ir.operations import before, find, known_integer, replace
@@ -170,10 +170,10 @@ def _gather(target: Target, source: Value, span: int, word: Value) -> Value:
     if target.chip.generation >= 11:
         crossing = (source ^ _lane(target)) & _HALF
         near = source ^ crossing
-        return select(crossing.equals(0), permute(near, word), permute(near, _swap_halves(word)))
+        return select(crossing == 0, permute(near, word), permute(near, _swap_halves(word)))
 
-    @fold(0, i32(target.wave_size), initial=word)
+    @for_loop(0, i32(target.wave_size), initial=word)
     def gathered(lane: Value, so_far: Value) -> Value:
-        return select(source.equals(lane), read_lane(word, lane), so_far)
+        return select(source == lane, read_lane(word, lane), so_far)
 
     return gathered

@@ -6,7 +6,7 @@ from functools import partial
 from sparsewave.compiler.backends.llvm import builder as llvm
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder import types
-from sparsewave.compiler.ir.builder.control import repeat_while
+from sparsewave.compiler.ir.builder.control import while_loop
 from sparsewave.compiler.ir.builder.values import Value, emit, vector_of
 from sparsewave.compiler.ir.operations import (
     before,
@@ -75,7 +75,7 @@ def update_by_swapping(
     orderings = {"success_ordering": ordering, "failure_ordering": relaxed}
     first = llvm.load(pointer, word, word.width // 8, ordering=relaxed)
 
-    @repeat_while(lambda state: ~state[1], initial=(first, llvm.flag(False)))
+    @while_loop(lambda state: ~state[1], initial=(first, llvm.flag(False)))
     def outcome(state: tuple[Value, Value]) -> tuple[Value, Value]:
         seen = state[0]
         operands = [pointer, seen, update(seen.bitcast(type)).bitcast(word)]

@@ -11,7 +11,7 @@ from sparsewave.compiler.backends.llvm.sizes import block_threads, thread_number
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.arrays import Array
-from sparsewave.compiler.ir.builder.control import choose, fold, repeat_while, when
+from sparsewave.compiler.ir.builder.control import cond, for_loop, when, while_loop
 from sparsewave.compiler.ir.builder.lanes import Combiner, Wave
 from sparsewave.compiler.ir.builder.values import Value, ceil_div, constant, emit, minimum, select
 from sparsewave.compiler.ir.diagnostics import op_error
@@ -139,27 +139,27 @@ def _across_lanes(
         return total
 
     def one_by_one() -> Value:
-        @repeat_while(lambda state: state[0].differs(0), initial=(lanes, value, llvm.flag(False)))
+        @while_loop(lambda state: state[0] != 0, initial=(lanes, value, llvm.flag(False)))
         def outcome(state: tuple[Value, Value, Value]) -> tuple[Value, Value, Value]:
             unread, so_far, has_begun = state
             source = emit("math.cttz", [unread], unread.type).to(types.integer(32))
             other = llvm.map_words(partial(read, source), value)
-            counts = ((source.to_index() ^ wave.lane) & ~cluster_bits).equals(0)
-            combined = choose(has_begun, lambda: combine(so_far, other), other)
+            counts = ((source.to_index() ^ wave.lane) & ~cluster_bits) == 0
+            combined = cond(has_begun, lambda: combine(so_far, other), other)
             return unread & (unread - 1), select(counts, combined, so_far), has_begun | counts
 
         return outcome[1]
 
-    is_whole = lanes.equals(-1)
-    return choose(is_whole, butterfly, choose(~is_whole, one_by_one, value))
+    is_whole = lanes == -1
+    return cond(is_whole, butterfly, cond(~is_whole, one_by_one, value))
 
 
 def _across_waves(total: Value, combine: Combiner, wave: Wave, totals: Array) -> Value:
-    with when(wave.lane.equals(0)):
+    with when(wave.lane == 0):
         totals[thread_number() // wave.size] = total
     create("gpu.barrier")
 
-    @fold(1, ceil_div(block_threads(), wave.size), initial=totals[0])
+    @for_loop(1, ceil_div(block_threads(), wave.size), initial=totals[0])
     def overall(other: Value, so_far: Value) -> Value:
         return combine(so_far, totals[other])
 

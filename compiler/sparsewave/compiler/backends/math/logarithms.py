@@ -30,7 +30,7 @@ def log(x: Value, ln_base: Fraction | None = None) -> Value:
 def log1p(x: Value) -> Value:
     total = Pair.of(x) + Pair.of(x.like(1))
     result = (_log_of_positive(total.high) + Pair.of(total.low / total.high)).rounded()
-    return select(x.equals(0), x, _with_special_cases(total.high, result))
+    return select(x == 0, x, _with_special_cases(total.high, result))
 
 
 def power(base: Value, exponent: Value) -> Value:
@@ -40,21 +40,21 @@ def power(base: Value, exponent: Value) -> Value:
     high = logarithm.rounded()
     logarithm = Pair(_with_special_cases(size, high), logarithm.low - (high - logarithm.high))
     result = exp_of_pair(logarithm * Pair.of(exponent))
-    result = select(size.equals(1) & ~either_is_nan(exponent, exponent), base.like(1), result)
+    result = select((size == 1) & ~either_is_nan(exponent, exponent), base.like(1), result)
 
     is_integer = _is_integer(exponent)
     result = select(is_integer & ~_is_integer(exponent * 0.5), with_sign_of(result, base), result)
     is_complex = (base < 0) & (base > -math.inf) & ~is_integer
     result = select(is_complex, base.like(math.nan), result)
-    return select(base.equals(1) | exponent.equals(0), base.like(1), result)
+    return select((base == 1) | (exponent == 0), base.like(1), result)
 
 
 def _is_integer(x: Value) -> Value:
-    return apply("math.floor", x).equals(x)
+    return apply("math.floor", x) == x
 
 
 def _with_special_cases(x: Value, logarithm: Value) -> Value:
-    not_positive = select(x.equals(0), x.like(-math.inf), math.nan)
+    not_positive = select(x == 0, x.like(-math.inf), math.nan)
     return select(x > 0, select(x < math.inf, logarithm, x), not_positive)
 
 

@@ -16,7 +16,7 @@ from collections.abc import Callable, Sequence
 
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder import types
-from sparsewave.compiler.ir.builder.control import choose, repeat_while, when
+from sparsewave.compiler.ir.builder.control import cond, when, while_loop
 from sparsewave.compiler.ir.builder.values import Value, constant, emit, select
 from sparsewave.compiler.ir.diagnostics import op_error
 from sparsewave.compiler.ir.operations import before, children, find, replace, walk
@@ -60,7 +60,7 @@ class _Flattener:
 
     def _guarded(self, op: ir.Operation, active: Value) -> Sequence[Value]:
         if len(op.results):
-            return choose(active, lambda: self._copy(op), _placeholders(op))
+            return cond(active, lambda: self._copy(op), _placeholders(op))
         with when(active):
             return self._copy(op)
 
@@ -78,7 +78,7 @@ class _Flattener:
         State = tuple[Value, Value, Sequence[Value], Sequence[Value]]
         initial: State = (active.like(True), active, self._operands(op), _placeholders(op))
 
-        @repeat_while(lambda state: state[0], initial=initial)
+        @while_loop(lambda state: state[0], initial=initial)
         def final(state: State) -> State:
             _, inside, arguments, results = state
             holds, *passed = self._region(test, arguments, inside)

@@ -68,7 +68,7 @@ class _Exchange:
         return word.bitcast(value.type)
 
     def any_thread(self, holds: Value) -> Value:
-        with when(self.thread.equals(0)):
+        with when(self.thread == 0):
             self.slots[0] = 0
         create("gpu.barrier")
         with when(holds):
@@ -76,7 +76,7 @@ class _Exchange:
         create("gpu.barrier")
         count = self.slots[0]
         create("gpu.barrier")
-        return count.differs(0)
+        return count != 0
 
 
 def _shuffling(module: ir.Operation) -> list[ir.Operation]:

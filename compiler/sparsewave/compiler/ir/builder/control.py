@@ -1,6 +1,6 @@
 """Structured control flow, without insertion points and yields."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -21,87 +21,117 @@ def when(condition: Value) -> Iterator[None]:
         create("scf.yield")
 
 
-def choose(condition: Value, then: Callable[[], Carry], otherwise: Carry) -> Carry:
-    """What `then` computes where the condition holds, and `otherwise` elsewhere."""
+def cond(condition: Value, then: Callable[[], Carry], otherwise: Carry) -> Carry:
+    """Returns what `then` computes where the condition holds, and `otherwise` elsewhere."""
     op = create("scf.if", [condition.handle], _types(otherwise), regions=2)
     branches: list[Callable[[], Carry]] = [then, lambda: otherwise]
     for region, branch in zip(op.regions, branches, strict=True):
         with ir.InsertionPoint(region.blocks.append()):
-            create("scf.yield", _flatten(branch()))
-    return _unflatten(otherwise, op.results)
+            _yield(branch(), like=otherwise)
+    return _wrapped(otherwise, op.results)
 
 
 @contextmanager
 def loop(begin: Operand, end: Value, step: Operand = 1) -> Iterator[Value]:
-    """`with loop(begin, end) as position:` carries nothing from one trip to the next."""
+    """`with loop(begin, end) as position:` carries nothing from one iteration to the next."""
     _, body = _for(begin, end, step, ())
     with ir.InsertionPoint(body):
         yield Value(body.arguments[0])
         create("scf.yield")
 
 
-def fold(
+def for_loop(
     begin: Operand, end: Value, step: Operand = 1, *, initial: Carry
 ) -> Callable[[Callable[[Value, Carry], Carry]], Carry]:
-    """A loop that carries values. The decorated function's name becomes the last of them.
+    """Builds a loop that carries values. The decorated function's name becomes the last of them.
 
-    @fold(begin, end, initial=zero)
+    @for_loop(begin, end, initial=zero)
     def total(position: Value, so_far: Value) -> Value:
         return so_far + values[position]
     """
 
-    def build(trip: Callable[[Value, Carry], Carry]) -> Carry:
+    def build(iteration: Callable[[Value, Carry], Carry]) -> Carry:
         op, body = _for(begin, end, step, initial)
         counter, *carried = body.arguments
         with ir.InsertionPoint(body):
-            create("scf.yield", _flatten(trip(Value(counter), _unflatten(initial, carried))))
-        return _unflatten(initial, op.results)
+            _yield(iteration(Value(counter), _wrapped(initial, carried)), like=initial)
+        return _wrapped(initial, op.results)
 
     return build
 
 
-def repeat_while(
+def while_loop(
     condition: Callable[[Carry], Value], *, initial: Carry
 ) -> Callable[[Callable[[Carry], Carry]], Carry]:
-    """Like `fold`, for as long as `condition` holds of the carried values."""
+    """Builds a loop like `for_loop`'s, which runs while `condition` holds of the carried values."""
 
-    def build(trip: Callable[[Carry], Carry]) -> Carry:
-        op = create("scf.while", _flatten(initial), _types(initial), regions=2)
+    def build(iteration: Callable[[Carry], Carry]) -> Carry:
+        op = create("scf.while", _handles(initial), _types(initial), regions=2)
         test, body = (region.blocks.append(*_types(initial)) for region in op.regions)
         with ir.InsertionPoint(test):
-            holds = condition(_unflatten(initial, test.arguments))
+            holds = condition(_wrapped(initial, test.arguments))
             create("scf.condition", [holds.handle, *test.arguments])
         with ir.InsertionPoint(body):
-            create("scf.yield", _flatten(trip(_unflatten(initial, body.arguments))))
-        return _unflatten(initial, op.results)
+            _yield(iteration(_wrapped(initial, body.arguments)), like=initial)
+        return _wrapped(initial, op.results)
 
     return build
 
 
-def _for(begin: Operand, end: Value, step: Operand, initial: Any) -> tuple[ir.Operation, ir.Block]:
-    bounds = (end.like(begin), end, end.like(step))
-    op = create("scf.for", _flatten((bounds, initial)), _types(initial), regions=1)
-    return op, op.regions[0].blocks.append(end.type, *_types(initial))
-
-
-def _flatten(carry: Any) -> list[ir.Value]:
+def flatten(carry: Any) -> list[Value]:
+    """Returns the values in a carry, depth first."""
     if isinstance(carry, Value):
-        return [carry.handle]
-    return [handle for part in carry for handle in _flatten(part)]
+        return [carry]
+    if not isinstance(carry, list | tuple):
+        raise TypeError(f"only values, lists and tuples can be carried, not {carry!r}")
+    return [value for part in carry for value in flatten(part)]
 
 
-def _types(carry: Any) -> list[ir.Type]:
-    return [handle.type for handle in _flatten(carry)]
-
-
-def _unflatten(model: Carry, handles: Sequence[ir.Value]) -> Carry:
-    remaining = iter(handles)
+def unflatten(model: Carry, values: Iterable[Value]) -> Carry:
+    """Returns `values`, nested as those of `model` are."""
+    remaining = iter(values)
 
     def rebuild(part: Any) -> Any:
         if isinstance(part, Value):
-            return Value(next(remaining))
+            return next(remaining)
         rebuilt = [rebuild(inner) for inner in part]
         return getattr(part, "_make", type(part))(rebuilt)
 
     carry: Carry = rebuild(model)
     return carry
+
+
+def map_values(function: Callable[..., Value], first: Carry, *others: Carry) -> Carry:
+    """Applies `function` to the corresponding values of carries that are nested alike."""
+    columns = zip(flatten(first), *map(flatten, others), strict=True)
+    return unflatten(first, [function(*column) for column in columns])
+
+
+def _for(begin: Operand, end: Value, step: Operand, initial: Any) -> tuple[ir.Operation, ir.Block]:
+    bounds = (end.like(begin), end, end.like(step))
+    op = create("scf.for", _handles((bounds, initial)), _types(initial), regions=1)
+    return op, op.regions[0].blocks.append(end.type, *_types(initial))
+
+
+def _yield(carry: Any, like: Any) -> None:
+    """MLIR would notice other types only later, and other nesting never."""
+    handles = _handles(carry)
+    if (found := _structure(carry)) != (expected := _structure(like)):
+        raise TypeError(f"the body must return {expected}, but returns {found}")
+    create("scf.yield", handles)
+
+
+def _structure(carry: Any) -> Any:
+    return carry.type if isinstance(carry, Value) else [_structure(part) for part in carry]
+
+
+def _handles(carry: Any) -> list[ir.Value]:
+    return [value.handle for value in flatten(carry)]
+
+
+def _types(carry: Any) -> list[ir.Type]:
+    return [value.type for value in flatten(carry)]
+
+
+def _wrapped(model: Carry, handles: Iterable[ir.Value]) -> Carry:
+    return unflatten(model, map(Value, handles))

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder import types
+from sparsewave.compiler.ir.builder.control import Carry, map_values
 from sparsewave.compiler.ir.builder.values import Operand, Value, constant, select, vector_of
 from sparsewave.compiler.ir.operations import create
 
@@ -40,11 +42,13 @@ class Wave:
         """The value of the neighbouring `group` of lanes. A group's lanes must all hold one."""
         return self._shuffle("xor", value, group, uniform=True)
 
-    def reduce(self, value: Value, combine: Combiner, group: int | None = None) -> Value:
+    def reduce(
+        self, values: Carry, combine: Callable[[Carry, Carry], Carry], group: int | None = None
+    ) -> Carry:
         """Combines each aligned `group` of lanes, or the wave. All of its lanes get the result."""
         for mask in _doublings(group or self.size):
-            value = combine(value, self.exchange(value, mask))
-        return value
+            values = combine(values, map_values(partial(self.exchange, group=mask), values))
+        return values
 
     def scan(self, value: Value, combine: Combiner, start: Value | None = None) -> Value:
         """Combines the lanes from `start`, or from the first, up to and including this one."""

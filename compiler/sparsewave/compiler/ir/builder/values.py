@@ -108,24 +108,27 @@ class Value:
     def __ge__(self, other: "Operand") -> "Value":
         return self._compare(other, "ge")
 
-    def equals(self, other: "Operand") -> "Value":
+    def __eq__(self, other: "Operand") -> "Value":  # type: ignore[override]
         return self._compare(other, "eq")
 
-    def differs(self, other: "Operand") -> "Value":
+    def __ne__(self, other: "Operand") -> "Value":  # type: ignore[override]
         return self._compare(other, "ne")
 
     def __bool__(self) -> bool:
         raise TypeError("a value is not known while building; use `when` or `select`")
 
     def to(self, scalar: ir.Type, *, signed: bool = True) -> "Value":
-        """Converts each element between integer types, or between float types."""
+        """Converts each element to `scalar`. A float becomes an integer by truncation."""
         target = types.shaped_like(self.type, scalar)
         if target == self.type:
             return self
         if target != types.signless(target):
             return self.to(types.signless(target), signed=signed).reinterpret(target)
         widens = types.bits(target) > types.bits(self.type)
-        if types.is_float(target):
+        if types.is_float(target) != types.is_float(self.type):
+            sign = "si" if signed else "ui"
+            name = f"{sign}tofp" if types.is_float(target) else f"fpto{sign}"
+        elif types.is_float(target):
             name = "extf" if widens else "truncf"
         elif types.is_index(target) or types.is_index(self.type):
             name = "index_cast" if signed else "index_castui"

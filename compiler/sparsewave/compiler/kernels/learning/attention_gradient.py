@@ -17,7 +17,7 @@ from functools import partial
 
 from sparsewave.bundle.layouts.learning import STATISTICS
 from sparsewave.compiler.dialect.learning import SegmentedKeyValueGradient, SegmentedQueryGradient
-from sparsewave.compiler.ir.builder.control import choose, when
+from sparsewave.compiler.ir.builder.control import cond, when
 from sparsewave.compiler.ir.builder.values import (
     Value,
     ceil_div,
@@ -93,7 +93,7 @@ def lower_query_gradient(op: SegmentedQueryGradient, schedule: Schedule) -> None
 
         with team.finish(state, softmax.merge) as whole:
             result.store(row, softmax.mean(whole), op.alpha * op.scale, op.beta)
-            with when(row.is_present & (segment.lane | segment.panel).equals(0)):
+            with when(row.is_present & ((segment.lane | segment.panel) == 0)):
                 peak, total, *_ = whole
                 op.statistics[row.number, 0] = peak + emit("math.log", [total], total.type)
                 op.statistics[row.number, 1] = mean
@@ -112,7 +112,7 @@ def lower_key_value_gradient(op: SegmentedKeyValueGradient, schedule: Schedule) 
         def statistics_of(row: Row) -> Value:
             place = row.number.to_index() * STATISTICS
             load = partial(statistics.elements.load, place, width=STATISTICS)
-            return choose(row.is_present, load, vector_of([op.scale.like(0)] * STATISTICS))
+            return cond(row.is_present, load, vector_of([op.scale.like(0)] * STATISTICS))
 
         def gather(chunk: Chunk) -> tuple[_Rows, _Rows, list[Value]]:
             return scores.gather(chunk), pulls.gather(chunk), [*map(statistics_of, chunk.rows)]

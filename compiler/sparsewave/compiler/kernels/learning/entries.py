@@ -5,7 +5,7 @@ from functools import partial
 from sparsewave.bundle.layouts.segments import ABSENT
 from sparsewave.compiler.dialect.learning import OverEntries
 from sparsewave.compiler.ir.builder.arrays import Array
-from sparsewave.compiler.ir.builder.control import choose
+from sparsewave.compiler.ir.builder.control import cond
 from sparsewave.compiler.ir.builder.values import Value, constant
 from sparsewave.compiler.kernels.planned.segments import Chunk, Segment, is_present
 
@@ -19,7 +19,7 @@ class Entries:
         """`ABSENT` for a slot that holds no entry."""
         first, absent = self._start + chunk.first, self._start.like(ABSENT)
         return [
-            choose(row.is_present, partial(self._numbers.load, first + slot), absent)
+            cond(row.is_present, partial(self._numbers.load, first + slot), absent)
             for slot, row in enumerate(chunk.rows)
         ]
 
@@ -27,4 +27,4 @@ class Entries:
 def looked_up(array: Array, numbers: list[Value]) -> list[Value]:
     """Zero for an absent entry."""
     zero = constant(0, array.element)
-    return [choose(is_present(number), partial(array.load, number), zero) for number in numbers]
+    return [cond(is_present(number), partial(array.load, number), zero) for number in numbers]

@@ -22,8 +22,8 @@ class _Candidate(NamedTuple):
     number: Value
 
     def or_better(self, other: "_Candidate") -> "_Candidate":
-        is_nan, other_is_nan = (one.product.differs(one.product) for one in (self, other))
-        is_tie = other.product.equals(self.product) | (is_nan & other_is_nan)
+        is_nan, other_is_nan = (one.product != one.product for one in (self, other))
+        is_tie = (other.product == self.product) | (is_nan & other_is_nan)
         is_larger = (other.product > self.product) | (other_is_nan & ~is_nan)
         beats = is_larger | (is_tie & (other.number < self.number))
         wins = is_present(other.number) & (beats | ~is_present(self.number))

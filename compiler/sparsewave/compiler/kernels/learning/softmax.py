@@ -70,7 +70,7 @@ def _sum_rows_up(
             return [looked_up(array, numbers) for array in arrays]
 
         with team.finish(segment.walk(gather, empty)(include), merge) as whole:
-            with when(segment.row.is_present & segment.lane.equals(0)):
+            with when(segment.row.is_present & (segment.lane == 0)):
                 for column, statistic in enumerate(whole):
                     op.statistics[segment.row.number, column] = statistic
 

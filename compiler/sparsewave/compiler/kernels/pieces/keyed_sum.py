@@ -10,7 +10,7 @@ from sparsewave.compiler.dialect.positions import PositionFor, PositionParallel,
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.arrays import Array
-from sparsewave.compiler.ir.builder.control import choose, fold, when
+from sparsewave.compiler.ir.builder.control import cond, for_loop, when
 from sparsewave.compiler.ir.builder.lanes import Wave
 from sparsewave.compiler.ir.builder.values import Value, constant, maximum, select
 from sparsewave.compiler.ir.operations import integer_attribute
@@ -64,7 +64,7 @@ class KeyedSum:
                 self._add_each(worker, chunk_size)
 
     def _add(self, term: Term) -> None:
-        with when(term.value.differs(0)):
+        with when(term.value != 0):
             self.output.atomic_add(term.key, term.value)
 
     def _add_each(self, worker: Value, chunk_size: int) -> None:
@@ -76,10 +76,10 @@ class KeyedSum:
     def _add_runs(self, chunk: Range) -> None:
         """Carries a sum for as long as the key stays the same."""
 
-        @fold(*chunk, initial=Term.nothing(self.output.element))
+        @for_loop(*chunk, initial=Term.nothing(self.output.element))
         def last_run(position: Value, run: Term) -> Term:
             term = self.term_at(position)
-            ended = term.key.differs(run.key)
+            ended = term.key != run.key
             with when(ended):
                 self._add(run)
             return Term(term.key, select(ended, term.value, run.value + term.value))
@@ -93,15 +93,15 @@ class KeyedSum:
         with _workers("wave", waves, grid) as (worker, lane):
             share = PositionSpace.build(lower=lower, upper=upper, worker=worker, count=waves)
             position, idle = share.begin + lane, Term.nothing(self.output.element)
-            key, value = choose(position < share.end, lambda: self.term_at(position), idle)
+            key, value = cond(position < share.end, lambda: self.term_at(position), idle)
 
             wave = Wave(grid.wave_size, lane.to(types.integer(32)))
             # Lane 0 has no neighbour to compare with, but gives 0 either way.
-            starts_run = key.differs(wave.shuffle_up(key, 1))
+            starts_run = key != wave.shuffle_up(key, 1)
             run_start = wave.scan(select(starts_run, wave.lane, 0), maximum)
             run_sum = wave.scan(value, operator.add, start=run_start)
             next_start = wave.shuffle_down(run_start, 1)
-            with when(wave.lane.equals(wave.size - 1) | next_start.differs(run_start)):
+            with when((wave.lane == wave.size - 1) | (next_start != run_start)):
                 self._add(Term(key, run_sum))
 
     def _in_workgroup_memory(self, grid: Grid) -> None:

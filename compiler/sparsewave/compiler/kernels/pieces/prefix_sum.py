@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from sparsewave.compiler.ir.builder.arrays import Array
-from sparsewave.compiler.ir.builder.control import choose, fold, when
+from sparsewave.compiler.ir.builder.control import cond, for_loop, when
 from sparsewave.compiler.ir.builder.values import Value, ceil_div, constant
 from sparsewave.compiler.kernels.pieces.ranges import Range
 from sparsewave.compiler.kernels.pieces.reductions import SUM
@@ -34,17 +34,17 @@ def prefix_sum(counts: Array, grid: Grid) -> None:
 
     with grid.helper("scan_carries").threads(size) as at:
         tile = at // _TILE
-        with when((tile > 0) & at.differs(last_of(tile))):
+        with when((tile > 0) & (at != last_of(tile))):
             counts[at] = counts[at].to_index() + counts[last_of(tile - 1)].to_index()
 
 
 def _scan(team: BlockTeam, counts: Array, span: Range, place: Callable[[Value], Value]) -> None:
     """Scans the counts at `place(i)`, for each i of `span`, a blockful at a time."""
 
-    @fold(span.begin, span.end, team.size, initial=constant(0))
+    @for_loop(span.begin, span.end, team.size, initial=constant(0))
     def _carry(first: Value, carry: Value) -> Value:
         at = first + team.member
-        count = choose(at < span.end, lambda: counts[place(at)].to_index(), constant(0))
+        count = cond(at < span.end, lambda: counts[place(at)].to_index(), constant(0))
         so_far, total = team.scan(count, SUM)
         with when(at < span.end):
             counts[place(at)] = carry + so_far

@@ -42,7 +42,7 @@ def merge(left: list[Value], right: list[Value]) -> list[Value]:
 def mean(state: list[Value]) -> list[Value]:
     """The result, which is zeros for no rows."""
     _, total, *sums = state
-    factor = select(total.differs(0), 1 / total, 0)
+    factor = select(total != 0, 1 / total, 0)
     return [part * factor for part in sums]
 
 

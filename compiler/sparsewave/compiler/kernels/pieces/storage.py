@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 from sparsewave.compiler.dialect.products import BsrSpmm, CsrOperation
 from sparsewave.compiler.ir.builder.arrays import Array
-from sparsewave.compiler.ir.builder.control import repeat_while
+from sparsewave.compiler.ir.builder.control import while_loop
 from sparsewave.compiler.ir.builder.values import Value, select
 from sparsewave.compiler.kernels.pieces.ranges import Range
 
@@ -40,7 +40,7 @@ class Offsets:
     def row_at(self, position: Value, rows: Value) -> Value:
         """The last row that starts at or before `position`, which skips the empty ones."""
 
-        @repeat_while(lambda left: left.end - left.begin > 1, initial=Range.up_to(rows))
+        @while_loop(lambda left: left.end - left.begin > 1, initial=Range.up_to(rows))
         def candidates(left: Range) -> Range:
             middle = (left.begin + left.end) // 2
             reached = self.array[middle].to_index() <= position

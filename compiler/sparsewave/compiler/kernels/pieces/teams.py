@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from sparsewave.compiler.ir.builder.control import Carry, choose, fold, loop, when
+from sparsewave.compiler.ir.builder.control import Carry, cond, for_loop, loop, when
 from sparsewave.compiler.ir.builder.launch import Thread, launch
 from sparsewave.compiler.ir.builder.values import Value, ceil_div, maximum, select
 from sparsewave.compiler.kernels.pieces.ranges import Range
@@ -34,16 +34,16 @@ class Team(abc.ABC):
         """A `control.loop` over this member's share of `span`; neighbours take neighbours."""
         return loop(span.begin + self.member, span.end, self.size)
 
-    def fold(
+    def for_loop(
         self, span: Range, initial: Carry
     ) -> Callable[[Callable[[Value, Carry], Carry]], Carry]:
-        """A `control.fold` over the same share."""
-        return fold(span.begin + self.member, span.end, self.size, initial=initial)
+        """A `control.for_loop` over the same share."""
+        return for_loop(span.begin + self.member, span.end, self.size, initial=initial)
 
     @contextmanager
     def leader(self) -> Iterator[None]:
         """Runs its body on the first member alone."""
-        with when(self.member.equals(0)):
+        with when(self.member == 0):
             yield
 
 
@@ -97,11 +97,11 @@ class BlockTeam(Team):
         """Gives lane i of each wave the `value` of wave i's last lane, or else the identity."""
         thread, lane = self.thread, self.thread.wave.lane
         shared = thread.workgroup_array(thread.waves_per_block, value.type)
-        with when(lane.equals(thread.wave_size - 1)):
+        with when(lane == thread.wave_size - 1):
             shared[thread.wave_in_block] = value
         thread.barrier()
         identity = value.like(reduction.identity)
-        return choose(lane < thread.waves_per_block, lambda: shared[lane], identity)
+        return cond(lane < thread.waves_per_block, lambda: shared[lane], identity)
 
 
 TEAMS: dict[str, type[Team]] = {"thread": ThreadTeam, "wave": WaveTeam, "block": BlockTeam}

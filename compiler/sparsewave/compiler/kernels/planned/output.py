@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.arrays import Array, Place
-from sparsewave.compiler.ir.builder.control import choose
+from sparsewave.compiler.ir.builder.control import cond
 from sparsewave.compiler.ir.builder.values import Value, fma
 
 
@@ -24,5 +24,5 @@ class ScaledOutput:
         def with_old() -> Value:
             return fma(self.array.load(place, width=width).to(self.beta.type), self.beta, scaled)
 
-        result = choose(self.beta.differs(0), with_old, scaled)
+        result = cond(self.beta != 0, with_old, scaled)
         self.array.store(place, result.to(self.array.element), streaming=streaming)

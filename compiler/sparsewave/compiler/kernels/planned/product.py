@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from sparsewave.bundle.layouts.products import PIECE_FIELDS
 from sparsewave.compiler.dialect.planned import PlannedSpmv
 from sparsewave.compiler.ir.builder import types
-from sparsewave.compiler.ir.builder.control import choose, fold, when
+from sparsewave.compiler.ir.builder.control import cond, for_loop, when
 from sparsewave.compiler.ir.builder.lanes import Wave
 from sparsewave.compiler.ir.builder.values import Value, constant
 from sparsewave.compiler.kernels.pieces.teams import Grid
@@ -51,12 +51,12 @@ class Product:
         x, column = self._op.x, first_column + distance.to(first_column.type, signed=False)
         # The column alone would tell. But then ptxas puts off loading the value until after this
         # load, and a thread waits for memory twice.
-        is_stored = distance.differs(NOTHING) | value.differs(0)
-        return choose(is_stored, lambda: x[column], constant(0, x.element))
+        is_stored = (distance != NOTHING) | (value != 0)
+        return cond(is_stored, lambda: x[column], constant(0, x.element))
 
     def finish_piece(self, wave: Wave, piece: Value, row: Value, total: Value) -> None:
         """Hands in the first lane's `total`. The wave that hands in a row's last adds them up."""
-        op, is_leader = self._op, wave.lane.equals(0)
+        op, is_leader = self._op, wave.lane == 0
         first, count = op.pieces.load(piece * PIECE_FIELDS, width=PIECE_FIELDS).elements()
         flag = types.integer(32)
 
@@ -64,10 +64,10 @@ class Product:
             op.partials[piece] = total
             return arrives_last(op.tickets, first, count).to(flag, signed=False)
 
-        with when(wave.broadcast(choose(is_leader, hand_in, constant(0, flag)), 0).differs(0)):
+        with when(wave.broadcast(cond(is_leader, hand_in, constant(0, flag)), 0) != 0):
             begin = first.to_index()
 
-            @fold(begin + wave.lane, begin + count.to_index(), wave.size, initial=self.zero())
+            @for_loop(begin + wave.lane, begin + count.to_index(), wave.size, initial=self.zero())
             def share(other: Value, so_far: Value) -> Value:
                 return so_far + op.partials[other]
 

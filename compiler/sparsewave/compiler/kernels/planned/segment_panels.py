@@ -5,7 +5,7 @@ from functools import partial, reduce
 
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.arrays import Array
-from sparsewave.compiler.ir.builder.control import choose, fold, when
+from sparsewave.compiler.ir.builder.control import cond, for_loop, when
 from sparsewave.compiler.ir.builder.values import (
     Operand,
     Value,
@@ -53,7 +53,7 @@ class Panel:
     def load(self, row: Row) -> Share:
         """What does not exist is zeros, and is not read."""
         return [
-            choose(exists, partial(self._elements.load, place, width=self._vector), self._zero)
+            cond(exists, partial(self._elements.load, place, width=self._vector), self._zero)
             for place, exists in self._places(row)
         ]
 
@@ -99,7 +99,7 @@ class DotProducts:
         if not tiling.deep:
             return first
 
-        @fold(tiling.panel, self._left.width, tiling.panel, initial=first)
+        @for_loop(tiling.panel, self._left.width, tiling.panel, initial=first)
         def totals(start: Value, so_far: list[Value]) -> list[Value]:
             left = self._panel(self._left, start).load(self._segment.row)
             right = self._panel(self._right, start)

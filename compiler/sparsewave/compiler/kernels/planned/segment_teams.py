@@ -18,7 +18,7 @@ from sparsewave.bundle.layouts.segments import (
 from sparsewave.compiler.dialect.segmented import Teamed
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.arrays import Array
-from sparsewave.compiler.ir.builder.control import choose, fold, when
+from sparsewave.compiler.ir.builder.control import cond, for_loop, when
 from sparsewave.compiler.ir.builder.launch import Thread
 from sparsewave.compiler.ir.builder.values import Value, select, vector_of
 from sparsewave.compiler.kernels.planned.segments import Group, Segment
@@ -46,7 +46,7 @@ class Shelf:
         return [vector_of([next(words) for _ in range(size)]) for size in self._sizes]
 
     def merged(self, first: Value, count: Value, merge: Merge) -> State:
-        @fold(first + 1, first + count, initial=self.get(first))
+        @for_loop(first + 1, first + count, initial=self.get(first))
         def state(place: Value, so_far: State) -> State:
             return merge(so_far, self.get(place))
 
@@ -84,7 +84,7 @@ class Meeting(NamedTuple):
 
         distance = self.group.tiling.lanes
         while distance < SHUFFLE_REACH:
-            state = choose(self.most_in_wave > distance, partial(exchange, state, distance), state)
+            state = cond(self.most_in_wave > distance, partial(exchange, state, distance), state)
             distance *= 2
         return state
 
@@ -100,11 +100,11 @@ class Meeting(NamedTuple):
                 shelf.put(place, state)
             thread.barrier()
             count = (self.lanes // SHUFFLE_REACH).to_index()
-            return choose(
+            return cond(
                 self.leads() & (count > 1), lambda: shelf.merged(place, count, merge), state
             )
 
-        return choose(self.most_in_block > SHUFFLE_REACH, exchange, state)
+        return cond(self.most_in_block > SHUFFLE_REACH, exchange, state)
 
 
 class Team:
@@ -123,7 +123,7 @@ class Team:
         with when(meeting.leads()):
             is_piece = self._segment.block.to_index() * 2 < self._op.pieces.size()
             whole = (is_piece.like(1), state)
-            is_done, state = choose(is_piece, partial(self._across_grid, state, merge), whole)
+            is_done, state = cond(is_piece, partial(self._across_grid, state, merge), whole)
             with when(is_done):
                 yield state
 
@@ -143,4 +143,4 @@ class Team:
         first += earlier_panels
         slot = first * segment.tiling.lanes + segment.lane.to_index()
         is_last = arrives_last(self._op.tickets, slot, count)
-        return is_last, choose(is_last, lambda: shelf.merged(first, count, merge), state)
+        return is_last, cond(is_last, lambda: shelf.merged(first, count, merge), state)

@@ -3,7 +3,7 @@
 import operator
 
 from sparsewave.compiler.dialect.segmented import SegmentedSddmm
-from sparsewave.compiler.ir.builder.control import choose, when
+from sparsewave.compiler.ir.builder.control import cond, when
 from sparsewave.compiler.ir.builder.values import Value, constant, select
 from sparsewave.compiler.kernels.lowering import lower
 from sparsewave.compiler.kernels.planned.output import ScaledOutput
@@ -33,7 +33,7 @@ def lower_segmented_sddmm(op: SegmentedSddmm, schedule: Schedule) -> None:
             ]
 
         def sample(position: Value, is_stored: Value) -> Value:
-            return choose(is_stored, lambda: op.values[position], constant(0, op.values.element))
+            return cond(is_stored, lambda: op.values[position], constant(0, op.values.element))
 
         def gather(chunk: Chunk) -> _Gathered:
             return products.gather(chunk), [sample(*entry) for entry in entries(chunk)]
@@ -73,6 +73,6 @@ def _deal_sums(segment: Segment, parts: list[Value]) -> list[Value]:
 
 def _halve(segment: Segment, items: list[Value], distance: int) -> tuple[list[Value], list[Value]]:
     """Of each pair of items, this lane's, and that of its partner `distance` away."""
-    is_second = (segment.lane & distance).differs(0)
+    is_second = (segment.lane & distance) != 0
     pairs = list(zip(items[::2], items[1::2], strict=True))
     return [select(is_second, b, a) for a, b in pairs], [select(is_second, a, b) for a, b in pairs]

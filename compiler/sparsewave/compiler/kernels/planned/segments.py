@@ -12,7 +12,7 @@ from sparsewave.bundle.layouts.segments import ABSENT, WIDEST_ACCESS, Tiling
 from sparsewave.compiler.dialect.segmented import Segmented
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.arrays import Array
-from sparsewave.compiler.ir.builder.control import Carry, choose, repeat_while, when
+from sparsewave.compiler.ir.builder.control import Carry, cond, when, while_loop
 from sparsewave.compiler.ir.builder.launch import Thread, launch
 from sparsewave.compiler.ir.builder.values import Value, constant
 from sparsewave.compiler.kernels.schedule import Schedule
@@ -94,7 +94,7 @@ class Segment:
     def walk(
         self, gather: Callable[[Chunk], Gathered], initial: Carry
     ) -> Callable[[Callable[[Chunk, Gathered, Carry], Carry]], Carry]:
-        """A `control.fold` over the chunks, and over what `gather` loads for each.
+        """A `control.for_loop` over the chunks, and over what `gather` loads for each.
 
         A step starts its loads, and that of the next step's columns, in the trip before the one
         that uses them. So it waits once, however the assembler orders instructions. The first step
@@ -111,7 +111,7 @@ class Segment:
             # Were the gathering last, LLVM would move its loads to their uses.
             gathered = gather(_Step(first, slot, columns).chunk())
             fetch = partial(self.stream, self._columns, later + first * groups)
-            return _Step(first, slot, columns, gathered, choose(first < last, fetch, columns))
+            return _Step(first, slot, columns, gathered, cond(first < last, fetch, columns))
 
         def build(visit: Callable[[Chunk, Gathered, Carry], Carry]) -> Carry:
             beginning = (
@@ -120,12 +120,12 @@ class Segment:
                 initial,
             )
 
-            @repeat_while(lambda carried: carried[0], initial=beginning)
+            @while_loop(lambda carried: carried[0], initial=beginning)
             def walked(carried: tuple[Value, _Step, Carry]) -> tuple[Value, _Step, Carry]:
                 _, step, state = carried
                 state, first = visit(step.chunk(), step.gathered, state), step.first
                 advance = partial(start, first + size, later + first * groups, list(step.upcoming))
-                return first < last, choose(first < last, advance, step), state
+                return first < last, cond(first < last, advance, step), state
 
             return walked[-1]
 
@@ -147,5 +147,5 @@ def segments(op: Segmented, schedule: Schedule, panels: Value) -> Iterator[Segme
 
 def divide(count: Value, divisor: Value) -> tuple[Value, Value]:
     """Quotient and remainder. A division is slow, and often there is only one panel."""
-    times = choose(count >= divisor, lambda: count // divisor, count.like(0))
+    times = cond(count >= divisor, lambda: count // divisor, count.like(0))
     return times, count - times * divisor

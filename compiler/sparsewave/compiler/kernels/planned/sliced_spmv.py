@@ -7,7 +7,7 @@ from sparsewave.bundle.layouts import slices as layout
 from sparsewave.compiler.dialect.planned import SlicedSpmv
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.arrays import Array
-from sparsewave.compiler.ir.builder.control import choose, fold, when
+from sparsewave.compiler.ir.builder.control import cond, for_loop, when
 from sparsewave.compiler.ir.builder.lanes import Wave
 from sparsewave.compiler.ir.builder.values import Value, constant, fma, select
 from sparsewave.compiler.kernels.lowering import lower
@@ -23,14 +23,14 @@ def _sliced_spmv(op: SlicedSpmv, schedule: Schedule) -> None:
         wave, header = team.thread.wave, _Header.load(op, team.item)
         lane = _Lane(op, product, wave, header)
         share = _Share(constant(NOTHING, header.first_row.type), product.zero())
-        share = choose(header.is_far, lambda: lane.walk(op.far_patterns), share)
-        share = choose(~header.is_far, lambda: lane.walk(op.near_patterns), share)
+        share = cond(header.is_far, lambda: lane.walk(op.far_patterns), share)
+        share = cond(~header.is_far, lambda: lane.walk(op.near_patterns), share)
         total = _sum_by_row(wave, share.total, header.log_lanes)
 
         is_piece = team.item < product.piece_count
         with when(is_piece):
             product.finish_piece(wave, team.item, header.first_row, total)
-        with when(~is_piece & share.row.differs(NOTHING)):
+        with when(~is_piece & (share.row != NOTHING)):
             product.output.store(share.row, total)
 
 
@@ -55,7 +55,7 @@ class _Header(NamedTuple):
             first_column,
             steps=shape & layout.STEPS_MASK,
             log_lanes=shape >> layout.LANES_SHIFT & layout.LANES_MASK,
-            is_far=(shape & layout.FAR_BIT).differs(0),
+            is_far=(shape & layout.FAR_BIT) != 0,
         )
 
 
@@ -77,7 +77,7 @@ class _Lane:
         header, product = self.header, self.product
         row = self._load_pattern(patterns, self._slot(header.pattern))
 
-        @fold(0, header.steps, self.op.batch, initial=product.zero())
+        @for_loop(0, header.steps, self.op.batch, initial=product.zero())
         def total(step: Value, so_far: Value) -> Value:
             # All of a batch's loads are issued before anything waits for one.
             slots = [self._load_slot(patterns, step, ahead) for ahead in range(self.op.batch)]
@@ -86,7 +86,7 @@ class _Lane:
             return so_far
 
         absolute = header.first_row + row.to(header.first_row.type, signed=False)
-        return _Share(select(row.differs(NOTHING), absolute, NOTHING), total)
+        return _Share(select(row != NOTHING, absolute, NOTHING), total)
 
     def _load_slot(self, patterns: Array, step: Value, ahead: int) -> Pair:
         """The column and the value `ahead` of `step`. Past the slice's end, an empty slot's."""
@@ -98,7 +98,7 @@ class _Lane:
             return self._load_pattern(patterns, in_pattern), values.load(in_values, streaming=True)
 
         empty = constant(NOTHING, patterns.element), constant(0, values.element)
-        return choose(header.steps - step > ahead, stored, empty) if ahead else stored()
+        return cond(header.steps - step > ahead, stored, empty) if ahead else stored()
 
     def _load_pattern(self, patterns: Array, slot: Value) -> Value:
         return patterns.load(slot, streaming=self.op.patterns == layout.OWN)
@@ -115,4 +115,4 @@ def _sum_by_row(wave: Wave, total: Value, log_lanes: Value, level: int = 0) -> V
     def widen() -> Value:
         return _sum_by_row(wave, total + wave.exchange(total, 1 << level), log_lanes, level + 1)
 
-    return choose(log_lanes > level, widen, total)
+    return cond(log_lanes > level, widen, total)

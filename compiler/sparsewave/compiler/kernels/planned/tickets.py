@@ -12,7 +12,7 @@ def arrives_last(tickets: Array, slot: Value, arrivals: Value) -> Value:
     next launch. Nobody waits, so the order in which blocks run does not matter.
     """
     ticket = tickets.atomic_add(slot, constant(1, tickets.element))
-    is_last = (ticket + 1).equals(arrivals.to(tickets.element))
+    is_last = (ticket + 1) == arrivals.to(tickets.element)
     with when(is_last):
         tickets.reset_counter(slot)
     return is_last

@@ -31,7 +31,7 @@ def _tiled_spmv(op: TiledSpmv, schedule: Schedule) -> None:
         values = _own_slots(op.slot_values, thread, op.depth)
         terms = product.factors(first_column, list(zip(columns, values, strict=True)))
 
-        ends_row = [(marks & 1 << slot).differs(0) for slot in range(op.depth)]
+        ends_row = [(marks & 1 << slot) != 0 for slot in range(op.depth)]
         sums, left_over = [], product.zero()
         for (value, element), ends in zip(terms, ends_row, strict=True):
             sums.append(fma(value, element, left_over))
@@ -50,7 +50,7 @@ def _tiled_spmv(op: TiledSpmv, schedule: Schedule) -> None:
         with loop(thread.in_block.to(rows.type), rows, op.block_size) as row:
             product.output.store(first_row + row, row_sums[row])
 
-        with when((tile < product.piece_count) & thread.wave_in_block.equals(0)):
+        with when((tile < product.piece_count) & (thread.wave_in_block == 0)):
             product.finish_piece(thread.wave, tile, first_row, whole_tile)
 
 
@@ -73,7 +73,7 @@ class _Run(NamedTuple):
     breaks: Value
 
     def then(self, later: "_Run") -> "_Run":
-        total = select(later.breaks.differs(0), later.total, self.total + later.total)
+        total = select(later.breaks != 0, later.total, self.total + later.total)
         return _Run(total, self.breaks | later.breaks)
 
     def where(self, condition: Value, otherwise: "_Run") -> "_Run":
@@ -88,7 +88,7 @@ def _scan_wave(wave: Wave, own: _Run) -> tuple[_Run, _Run]:
     earlier, group = own.emptied(), own
     for level in range(wave.size.bit_length() - 1):
         other = _Run(*(wave.exchange(part, 1 << level) for part in group))
-        is_later = (wave.lane & 1 << level).differs(0)
+        is_later = (wave.lane & 1 << level) != 0
         earlier = other.then(earlier).where(is_later, earlier)
         group = other.then(group).where(is_later, group.then(other))
     return earlier, group
@@ -98,12 +98,12 @@ def _scan_block(thread: Thread, own: _Run) -> tuple[Value, Value]:
     """The sum that the earlier threads carry to this one, and what the whole block is left with."""
     earlier_lanes, whole_wave = _scan_wave(thread.wave, own)
     shared = [thread.workgroup_array(thread.waves_per_block, part.type) for part in own]
-    with when(thread.wave.lane.equals(0)):
+    with when(thread.wave.lane == 0):
         for array, part in zip(shared, whole_wave, strict=True):
             array[thread.wave_in_block] = part
     thread.barrier()
     earlier_waves = whole_block = own.emptied()
     for number in range(thread.waves_per_block):
-        earlier_waves = whole_block.where(thread.wave_in_block.equals(number), earlier_waves)
+        earlier_waves = whole_block.where(thread.wave_in_block == number, earlier_waves)
         whole_block = whole_block.then(_Run(*(array[number] for array in shared)))
     return earlier_waves.then(earlier_lanes).total, whole_block.total

@@ -11,7 +11,7 @@ from functools import reduce
 from sparsewave.bundle.layouts.verdicts import DEPTH, FAULTY, SOUND
 from sparsewave.compiler.dialect.unplanned import CheckCsr
 from sparsewave.compiler.ir.builder import types
-from sparsewave.compiler.ir.builder.control import fold
+from sparsewave.compiler.ir.builder.control import for_loop
 from sparsewave.compiler.ir.builder.values import Value, constant, maximum, minimum, select
 from sparsewave.compiler.kernels.lowering import lower
 from sparsewave.compiler.kernels.pieces.reductions import Reduction
@@ -28,8 +28,8 @@ def _check_csr(op: CheckCsr, schedule: Schedule) -> None:
 
     def of_row(row: Value) -> Value:
         start, end = (op.offsets[minimum(at, rows)] for at in (row, row + 1))
-        is_misplaced = (row.equals(0) & start.differs(0)) | (
-            row.equals(rows) & end.to(types.index()).differs(entries)
+        is_misplaced = ((row == 0) & (start != 0)) | (
+            (row == rows) & (end.to(types.index()) != entries)
         )
         return select(is_misplaced | (end < start), end.like(-1), maximum(end - start - 1, 0))
 
@@ -40,7 +40,7 @@ def _check_csr(op: CheckCsr, schedule: Schedule) -> None:
     with schedule.grid(op, op.block_size).teams(BlockTeam, op.blocks) as team:
 
         def survey(look: Callable[[Value], Value], count: Value, turn: Value) -> Value:
-            @fold(turn * tile + team.member, count, op.blocks * tile, initial=constant(0, word))
+            @for_loop(turn * tile + team.member, count, op.blocks * tile, initial=constant(0, word))
             def found(first: Value, so_far: Value) -> Value:
                 places = (minimum(first + at, count - 1) for at in range(0, tile, op.block_size))
                 return reduce(operator.or_, map(look, places), so_far)
@@ -59,5 +59,5 @@ def _bit_length(number: Value) -> Value:
     """By bisection, which needs no instruction that a back end might lack."""
     length, half = number.like(0), types.bits(number.type)
     while half := half // 2:
-        length = select((number >> (length + half)).differs(0), length + half, length)
-    return length + number.differs(0).to(number.type, signed=False)
+        length = select((number >> (length + half)) != 0, length + half, length)
+    return length + (number != 0).to(number.type, signed=False)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from sparsewave.compiler.dialect.unplanned import MergedSpmm
 from sparsewave.compiler.ir.builder import types
-from sparsewave.compiler.ir.builder.control import repeat_while, when
+from sparsewave.compiler.ir.builder.control import when, while_loop
 from sparsewave.compiler.ir.builder.launch import Thread
 from sparsewave.compiler.ir.builder.values import Value, ceil_div, maximum, minimum, select
 from sparsewave.compiler.kernels.pieces.teams import BlockTeam, Grid
@@ -56,7 +56,7 @@ class Tile:
         first, last = self.begin, self.end
         steps = [minimum(first.step + (self.group + n) * self._stretch, last.step) for n in (0, 1)]
 
-        @repeat_while(lambda left: left[1] > 1, initial=([first.row] * 2, last.row + 1 - first.row))
+        @while_loop(lambda left: left[1] > 1, initial=([first.row] * 2, last.row + 1 - first.row))
         def found(left: tuple[list[Value], Value]) -> tuple[list[Value], Value]:
             lowest, count = left
             half = count >> 1
@@ -86,7 +86,7 @@ class Tile:
         with when(wave < 2):
             cut = minimum((self.number + wave.to(rows.type)) * self._spacing, length)
             row = self._row_at(cut, rows)
-            with when(thread.wave.lane.equals(0)):
+            with when(thread.wave.lane == 0):
                 is_first_cut = cut - self._start_of(row) < self._spacing
                 found_rows[wave] = row
                 positions[wave] = select(is_first_cut, self._offsets[row], cut - row)
@@ -97,7 +97,7 @@ class Tile:
         """A search in which every lane of the wave probes a row, so it takes few rounds."""
         wave = self.thread.wave
 
-        @repeat_while(lambda left: left[1] > 1, initial=(rows.like(0), rows + 1))
+        @while_loop(lambda left: left[1] > 1, initial=(rows.like(0), rows + 1))
         def found(left: tuple[Value, Value]) -> tuple[Value, Value]:
             lowest, count = left
             stride = ceil_div(count, wave.size)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from sparsewave.compiler.dialect.unplanned import MergedSpmm
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.arrays import Array
-from sparsewave.compiler.ir.builder.control import choose, fold, repeat_while, when
+from sparsewave.compiler.ir.builder.control import cond, for_loop, when, while_loop
 from sparsewave.compiler.ir.builder.values import Value, constant, fma, minimum, select
 from sparsewave.compiler.kernels.lowering import lower
 from sparsewave.compiler.kernels.planned.segment_panels import Dense, Panel, Share, add, widened
@@ -61,8 +61,8 @@ class _Product:
         op, size, group = self._op, self._op.chunk, self._tile.group
 
         def end_of(row: Value) -> Value:
-            beyond = select(row.equals(end.row), end.position, end.position + size)
-            return choose(row < end.row, lambda: op.offsets[row + 1], beyond)
+            beyond = select(row == end.row, end.position, end.position + size)
+            return cond(row < end.row, lambda: op.offsets[row + 1], beyond)
 
         def next_row(row: _OpenRow) -> _OpenRow:
             number = row.number
@@ -71,24 +71,24 @@ class _Product:
             with when(is_between):
                 self._store(number, row.sums)
             with when(~is_between):
-                place = select(number.equals(end.row), self._tail_of(group), group.to_index())
+                place = select(number == end.row, self._tail_of(group), group.to_index())
                 self._shelf.put(place, row.sums)
             return following
 
         def row_at(position: Value, row: _OpenRow) -> _OpenRow:
-            return repeat_while(lambda row: row.end <= position, initial=row)(next_row)
+            return while_loop(lambda row: row.end <= position, initial=row)(next_row)
 
         def stream(array: Array, first: Value) -> list[Value]:
             left, nothing = end.position - first, constant(0, array.element)
             return [
-                choose(left > slot, partial(array.load, first.to_index() + slot), nothing)
+                cond(left > slot, partial(array.load, first.to_index() + slot), nothing)
                 for slot in range(size)
             ]
 
         first_row = _OpenRow(begin.row, end_of(begin.row), end_of(begin.row + 1), self._c.zeros())
         start = first_row, stream(op.columns, begin.position)
 
-        @fold(begin.position, end.position, size, initial=start)
+        @for_loop(begin.position, end.position, size, initial=start)
         def walked(first: Value, at: tuple[_OpenRow, list[Value]]) -> tuple[_OpenRow, list[Value]]:
             row, columns = at
             gathered, values = list(map(self._gather, columns)), stream(op.values, first)
@@ -110,7 +110,7 @@ class _Product:
         continuing = Piece(self._op, tile, tile.end.row, tile.splits(tile.end), zeros)
 
         def with_earlier_tails(row: Value, place: Value) -> Share:
-            @fold(tile.first_group_of(row), tile.group, initial=shelf.get(place))
+            @for_loop(tile.first_group_of(row), tile.group, initial=shelf.get(place))
             def total(group: Value, so_far: Share) -> Share:
                 return add(so_far, shelf.get(self._tail_of(group)))
 
@@ -118,12 +118,12 @@ class _Product:
 
         with when(begin.row < end.row):
             sums = with_earlier_tails(begin.row, tile.group.to_index())
-            is_piece = ending.exists & begin.row.equals(tile.begin.row)
+            is_piece = ending.exists & (begin.row == tile.begin.row)
             with when(is_piece):
                 ending.hand_in(sums)
             with when(~is_piece):
                 self._store(begin.row, sums)
-        with when(continuing.exists & tile.group.equals(tile.tiling.groups_per_block - 1)):
+        with when(continuing.exists & (tile.group == tile.tiling.groups_per_block - 1)):
             continuing.hand_in(with_earlier_tails(end.row, self._tail_of(tile.group)))
         for piece in (ending, continuing):
             piece.finish(shelf, self._store)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sparsewave.bundle.layouts.segments import ABSENT
 from sparsewave.compiler.dialect.unplanned import RowwiseSpmm
 from sparsewave.compiler.ir.builder.arrays import Array
-from sparsewave.compiler.ir.builder.control import choose, repeat_while, when
+from sparsewave.compiler.ir.builder.control import cond, when, while_loop
 from sparsewave.compiler.ir.builder.launch import Thread
 from sparsewave.compiler.ir.builder.values import Value, ceil_div, constant, minimum
 from sparsewave.compiler.kernels.lowering import lower
@@ -68,11 +68,11 @@ def _walk(op: RowwiseSpmm, member: _Member, b: Panel) -> Share:
     def chunk(array: Array, first: Value, absent: int) -> list[Value]:
         places = (first + stride * slot for slot in range(op.chunk))
         nothing = constant(absent, array.element)
-        return [choose(at < member.end, partial(array.load, at), nothing) for at in places]
+        return [cond(at < member.end, partial(array.load, at), nothing) for at in places]
 
     start = _Progress(member.first, chunk(op.columns, member.first, ABSENT), b.zeros())
 
-    @repeat_while(lambda progress: progress.first < member.end, initial=start)
+    @while_loop(lambda progress: progress.first < member.end, initial=start)
     def walked(progress: _Progress) -> _Progress:
         first, columns, sums = progress
         gathered, values = [b.load(Row.of(each)) for each in columns], chunk(op.values, first, 0)

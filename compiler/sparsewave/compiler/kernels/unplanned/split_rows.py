@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from sparsewave.compiler.dialect.unplanned import MergedSpmm
 from sparsewave.compiler.ir.builder import types
-from sparsewave.compiler.ir.builder.control import fold, when
+from sparsewave.compiler.ir.builder.control import for_loop, when
 from sparsewave.compiler.ir.builder.values import Value, minimum
 from sparsewave.compiler.kernels.planned.segment_panels import Share, add
 from sparsewave.compiler.kernels.planned.segment_teams import Shelf
@@ -36,16 +36,16 @@ class Piece:
         with when(self.exists):
             tile.thread.barrier()
             first, last = tile.tiles_of(self._row)
-            came_last = self._came_last[tile.lane].differs(0)
+            came_last = self._came_last[tile.lane] != 0
             with when(came_last):
 
-                @fold(first + tile.group, last + 1, groups, initial=self._zeros)
+                @for_loop(first + tile.group, last + 1, groups, initial=self._zeros)
                 def share(number: Value, so_far: Share) -> Share:
                     return add(so_far, self._partials.get(self._place(number, last)))
 
                 scratch.put(tile.group.to_index(), share)
             tile.thread.barrier()
-            with when(came_last & tile.group.equals(0)):
+            with when(came_last & (tile.group == 0)):
                 count = minimum(last + 1 - first, groups).to_index()
                 store(self._row, scratch.merged(count.like(0), count, add))
 
