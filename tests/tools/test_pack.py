@@ -14,8 +14,6 @@ from sparsewave.runtime.unplanned import schedule
 from sparsewave.tools import pack
 
 WITHOUT_MLIR = """
-import sys
-sys.modules["mlir"] = sys.modules["flydsl"] = None
 from sparsewave import sparse
 A = sparse.upload_csr([0, 2], [0, 1], [2, 3], (1, 2), "float32", "emulator:gfx1101")
 try:
@@ -42,6 +40,9 @@ def small_catalogs(monkeypatch, tmp_path):
 
 
 def test_a_machine_without_mlir_gets_what_it_asks_for(tmp_path):
+    for package in ("mlir", "flydsl"):
+        (tmp_path / f"{package}.py").write_text("raise ImportError('not installed')\n")
+
     def run_without_mlir():
         variables = {"SPARSEWAVE_KERNEL_PACK": "k.pack", "SPARSEWAVE_CACHE_DIR": "empty"}
         command = [sys.executable, "-c", WITHOUT_MLIR]
@@ -84,3 +85,5 @@ def test_candidates_are_packed_only_when_asked_for(tmp_path, monkeypatch):
     for flags in ([], ["--candidates"]):
         assert pack.main(["--chip", "gfx1101", "-o", "k.pack", *flags]) == 0
         assert bool(Pack(tmp_path / "k.pack").find(candidate)) == bool(flags)
+
+

@@ -1,5 +1,6 @@
 """Things that are costly to make, and made once even when several threads ask."""
 
+import os
 import threading
 from collections.abc import Callable
 from typing import TypeVar
@@ -9,13 +10,17 @@ _Value = TypeVar("_Value")
 
 
 class Memo(dict[_Key, _Value]):
-    def __init__(self) -> None:
+    def __init__(self, *, in_parallel: bool = False) -> None:
+        """With `in_parallel`, threads may make the values of different keys at the same time."""
         super().__init__()
-        self._making = threading.RLock()
+        self._in_parallel = in_parallel
+        self._locks: dict[object, threading.RLock] = {}
 
     def once(self, key: _Key, make: Callable[[], _Value]) -> _Value:
         if key not in self:
-            with self._making:
+            # A forked child takes new locks: the thread that holds an old one is not in it.
+            scope = os.getpid(), key if self._in_parallel else None
+            with self._locks.setdefault(scope, threading.RLock()):
                 if key not in self:
                     self[key] = make()
         return self[key]

@@ -1,4 +1,4 @@
-"""The runtime's only way to the compiler, which is imported when a kernel is missing."""
+"""The runtime's only way to the compiler, whose worker starts when a kernel is missing."""
 
 import functools
 import hashlib
@@ -12,6 +12,7 @@ from sparsewave.bundle.chips import Vendor
 from sparsewave.bundle.kernel import Program
 from sparsewave.bundle.pack import Pack
 from sparsewave.bundle.request import Request
+from sparsewave.compiler import compile_request
 from sparsewave.runtime.emulator import needs_assembly
 from sparsewave.runtime.kernels.cache import FOLDER_VARIABLE, KernelCache, cache_folder
 from sparsewave.runtime.kernels.source import (
@@ -50,10 +51,9 @@ def _source(packs: tuple[Path, ...], folder: Path | None) -> KernelSource:
 
 def _compile(request: Request) -> Program:
     try:
-        from sparsewave.compiler import compile_request
+        return compile_request(request, assembly=_wants_assembly(request))
     except ImportError as error:
         raise CompilerUnavailableError(f"the compiler cannot be loaded ({error})") from None
-    return compile_request(request, assembly=_wants_assembly(request))
 
 
 def _wants_assembly(request: Request) -> bool:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import NoReturn
 
 from sparsewave.bundle.manifest.applications import APPLICATIONS
+from sparsewave.bundle.manifest.contents import Contents
 from sparsewave.bundle.manifest.folder import check_vacant, read_bundle, write_bundle
 from sparsewave.tools import cli
 
@@ -77,6 +78,7 @@ def _write(flags: cli.Flags) -> int:
     from sparsewave.compiler import CompileError
     from sparsewave.compiler.dialect.syntax import decode, parse
     from sparsewave.compiler.ir.context import new_context
+    from sparsewave.compiler.workers import call_in_fork
     from sparsewave.tools.bundling.compilation import compile_bundle
     from sparsewave.tools.bundling.settings import DEFAULT_BLOCK_SIZE, Settings, amd_target
 
@@ -91,14 +93,18 @@ def _write(flags: cli.Flags) -> int:
     check_vacant(flags.output)
     name = "<stdin>" if flags.file == "-" else flags.file
     text = decode(cli.read_input(flags.file))
-    with new_context():
-        try:
-            contents = compile_bundle(parse(text, name), flags.operation or "auto", settings)
-        except CompileError as error:
-            if error.position is None:
-                raise
-            print(error, file=sys.stderr)  # It starts with its place, as a compiler's do.
-            return cli.FAILURE
+
+    def compiled() -> Contents:
+        with new_context():
+            return compile_bundle(parse(text, name), flags.operation or "auto", settings)
+
+    try:
+        contents = call_in_fork(compiled)
+    except CompileError as error:
+        if error.position is None:
+            raise
+        print(error, file=sys.stderr)  # It starts with its place, as a compiler's do.
+        return cli.FAILURE
     write_bundle(contents, flags.output)
     return 0
 

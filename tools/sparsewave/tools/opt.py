@@ -4,6 +4,7 @@ import argparse
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import NoReturn
 
 from sparsewave.bundle.errors import InputError
@@ -14,6 +15,7 @@ from sparsewave.compiler.ir.expectations import mismatches
 from sparsewave.compiler.ir.options import TRUTH
 from sparsewave.compiler.ir.source import Source
 from sparsewave.compiler.pipelines import manager, reference, text
+from sparsewave.compiler.workers import call_in_fork
 from sparsewave.tools import cli
 
 _SPLIT_MARKER = "// -----"
@@ -86,7 +88,10 @@ def _optimize(flags: cli.Flags) -> int:
 
     outputs, failed = [], False
     for source in _sources(flags):
-        output, diagnostics = _compile(source, pipeline, flags)
+        try:
+            output, diagnostics = call_in_fork(partial(_compile, source, pipeline, flags))
+        except CompileError as crash:
+            output, diagnostics = "", list(crash.diagnostics)
         if flags.verify_diagnostics:
             diagnostics = mismatches(source, diagnostics)
         _report(*diagnostics)

@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -79,17 +80,27 @@ _TOOLCHAINS = (
 
 
 def _installed_toolchain() -> Toolchain:
+    """Goes by the native libraries, since any folder named `mlir` can be imported."""
     for toolchain in _TOOLCHAINS:
-        if importlib.util.find_spec(toolchain.package.partition(".")[0]):
+        top, *inner = toolchain.package.split(".")
+        spec = importlib.util.find_spec(top)
+        roots = (spec and spec.submodule_search_locations) or ()
+        if any(Path(root, *inner, "_mlir_libs").is_dir() for root in roots):
             return toolchain
     raise ModuleNotFoundError("MLIR's Python bindings are not installed", name="mlir")
 
 
+def _load(name: str) -> Any:
+    """Ctrl-C crashes the bindings while they load, and Python raises it in the main thread only."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(importlib.import_module, f"{TOOLCHAIN.package}.{name}").result()
+
+
 TOOLCHAIN = _installed_toolchain()
-ir: Any = importlib.import_module(f"{TOOLCHAIN.package}.ir")
-passmanager: Any = importlib.import_module(f"{TOOLCHAIN.package}.passmanager")
-gpu: Any = importlib.import_module(f"{TOOLCHAIN.package}.dialects.gpu")
-execution_engine: Any = importlib.import_module(f"{TOOLCHAIN.package}.execution_engine")
+ir: Any = _load("ir")
+passmanager: Any = _load("passmanager")
+gpu: Any = _load("dialects.gpu")
+execution_engine: Any = _load("execution_engine")
 
 
 def c_runner_utils() -> str:

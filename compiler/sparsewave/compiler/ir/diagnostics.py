@@ -1,12 +1,17 @@
 """Errors that point into the source."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from sparsewave.bundle.errors import SparseWaveError
-from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.source import Position, position_of
+
+if TYPE_CHECKING:  # A process without MLIR receives these errors from the compiler's workers.
+    from sparsewave.compiler.ir.bindings import ir
 
 _SHOWN_COLUMNS = 400
 """Of a longer line, only this much on each side of the caret is shown."""
@@ -20,7 +25,7 @@ class Diagnostic:
     severity: str
     message: str
     position: Position | None = None
-    notes: tuple["Diagnostic", ...] = ()
+    notes: tuple[Diagnostic, ...] = ()
 
     def __str__(self) -> str:
         place = f"{self.position}: " if self.position else ""
@@ -48,7 +53,7 @@ class CompileError(SparseWaveError):
     ) -> None:
         super().__init__(message)
         self.message = message
-        self.position = position_of(location) if isinstance(location, ir.Location) else location
+        self.position = location if isinstance(location, Position | None) else position_of(location)
         self.diagnostics = (Diagnostic("error", message, self.position, tuple(notes)), *others)
 
     def __str__(self) -> str:

@@ -1,14 +1,17 @@
 """Source files, and the way back to them from MLIR's locations."""
 
+from __future__ import annotations
+
 import bisect
 import re
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from sparsewave.compiler.ir.bindings import ir
+if TYPE_CHECKING:  # A process without MLIR receives positions from the compiler's workers.
+    from sparsewave.compiler.ir.bindings import ir
 
 
 class Position(NamedTuple):
@@ -85,6 +88,8 @@ _FILE_LOCATION = re.compile(r'"((?:[^"\\]|\\.)*)":(\d+):(\d+)')
 
 def register(source: Source, translated: str, origins: Sequence[Origin]) -> str:
     """The text for MLIR to parse, so that `position_of` leads from its locations to `source`."""
+    from sparsewave.compiler.ir.bindings import ir
+
     earlier = _TRANSLATIONS.setdefault(ir.Context.current, [])
     lines = sum(len(translation.result.line_starts) for translation in earlier)
     earlier.append(Translation(source, Source(translated, _IN_MEMORY, lines + 1), origins))

@@ -21,11 +21,7 @@ from sparsewave.compiler.transforms.launches import symbol_of
 
 
 def compile_request(request: Request, *, assembly: bool = False) -> Program:
-    """The kernels that carry out `request`. Raises `CompileError` if it is not valid.
-
-    They assume device-local memory, and outputs that overlap no other operand. Only `sddmm` and
-    `csr_rowwise_map` may write over their values. With `assembly`, each also comes as text.
-    """
+    """Does the work of `sparsewave.compiler.compile_request`, in this process."""
     names = [parameter.name for parameter in parameters_of(request)]
     options = _offered({"hardware-atomics": True}, request.target) | dict(request.options)
     with new_context():

@@ -9,10 +9,12 @@ from sparsewave.bundle.errors import InputError
 from sparsewave.compiler.backends.outlining import OUTLINING, keeping_kernel_names
 from sparsewave.compiler.dialect.effects import erase_dead_operations
 from sparsewave.compiler.dialect.verifier import verify, verify_dialect
+from sparsewave.compiler.ir.activity import working_on
 from sparsewave.compiler.ir.bindings import ir, passmanager
 from sparsewave.compiler.ir.context import located_errors
 from sparsewave.compiler.ir.operations import children
 from sparsewave.compiler.ir.passes import Pass, Pipeline, Step
+from sparsewave.compiler.ir.source import position_of
 from sparsewave.compiler.pipelines.text import ROOT, Entry, parse_pipeline, spell_pipeline
 
 # Upstream, these erase every unused operation that they know to be pure.
@@ -23,14 +25,23 @@ def run(
     steps: Iterable[Step | Entry],
     module: ir.Operation,
     after_each: Callable[[str], None] | None = None,
+    subjects: Sequence[ir.Operation] = (),
 ) -> None:
-    """Rewrites `module` in place, and verifies it. `after_each` hears the name of every pass."""
+    """Rewrites `module` in place, and verifies it. `after_each` hears the name of every pass.
+
+    `subjects` are the operations that the steps work on, if that is known. A crash is located at
+    the only one of them, or else at the only function, or else at the module.
+    """
+    defined = [op for op in children(module) if any(len(region.blocks) for region in op.regions)]
+    [subject] = next(ops for ops in (subjects, defined, [module]) if len(ops) == 1)
+    position = position_of(subject.location)
     with module.context, ir.Location.unknown():
         for is_upstream, group in itertools.groupby(expand(steps), key=_is_upstream):
-            for batch in _batches(group, together=is_upstream and after_each is None):
-                (_run_upstream if is_upstream else _run_ours)(batch, module)
+            for entry in group:
+                with working_on(f"the pass '{entry.name}'", position):
+                    (_run_upstream if is_upstream else _run_ours)(entry, module)
                 if after_each:
-                    after_each(batch[0].name)
+                    after_each(entry.name)
             if is_upstream:
                 verify_dialect(module)
 
@@ -38,7 +49,7 @@ def run(
 def check(steps: Iterable[Step | Entry]) -> None:
     """Raises what `run` would about the steps themselves, before there is a module."""
     for entry in filter(_is_upstream, expand(steps)):
-        _pass_manager([entry])
+        _pass_manager(entry)
 
 
 def expand(steps: Iterable[Step | Entry], anchors: tuple[str, ...] = ()) -> Iterator[Entry]:
@@ -62,7 +73,7 @@ def nested_as_needed(step: Step) -> Entry:
     """Nests an upstream pass in the operation that it is restricted to, as mlir-opt does."""
     if isinstance(step, str):
         try:
-            _pass_manager([Entry(step)])
+            _pass_manager(Entry(step))
         except InputError as error:
             # Only this message tells where a pass runs.
             if restricted := re.search(r"restricted to '([\w.]+)'", str(error)):
@@ -75,56 +86,35 @@ def _is_upstream(entry: Entry) -> bool:
     return isinstance(entry.step, str)
 
 
-def _batches(entries: Iterable[Entry], together: bool) -> Iterator[list[Entry]]:
-    """Upstream passes run together, but for those that need our help around them."""
-    batch: list[Entry] = []
-    for entry in entries:
-        if entry.name == OUTLINING and batch:
-            yield batch
-            batch = []
-        batch.append(entry)
-        if not together or _erases_dead_code(entry) or entry.name == OUTLINING:
-            yield batch
-            batch = []
-    if batch:
-        yield batch
+def _run_ours(entry: Entry, module: ir.Operation) -> None:
+    if isinstance(entry.step, Pass):
+        for target in _anchored(module, entry.anchors):
+            entry.step.run(target)
+    verify(module)
 
 
-def _erases_dead_code(entry: Entry) -> bool:
-    return entry.name in _ERASE_DEAD_CODE
-
-
-def _run_ours(batch: Sequence[Entry], module: ir.Operation) -> None:
-    for entry in batch:
-        if isinstance(entry.step, Pass):
-            for target in _anchored(module, entry.anchors):
-                entry.step.run(target)
-        verify(module)
-
-
-def _run_upstream(batch: Sequence[Entry], module: ir.Operation) -> None:
-    manager, last = _pass_manager(batch), batch[-1]
+def _run_upstream(entry: Entry, module: ir.Operation) -> None:
+    manager = _pass_manager(entry)
     with ExitStack() as around:
-        for target in _anchored(module, last.anchors) if last.name == OUTLINING else ():
+        for target in _anchored(module, entry.anchors) if entry.name == OUTLINING else ():
             around.enter_context(keeping_kernel_names(target))
         with located_errors(module.context):
             manager.run(module.operation)
     # Erasing a dead operation of ours may leave upstream ones dead, and the other way round.
-    if _erases_dead_code(last):
-        erased = [erase_dead_operations(target) for target in _anchored(module, last.anchors)]
+    if entry.name in _ERASE_DEAD_CODE:
+        erased = [erase_dead_operations(target) for target in _anchored(module, entry.anchors)]
         if any(erased):
-            _run_upstream([last], module)
+            _run_upstream(entry, module)
 
 
-def _pass_manager(entries: Sequence[Entry]) -> passmanager.PassManager:
+def _pass_manager(entry: Entry) -> passmanager.PassManager:
     try:
-        return passmanager.PassManager.parse(spell_pipeline(entries))
+        return passmanager.PassManager.parse(spell_pipeline([entry]))
     except ValueError as error:
         reason = str(error).strip().splitlines()[0].rpartition("error: ")[2]
         reason = reason.removeprefix("<Pass-Options-Parser>: ")
-        name = entries[0].name
-        named = len(entries) > 1 or f"'{name}'" in reason
-        raise InputError(reason if named else f"{name}: {reason}") from None
+        named = f"'{entry.name}'" in reason
+        raise InputError(reason if named else f"{entry.name}: {reason}") from None
 
 
 def _anchored(module: ir.Operation, anchors: Sequence[str]) -> list[ir.Operation]:

@@ -27,9 +27,13 @@ class LowerTensors(Pass):
         host_registration.mark_existing_buffers(module)
         manager.run([ConvertLinalgSpmv(), ConvertLinalgSpmm(), ConvertLinalgSddmm()], module)
         manager.run(["convert-elementwise-to-linalg"], module)
-        if any(map(_is_sparse, walk(module, lambda name: name.startswith("linalg.")))):
+        if _sparse_operations(module):
             manager.run(["linalg-generalize-named-ops"], module)  # All that the sparsifier takes.
-        manager.run(_bufferization(), module)
+        manager.run(_bufferization(), module, subjects=_sparse_operations(module))
+
+
+def _sparse_operations(module: ir.Operation) -> list[ir.Operation]:
+    return list(filter(_is_sparse, walk(module, lambda name: name.startswith("linalg."))))
 
 
 def _bufferization() -> list[Step]:

@@ -15,6 +15,7 @@ from sparsewave.compiler.ir.options import configure, spell
 from sparsewave.compiler.ir.source import Source
 from sparsewave.compiler.pipelines.files import compile_sources
 from sparsewave.compiler.pipelines.integrated import IntegratedPipeline
+from sparsewave.compiler.workers import call_in_fork
 from sparsewave.tools import cli
 from sparsewave.tools.compiling.mending import mend, version_of, with_version
 from sparsewave.tools.compiling.programs import Program
@@ -22,7 +23,7 @@ from sparsewave.tools.compiling.programs import Program
 
 @dataclass(frozen=True)
 class Compile:
-    """Runs a pipeline in this process."""
+    """Runs a pipeline in a worker process."""
 
     pipeline: type[IntegratedPipeline]
     options: Mapping[str, object]
@@ -46,7 +47,8 @@ class Compile:
 
         sources = [Source(decode(cli.read_input(name)), name) for name in self.inputs]
         pipeline = configure(self.pipeline, self.options)
-        _write(self.output, compile_sources(sources, pipeline, keep if self.kept else None))
+        code = call_in_fork(lambda: compile_sources(sources, pipeline, keep if self.kept else None))
+        _write(self.output, code)
 
 
 @dataclass(frozen=True)

@@ -108,6 +108,12 @@ def _serialize(
         if symbol_of(binary) not in names:
             continue
         objects = list(map(gpu.ObjectAttr, binary.attributes["objects"]))
+        if not all(bytes(each.object) for each in objects):  # LLVM 24 reports this as a success.
+            raise CompileError(
+                f"the pass 'gpu-module-to-binary' cannot assemble '{symbol_of(binary)}'; "
+                "LLVM has printed the reason",
+                binary.location,
+            )
         if finish:
             objects = [
                 gpu.ObjectAttr.get(each.target, _FORMATS[format], finish(bytes(each.object)))

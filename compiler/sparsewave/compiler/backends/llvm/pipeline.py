@@ -4,13 +4,11 @@ import abc
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import ClassVar
 
 from sparsewave.compiler.backends.llvm import checks, kernels, reductions
 from sparsewave.compiler.backends.llvm.accesses import lower_accesses, lower_generic_atomics
 from sparsewave.compiler.backends.llvm.math import lower_math
-from sparsewave.compiler.backends.llvm.rehearsal import rehearse_code_generation
 from sparsewave.compiler.backends.llvm.sizes import lower_launch_sizes, lower_wave_queries
 from sparsewave.compiler.backends.locations import locate_in_source
 from sparsewave.compiler.backends.pipeline import TO_LOOPS, Backend
@@ -78,11 +76,7 @@ class LlvmPipeline(Backend, reductions.PartialWaves):
 
     def serialize(self) -> Sequence[Step]:
         """From the LLVM dialect to `binary_format`."""
-        if self.binary_format == "none":
-            return []
-        is_usual = self.features == type(self).features or self.binary_format == "llvm"
-        rehearsal = [] if is_usual else [Stage(partial(rehearse_code_generation, self.features))]
-        return [*rehearsal, self.write_binaries()]
+        return [] if self.binary_format == "none" else [self.write_binaries()]
 
     def write_binaries(self) -> Step:
         return "gpu-module-to-binary" + spelled(format=self.binary_format)
