@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -38,6 +39,18 @@ def compilations_for(folder, fingerprint="a", request=REQUEST):
 
 def test_a_kernel_is_compiled_once_for_each_compiler(tmp_path):
     assert [compilations_for(tmp_path, name) for name in "aabab"] == [1, 0, 1, 0, 0]
+
+
+def test_missing_kernels_compile_on_every_core(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {0, 1, 2})
+    requests = [replace(REQUEST, operation=name) for name in "abc"]
+    all_started = threading.Barrier(3, timeout=60)
+
+    def compile_together(request):
+        all_started.wait()
+        return request.operation
+
+    assert list(KernelSource([], None, compile_together).programs(requests)) == ["a", "b", "c"]
 
 
 @pytest.mark.parametrize(
@@ -142,12 +155,13 @@ print(sparse.upload_csr([0, 1], [0], [2.0], (1, 1), "float32", "emulator") @ [4]
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[8.]\n"
 
 
-def test_a_cached_kernel_runs_without_importing_the_compiler():
+def test_a_cached_kernel_runs_without_mlir_or_a_worker():
     script = """
 import sys
+sys.executable = "/absent"  # No worker can start.
 from sparsewave import sparse
 print(sparse.upload_csr([0, 1], [0], [2.0], (1, 1), "float32", "emulator") @ [4])
-print([name for name in ("sparsewave.compiler", "mlir", "flydsl", "torch") if name in sys.modules])
+print([name for name in ("mlir", "flydsl", "torch") if name in sys.modules])
 """
     assert (
         sparsewave.sparse.upload_csr([0, 1], [0], [2.0], (1, 1), "float32", "emulator") @ [4]

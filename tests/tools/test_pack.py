@@ -87,3 +87,6 @@ def test_candidates_are_packed_only_when_asked_for(tmp_path, monkeypatch):
         assert bool(Pack(tmp_path / "k.pack").find(candidate)) == bool(flags)
 
 
+def test_progress_is_shown_without_a_terminal_too(capsys):
+    assert pack.main(["--chip", "gfx1101", "-o", "k.pack"]) == 0
+    assert "2/2" in capsys.readouterr().err

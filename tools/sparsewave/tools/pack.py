@@ -53,12 +53,13 @@ def _pack(flags: cli.Flags) -> None:
     for target in map(Target.of, flags.chip):
         requests += [*planning.catalog(target), *dense.catalog(target), *schedule.catalog(target)]
         requests += tasks.catalog(target) if flags.candidates else ()
-    source = compiling_source()
+    requests = list(dict.fromkeys(requests))
+    programs = compiling_source().programs(requests)
     with (
         cli.output_file(flags.output) as file,
-        tqdm(dict.fromkeys(requests), unit="kernel", disable=None) as progress,
+        tqdm(programs, total=len(requests), unit="kernel", mininterval=1) as progress,
     ):
-        file.write(encode_pack({request: source.program(request) for request in progress}))
+        file.write(encode_pack(dict(zip(requests, progress, strict=True))))
 
 
 def _read_requests(path: Path) -> Iterator[Request]:

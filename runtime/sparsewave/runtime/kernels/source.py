@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from sparsewave.bundle.errors import SparseWaveError
@@ -37,10 +38,18 @@ class KernelSource:
         self._packs = packs
         self._cache = cache
         self._compile = compile
-        self._found: Memo[Request, Program] = Memo()
+        self._found: Memo[Request, Program] = Memo(in_parallel=True)
 
     def program(self, request: Request) -> Program:
         return self._found.once(request, lambda: self._find(request))
+
+    def programs(self, requests: Iterable[Request]) -> Iterator[Program]:
+        """Yields each request's program in order, and compiles the missing ones on every core.
+
+        The first request that fails raises its error, and cancels those that have not started.
+        """
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
+            yield from threads.map(self.program, requests)
 
     def _find(self, request: Request) -> Program:
         for store in (*self._packs, self._cache):
