@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from sparsewave.bundle.chips import CHIPS, Chip, Target, Vendor
+from sparsewave.compiler.backends.llvm.checks import refuse_local_memory_in_flat_pointers
+from sparsewave.compiler.backends.stage import Stage
 from sparsewave.compiler.ir.diagnostics import CompileError
 from sparsewave.compiler.ir.passes import Pipeline, Step
 
@@ -60,7 +62,11 @@ class Backend(Pipeline):
         return Target(chip, size)
 
     def steps(self) -> Sequence[Step]:
-        return [*self.lower(), *self.serialize()]
+        return [*self.check_launches(), *self.lower(), *self.serialize()]
+
+    def check_launches(self) -> Sequence[Step]:
+        """The checks that read host code, so they must run before it is lowered or dropped."""
+        return [Stage(refuse_local_memory_in_flat_pointers)]
 
     @abc.abstractmethod
     def lower(self) -> Sequence[Step]:

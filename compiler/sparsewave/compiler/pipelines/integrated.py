@@ -54,16 +54,17 @@ class IntegratedPipeline(Backend):
 
     def steps(self) -> Sequence[Step]:
         bare_pointers = [PrepareBarePointers()] if self.prepare_gpu_bare_ptr_abi else []
-        return [*self.to_kernels(), *bare_pointers, *super().steps()]
+        return [*self.to_kernels(), *bare_pointers, *self.lower(), *self.serialize()]
 
     def to_kernels(self) -> Sequence[Step]:
-        """From any input to outlined kernels."""
+        """From any input to outlined kernels whose launches are checked."""
         return [
             *self._imports(),
             *self._to_launches(),
             "canonicalize, cse",
             *(sinking() if self.sink_launch_index_computations else []),
             *outlining(),
+            *self.check_launches(),
         ]
 
     def _imports(self) -> Sequence[Step]:

@@ -61,7 +61,6 @@ class LlvmPipeline(Backend, reductions.PartialWaves):
     def lower(self) -> Sequence[Step]:
         """To the LLVM dialect."""
         steps: list[Step] = [
-            Stage(checks.refuse_local_memory_in_flat_pointers),
             *([DeviceStage(locate_in_source)] if self.line_information else []),
             self.attach_target(),
             f"gpu.module({TO_LOOPS}, cse)",
