@@ -9,6 +9,7 @@ from sparsewave.compiler.ir.builder.launch import KERNEL_NAME
 from sparsewave.compiler.ir.diagnostics import op_error
 from sparsewave.compiler.ir.operations import before, create, find, known_integer, producer
 from sparsewave.compiler.ir.passes import Step
+from sparsewave.compiler.transforms.bare_pointers import prepare_if_deferred
 from sparsewave.compiler.transforms.launches import (
     argument_attributes,
     argument_number,
@@ -29,18 +30,21 @@ _CONSTANTS = frozenset({"arith.constant", "index.constant", "ub.poison"})
 
 
 def outlining() -> list[Step]:
-    return [Stage(_mark_signatures), OUTLINING, Stage(_erase_signatures)]
+    return [Stage(_mark_signatures), OUTLINING]
 
 
 @contextmanager
-def keeping_kernel_names(module: ir.Operation) -> Iterator[None]:
+def around_outlining(module: ir.Operation) -> Iterator[None]:
     """Goes around upstream's pass, wherever a pipeline names it."""
     for launch in find(module, "gpu.launch"):
         if KERNEL_NAME in launch.attributes:
             with ir.InsertionPoint.at_block_begin(launch.regions[0].blocks[0]), launch.location:
                 create(_NAME_TAG, kernel=launch.attributes[KERNEL_NAME])
     yield
+    for signature in find(module, _SIGNATURE):
+        signature.erase()
     _name_kernels(module)
+    prepare_if_deferred(module)
 
 
 def sinking() -> list[Step]:
@@ -78,11 +82,6 @@ def _mark_signatures(module: ir.Operation) -> None:
                     user.operands[at] = copy
             arguments.sort(key=lambda v: (argument_number(v) is None, argument_number(v)))
             create(_SIGNATURE, list(dict.fromkeys(arguments)))
-
-
-def _erase_signatures(module: ir.Operation) -> None:
-    for signature in find(module, _SIGNATURE):
-        signature.erase()
 
 
 def _always_passed(launch: ir.Operation) -> list[ir.Value]:

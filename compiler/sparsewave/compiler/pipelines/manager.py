@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 
 from sparsewave.bundle.errors import InputError
-from sparsewave.compiler.backends.outlining import OUTLINING, keeping_kernel_names
+from sparsewave.compiler.backends.outlining import OUTLINING, around_outlining
 from sparsewave.compiler.dialect.effects import erase_dead_operations
 from sparsewave.compiler.dialect.verifier import verify, verify_dialect
 from sparsewave.compiler.ir.activity import working_on
@@ -97,7 +97,7 @@ def _run_upstream(entry: Entry, module: ir.Operation) -> None:
     manager = _pass_manager(entry)
     with ExitStack() as around:
         for target in _anchored(module, entry.anchors) if entry.name == OUTLINING else ():
-            around.enter_context(keeping_kernel_names(target))
+            around.enter_context(around_outlining(target))
         with located_errors(module.context):
             manager.run(module.operation)
     # Erasing a dead operation of ours may leave upstream ones dead, and the other way round.

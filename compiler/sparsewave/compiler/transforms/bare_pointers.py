@@ -8,7 +8,7 @@ from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.values import constant
 from sparsewave.compiler.ir.diagnostics import CompileError, op_error
-from sparsewave.compiler.ir.operations import before, create, find, known_integer
+from sparsewave.compiler.ir.operations import before, create, find, known_integer, walk
 from sparsewave.compiler.ir.passes import Pass
 from sparsewave.compiler.transforms.launches import (
     Launch,
@@ -24,6 +24,7 @@ from sparsewave.compiler.transforms.launches import (
 NO_ALIAS = "llvm.noalias"
 """On a host function's memref: while a kernel only reads it, nothing writes its memory."""
 
+_DEFERRED = "sparsewave.prepare_bare_pointers"
 _ACCESSES = frozenset(
     {"memref.load", "memref.store", "memref.atomic_rmw", "memref.generic_atomic_rmw"}
     | {"vector.load", "vector.store"}
@@ -39,12 +40,24 @@ class PrepareBarePointers(Pass):
 
         gpu.func @k(%x: memref<?xf32>)   ->   gpu.func @k(%p: memref<0xf32>)
                                                 %x = memref.reinterpret_cast %p ...
+
+    Before `gpu-kernel-outlining`, it marks the module, and takes effect when that pass has run.
     """
 
     name: ClassVar[str] = "prepare-gpu-bare-ptr-abi"
 
     def run(self, module: ir.Operation) -> None:
+        # Casts around a `gpu.launch` would not last: canonicalization folds them away.
+        if walk(module, lambda name: name == "gpu.launch" or name.startswith("sparsewave.")):
+            module.attributes[_DEFERRED] = ir.UnitAttr.get()
         _prepare_all(module, passes_extents=False)
+
+
+def prepare_if_deferred(module: ir.Operation) -> None:
+    """Finishes a `PrepareBarePointers` that ran before the kernels were outlined."""
+    if _DEFERRED in module.attributes:
+        del module.attributes[_DEFERRED]
+        PrepareBarePointers().run(module)
 
 
 def split_memref_arguments(module: ir.Operation) -> None:
