@@ -5,6 +5,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
+from sparsewave.bundle.chips import Vendor
+from sparsewave.compiler.backends.amdgpu.spills import warn_of_spills
 from sparsewave.compiler.backends.locations import source_location
 from sparsewave.compiler.dialect.syntax import parse, print_module
 from sparsewave.compiler.ir.bindings import ir
@@ -41,6 +43,8 @@ def compile_sources(
                 keep(stage, print_module(module))
             run(steps, module)
         (code,) = binaries_in(module).values()
+    if pipeline.vendor is Vendor.AMD and pipeline.binary_format != "llvm":
+        warn_of_spills(code, pipeline.binary_format)
     is_text = pipeline.binary_format == "isa"
     return code.rstrip(b"\0") if is_text else code
 

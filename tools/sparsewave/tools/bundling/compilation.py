@@ -10,6 +10,7 @@ from sparsewave.bundle.kernel import Kernel
 from sparsewave.bundle.manifest.applications import FUSED_ATTENTION, Stage
 from sparsewave.bundle.manifest.contents import BundledKernel, Contents, Signature
 from sparsewave.bundle.manifest.writer import symbol_objection
+from sparsewave.compiler.backends.amdgpu.spills import warn_of_spills
 from sparsewave.compiler.backends.outlining import ALWAYS_PASSED
 from sparsewave.compiler.dialect.attention import Attention
 from sparsewave.compiler.dialect.operation import view
@@ -86,6 +87,7 @@ def _compile(
     set_argument_attributes(host, [_promises(signature, stage, name) for name in names])
     options = settings.options_of(stage)
     [kernel] = compile_function(module.operation, _HOST, names, settings.target, options).kernels
+    warn_of_spills(kernel.code, "bin")
     return kernel
 
 

@@ -1,5 +1,6 @@
 """`sparsewave-amdgpu-pipeline`."""
 
+import warnings
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -101,10 +102,12 @@ class AmdgpuPipeline(LlvmPipeline):
             # LLVM 24 takes an inline constant to fill both halves of a packed f32 operand, and
             # the emulator only the low one. Code without these is right whichever a chip does.
             features.append("-packed-fp32-ops")
-        # Code that is compiled without these modes is right under either setting of them.
-        takes_modes = TOOLCHAIN.has_mode_features or self.binary_format == "none"
-        features += (f for f in self.features.split(",") if takes_modes or f[1:] not in _MODES)
+        features += (f for f in self.features.split(",") if f not in self._ignored_features())
         return ",".join(filter(None, features))
+
+    def _ignored_features(self) -> list[str]:
+        takes_modes = TOOLCHAIN.has_mode_features or self.binary_format == "none"
+        return [] if takes_modes else [f for f in self.features.split(",") if f[1:] in _MODES]
 
     def attach_target(self) -> Step:
         return "rocdl-attach-target" + spelled(
@@ -154,6 +157,12 @@ class AmdgpuPipeline(LlvmPipeline):
         )
 
     def tune(self, module: ir.Operation) -> None:
+        for feature in self._ignored_features():
+            warnings.warn(
+                f"feature '{feature}' is ignored, since LLVM {TOOLCHAIN.llvm_version} does not "
+                f"take it; the code runs with {feature[1:]} on or off",
+                stacklevel=1,
+            )
         hoist_array_copies(module)
         make_allocations_private(module)
         protect_symbols(module)
