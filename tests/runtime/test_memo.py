@@ -8,7 +8,6 @@ import pytest
 from sparsewave.runtime.memo import Memo
 
 
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("in_parallel", [False, True])
 def test_a_forked_child_does_not_wait_for_its_parents_thread(in_parallel):
     memo = Memo(in_parallel=in_parallel)
