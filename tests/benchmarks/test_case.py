@@ -1,7 +1,5 @@
 """Checking and timing, on an emulator with a false clock."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -11,13 +9,12 @@ from sparsewave.benchmarks.checking import Checker
 from sparsewave.benchmarks.peers import softmax, vendor
 from sparsewave.benchmarks.peers.rocsparse import Rocsparse
 from sparsewave.benchmarks.problem import Problem
-from sparsewave.runtime import samples
 from sparsewave.runtime.arrays import DeviceArray
-from sparsewave.runtime.checking import WrongResultError
 from sparsewave.runtime.devices import open_device
 from sparsewave.runtime.matrices.csr import Csr
-from sparsewave.runtime.samples import Dense
-from sparsewave.tools.running.operations import OPERATIONS, SPMM, SPMV, Options
+from sparsewave.runtime.tuning import samples
+from sparsewave.runtime.tuning.samples import RandomArray, WrongResultError
+from sparsewave.tools.running.operations import OPERATIONS, SPMM, SPMV, RunOptions
 from tests.support.stand_in import sparse_library
 
 LENGTHS = [0, 1, 3, 40, *[2] * 50, 9, 0]
@@ -34,17 +31,17 @@ def matrix():
     columns = np.concatenate([random.permutation(70)[:length] for length in LENGTHS])
     values = random.uniform(1, 2, len(columns))
     csr = Csr.from_arrays(np.cumsum([0, *LENGTHS]), columns, values, (len(LENGTHS), 70), "f32")
-    return suite.Matrix("ragged", suite.REAL, csr.in_own_order())
+    return suite.SuiteMatrix("ragged", suite.REAL, csr.in_own_order())
 
 
 @pytest.fixture
 def sampling(monkeypatch):
-    monkeypatch.setattr(samples, "_CHECKED_PRODUCTS", 80)
+    monkeypatch.setattr("sparsewave.benchmarks.problem._CHECKED_PRODUCTS", 80)
     monkeypatch.setattr(samples, "_PERIOD", 37)
 
 
 def test_an_operand_is_the_same_on_both_sides(sampling):
-    dense = Dense.random("b", (30, 1, 7), np.dtype("f4"))
+    dense = RandomArray.random("b", (30, 1, 7), np.dtype("f4"))
     on_device = dense.upload(open_device("emulator")).to_numpy()
     assert np.array_equal(on_device[[0, 5, 29]], dense.rows(np.array([0, 5, 29])))
     assert len(np.unique(on_device, axis=0)) == 30
@@ -68,7 +65,7 @@ def test_the_limit_counts_each_array_once(matrix):
 
 
 def test_the_check_finds_poison_anywhere_and_an_error_in_the_sample(matrix, sampling, monkeypatch):
-    monkeypatch.setattr("sparsewave.runtime.checking._WINDOW_BYTES", 100)
+    monkeypatch.setattr("sparsewave.benchmarks.checking._WINDOW_BYTES", 100)
     device, problem = open_device("emulator"), Problem.of(matrix, SPMM, 4)
     right = matrix.csr.to_scipy() @ problem.inputs["b"].rows(np.arange(70))
 
@@ -105,7 +102,7 @@ def test_both_sides_of_each_operation(
     assert not peer.refusals
     assert not library.descriptors
 
-    ours = case.time_plan(operation.plan(matrix.csr, library.device.target, Options(width)))
+    ours = case.time_plan(operation.plan(matrix.csr, library.device.target, RunOptions(width)))
     assert ours.timing.median == pytest.approx(len(ours.kernels) * sparse_library.SECONDS_A_LAUNCH)
 
 
@@ -156,9 +153,9 @@ def test_the_peer_is_the_fastest_algorithm_that_is_right(library, matrix):
 def test_a_plan_gets_no_credit_for_what_the_peer_wrote(library, matrix):
     case = Bench(library.device).load(Problem.of(matrix, SPMV))
     case.time_peer()
-    plan = SPMV.plan(matrix.csr, library.device.target, Options())
+    plan = SPMV.plan(matrix.csr, library.device.target, RunOptions())
     with pytest.raises(WrongResultError, match="unwritten"):
-        case.time_plan(replace(plan, steps=()))
+        case.time_plan(plan._replace(steps=()))
 
 
 def test_the_softmax_schedule_takes_every_row_once_and_long_ones_first():

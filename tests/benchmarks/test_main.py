@@ -10,7 +10,7 @@ import pytest
 from sparsewave.benchmarks import main, measuring, once, suite, tables
 from sparsewave.benchmarks.case import Case
 from sparsewave.benchmarks.results import Measurement, Results
-from sparsewave.runtime.tuning.tasks import Task
+from sparsewave.runtime.tuning import tuner
 from tests.support.stand_in import sparse_library
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -62,8 +62,8 @@ def test_a_matrix_used_once(tool, library, monkeypatch):
 
 
 def test_the_tuned_column(tool, library, monkeypatch):
-    offered = Task.candidates
-    monkeypatch.setattr(Task, "candidates", lambda *given: offered(*given)[:2])
+    offered = tuner.candidates_for
+    monkeypatch.setattr(tuner, "candidates_for", lambda *given: offered(*given)[:2])
     status, output, _ = tool(f"{SMALL.replace(',divisors', '')} --op spmv --tune")
     (row,) = Results.read(Path("out/results.json")).measurements
     assert (status, row.tuning_gain) == (0, pytest.approx(1))
@@ -101,7 +101,7 @@ def test_a_wrong_result_is_not_timed_and_fails_the_run(tool, library, monkeypatc
 
     def spoiled(case, plan):
         is_spoiled = case.problem.matrix.name == "pruned"
-        return time_plan(case, replace(plan, steps=()) if is_spoiled else plan)
+        return time_plan(case, plan._replace(steps=()) if is_spoiled else plan)
 
     monkeypatch.setattr(Case, "time_plan", spoiled)
     status, output, errors = tool(f"{SMALL} --op spmv --mapping thread-per-row")

@@ -26,6 +26,7 @@ def test_version_1_stays_readable():
     pack = Pack(VERSION_1)
     assert pack.find(REQUEST) == PROGRAM
     assert pack.find(OTHER) is None
+    assert pack.requests() == [REQUEST]
 
 
 def test_what_is_written_is_read(tmp_path):
@@ -54,6 +55,8 @@ def test_nonsense_under_a_right_checksum_is_refused(tmp_path, body):
     data = VERSION_1.read_bytes()[:12] + hashlib.sha256(body).digest() + body
     with pytest.raises(PackError, match="is malformed"):
         opened(tmp_path, data).find(REQUEST)
+    with pytest.raises(PackError, match="is malformed"):
+        opened(tmp_path, data).requests()
 
 
 def test_a_later_version_is_named(tmp_path):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from sparsewave.runtime import reference
 from sparsewave.runtime.matrices.csr import Csr
+from sparsewave.tools.running import reference
 from tests.fuzz import bodies
 from tests.fuzz.recipes import SampleInputs
 from tests.support import operation_cases as shared

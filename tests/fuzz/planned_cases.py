@@ -1,21 +1,26 @@
 """A sample as a matrix for the planners, run as the Python library runs it."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from unittest.mock import patch
 
 import numpy as np
 
-from sparsewave.bundle.elements import accumulator_of, dtype_of
-from sparsewave.runtime import planning, reference
-from sparsewave.runtime.device_matrix import DeviceMatrix
+from sparsewave.bundle.elements import dtype_of
+from sparsewave.runtime.execution.queues import Queue
+from sparsewave.runtime.formats import csr_schedules, planner
+from sparsewave.runtime.formats.structure import Structure
 from sparsewave.runtime.matrices.csr import Csr
-from sparsewave.runtime.planning.plan import Plan, Scratch, Types
-from sparsewave.runtime.unplanned import schedule
+from sparsewave.runtime.patterns.matrix import Matrix
+from sparsewave.runtime.tuning.candidates import candidates_for
+from sparsewave.tools.running import reference
 from tests.fuzz.recipes import Recipe, Sample, SampleInputs
 from tests.support.launch import mirror
+from tests.support.workloads import requests_of, trace_of
 
 OPERATIONS = ("spmv", "spmm", "sddmm", "attention", "merged_spmm", "rowwise_spmm")
 _SCALINGS = [(1.0, 0.0), (-1.5, 0.0), (2.0, 1.0), (0.5, -0.25)]
+_SCALE = 0.75
 
 
 @dataclass
@@ -37,14 +42,19 @@ class PlannedCase:
         )
         return replace(csr, offsets=offsets, columns=columns, values=self._inputs.reals(csr.nnz))
 
+    @cached_property
+    def _trace(self):
+        name, sample = self.recipe.operation.rpartition("_")[2], self.sample
+        return trace_of(name, self._csr, sample.width, sample.depth, sample.heads)
+
     def requests(self, target):
-        return self._plan(self._csr, target).steps
+        return requests_of(self._plan(target))
 
     def check(self, target, device, source):
         """Two calls, so that the second meets the workspace as the first left it."""
-        matrix = DeviceMatrix.upload(self._csr, device, source)
-        operation = matrix.operation(lambda csr, _: self._plan(csr, target))
-        inputs, output, shape, judge = self._operands()
+        plan, queue = self._plan(target), Queue(device, 0)
+        loaded = Matrix.upload(self._csr, device, lambda: source).try_out(plan)
+        inputs, shape, judge = self._operands()
         alpha, beta = _SCALINGS[self._inputs.random.integers(len(_SCALINGS))]
         old = self._inputs.reals(*shape)
         expected = judge(alpha, beta, old)
@@ -52,87 +62,65 @@ class PlannedCase:
             return  # The library launches nothing.
         results = []
         for _ in range(2):
-            arrays = inputs | {output: old if beta else expected.poison()}
-            operands = mirror(device, {name: self._placed(a) for name, a in arrays.items()})
-            operation(operands | {"alpha": alpha, "beta": beta, "scale": 0.75})
-            results.append(operands[output].to_numpy())
+            arrays = map(self._placed, (*inputs, old if beta else expected.poison()))
+            *given, out = (a for _, a in sorted(mirror(device, dict(enumerate(arrays))).items()))
+            loaded.run(self._trace.operands([*given, _SCALE], [out], alpha, beta), queue)
+            results.append(out.to_numpy())
             comparison = expected.compare(results[-1])
-            assert comparison.is_right, f"{operation.plan.schedule}: {comparison}"
+            assert comparison.is_right, f"{plan.schedule}: {comparison}"
             if device.kind == "emulator":
                 device.seed += 1
         assert results[0].tobytes() == results[1].tobytes(), "the same call gave other bits"
 
-    def _plan(self, csr, target):
-        sample, aligned = self.sample, self.recipe.layout != "misaligned"
+    def _plan(self, target):
+        workload = self._trace.workloads[self.recipe.layout != "misaligned"]
+        structure, attributes = Structure(self._csr, target), self.recipe.attributes
         match self.recipe.operation:
-            case "spmv" if "candidate" in self.recipe.attributes:
-                offered = list(planning.spmv.candidates(csr, target))
-                plan = offered[self.recipe.attributes["candidate"] % len(offered)].plan()
-            case "spmv":
-                plan = planning.plan_spmv(csr, target, **self.recipe.attributes)
-            case "spmm":
-                plan = planning.plan_spmm(csr, target, sample.width, aligned=aligned)
-            case "sddmm":
-                plan = planning.plan_sddmm(csr, target, sample.depth, aligned=aligned)
-            case "attention":
-                sizes = sample.heads, sample.depth, sample.width
-                plan = planning.plan_attention(csr, target, *sizes, aligned=aligned)
+            case "spmv" if "candidate" in attributes:
+                offered = candidates_for(workload, structure)
+                plan = offered[attributes["candidate"] % len(offered)].plan()
             case "merged_spmm":
-                plan = self._merged(csr, target, aligned)
+                plan = self._merge_path(csr_schedules.kernels_for(workload, target))
             case "rowwise_spmm":
-                plan = self._rowwise(csr, target, aligned)
-        steps = (replace(s, options={**s.options, **self.recipe.options}) for s in plan.steps)
-        return replace(plan, steps=tuple(steps))
+                plan = self._rowwise(csr_schedules.kernels_for(workload, target))
+            case _:
+                plan = planner.plan(workload, structure, **attributes)
+        return plan._replace(steps=tuple(map(self._with_options, plan.steps)))
 
-    def _rowwise(self, csr, target, aligned):
-        """A kernel of `plan=False`, with teams of any size, on any matrix."""
-        tiling = schedule.tiling_for(csr.values.itemsize, self.sample.width, aligned)
-        level = int(self.sample.seed % tiling.groups_per_block.bit_length())
-        blocks = -(-(csr.shape[0] << level) // tiling.groups_per_block)
-        request = schedule.rowwise_request(Types.of(csr), tiling, target)
-        return Plan("no-plan", (), (request,), {}, {}, {"team_level": level, "row_blocks": blocks})
+    def _with_options(self, step):
+        options = {**step.request.options, **self.recipe.options}
+        return step._replace(request=replace(step.request, options=options))
 
-    def _merged(self, csr, target, aligned):
+    def _rowwise(self, kernels):
+        """A kernel of `plan=False`, with spans of any size, on any matrix."""
+        settings = kernels.requests()[0].attributes
+        groups = settings["block_size"] // settings["lanes"]
+        return kernels.rowwise(self._csr.shape[0], int(self.sample.seed % groups.bit_length()))
+
+    def _merge_path(self, kernels):
         """A kernel of `plan=False`, with tiles as long as in a matrix `scale` times ours."""
-        types, width = Types.of(csr), self.sample.width
-        tiling = schedule.tiling_for(csr.values.itemsize, width, aligned)
-        steps = csr.shape[0] + csr.nnz
-        tile_steps, _ = schedule.Cuts(tiling, width).of(steps * self.recipe.attributes["scale"])
-        tickets = (steps // tile_steps + 1) * tiling.lanes * tiling.panels_across(width)
-        workspace = {
-            "tickets": Scratch("i32", (tickets,)),
-            "partials": Scratch(accumulator_of(types.value), (2 * tiling.vector * tickets,)),
-        }
-        request = schedule.merged_request(types, tiling, target)
-        return Plan("no-plan", (), (request,), {}, {}, {"tile_steps": tile_steps}, workspace)
+        threads = max(csr_schedules._BUSY_THREADS // self.recipe.attributes["scale"], 1)
+        with patch.object(csr_schedules, "_BUSY_THREADS", threads):
+            return kernels.merge_path(self._csr.shape[0] + self._csr.nnz)
 
     def _operands(self):
-        """The inputs, the output's name and shape, and its reference given the scaling."""
+        """The inputs, the output's shape, and its reference given the scaling."""
         csr, sample, reals = self._csr, self.sample, self._inputs.reals
         rows, columns = csr.shape
         match self.recipe.operation:
             case "spmv":
                 x = self._with_specials(reals(columns))
-                return {"x": x}, "y", (rows,), lambda *s: reference.product(csr, x, *s)
+                return [x], (rows,), partial(reference.product, csr, x)
             case "spmm" | "merged_spmm" | "rowwise_spmm":
-                b, shape = self._with_specials(reals(columns, sample.width)), (rows, sample.width)
-                return {"b": b}, "c", shape, lambda *s: reference.product(csr, b, *s)
+                b = self._with_specials(reals(columns, sample.width))
+                return [b], (rows, sample.width), partial(reference.product, csr, b)
             case "sddmm":
-                lhs, rhs = (
-                    reals(rows, sample.depth),
-                    self._with_specials(reals(columns, sample.depth)),
-                )
-                inputs = {"lhs": lhs, "rhs": rhs}
-                return inputs, "out", (csr.nnz,), lambda *s: reference.sampled(csr, lhs, rhs, *s)
+                sides = reals(rows, sample.depth), self._with_specials(reals(columns, sample.depth))
+                return sides, (csr.nnz,), partial(reference.sampled, csr, *sides)
         query, key = (reals(count, sample.heads, sample.depth) for count in csr.shape)
-        inputs = {"query": query, "key": key, "value": reals(columns, sample.heads, sample.width)}
+        inputs = query, key, reals(columns, sample.heads, sample.width)
         shape = (rows, sample.heads, sample.width)
-        return (
-            inputs,
-            "output",
-            shape,
-            lambda *s: reference.attention(csr, *inputs.values(), 0.75, *s),
-        )
+        return inputs, shape, partial(reference.attention, csr, *inputs, _SCALE)
 
     def _with_specials(self, dense):
         """Sometimes NaN and inf at the two ends, where padding would read them."""

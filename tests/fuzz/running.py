@@ -53,7 +53,7 @@ def compile_drawn(request):
         module = import_request(replace(request, options=options))
         _move_arguments(module.regions[0].blocks[0].operations[0], spaces)
         return compile_function(
-            module, request.operation, names, request.target, options, assembly=assembly
+            module, request.name, names, request.target, options, assembly=assembly
         )
 
 

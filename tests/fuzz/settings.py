@@ -8,12 +8,12 @@ from hypothesis import HealthCheck, configuration, settings
 _HOME = tempfile.TemporaryDirectory(prefix="hypothesis-")
 configuration.set_hypothesis_home_dir(_HOME.name)
 
-_SCALE = int(os.environ.get("SPARSEWAVE_FUZZ_SCALE", "1"))
+SCALE = int(os.environ.get("SPARSEWAVE_FUZZ_SCALE", "1"))
 
 
 def seeded(examples):
     return settings(
-        max_examples=examples * _SCALE,
+        max_examples=examples * SCALE,
         derandomize=True,
         database=None,
         deadline=None,

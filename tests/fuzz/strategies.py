@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from sparsewave.bundle.chips import CHIPS, MAX_BLOCK_SIZE, Target
 from sparsewave.bundle.elements import FLOATS
+from sparsewave.compiler.codegen.options import SPMM_GROUPS, SPMV_GROUPS
 from sparsewave.compiler.ir.bindings import TOOLCHAIN
-from sparsewave.compiler.kernels.schedule import SPMM_TEAMS, SPMV_TEAMS
-from sparsewave.runtime.planning import MAPPINGS
+from sparsewave.runtime.formats.planner import MAPPINGS
 from tests.fuzz import bodies, dialect_cases, planned_cases
 from tests.fuzz.recipes import Recipe, Sample
 from tests.fuzz.running import SPACES
@@ -105,7 +105,7 @@ def _planner_options(operation):
         return st.fixed_dictionaries({"scale": st.sampled_from([1, 1, 100, 1000, 10**6])})
     if operation != "spmv":
         return st.just({})
-    mappings = st.sampled_from([name for name in MAPPINGS["spmv"] if name not in SPMV_TEAMS])
+    mappings = st.sampled_from([name for name in MAPPINGS["spmv"] if name not in SPMV_GROUPS])
     block_sizes = st.sampled_from([None, 64, 128, 192, 512, 1024])
     by_name = st.fixed_dictionaries({"mapping": mappings, "block_size": block_sizes})
     return by_name | st.fixed_dictionaries({"candidate": st.sampled_from(range(30))})
@@ -116,12 +116,12 @@ def _schedules(draw, operation, wave_size):
     options, mapping = {"hardware-atomics": draw(st.booleans())}, "thread"
     chunks = st.sampled_from([1, 2, 3, 7, 32, 50])
     if operation == "spmv":
-        mapping = options["spmv-mapping"] = draw(st.sampled_from(list(SPMV_TEAMS)))
+        mapping = options["spmv-mapping"] = draw(st.sampled_from(list(SPMV_GROUPS)))
         if mapping == "thread-per-position":
             options["spmv-position-chunk-size"] = draw(chunks)
             options["spmv-position-reduction"] = draw(st.sampled_from(["atomic", "segmented"]))
     elif operation == "spmm":
-        mapping = options["spmm-mapping"] = draw(st.sampled_from(list(SPMM_TEAMS)))
+        mapping = options["spmm-mapping"] = draw(st.sampled_from(list(SPMM_GROUPS)))
         if mapping == "thread-per-position":
             options["spmm-position-chunk-size"] = draw(chunks)
         elif mapping == "wave-per-row-tile":

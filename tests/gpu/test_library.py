@@ -9,9 +9,11 @@ import pytest
 from sparsewave import sparse
 from sparsewave.runtime.devices import open_device
 from sparsewave.runtime.devices.timing import measure
+from sparsewave.runtime.execution import queues
+from sparsewave.runtime.memo import Memo
 from tests.support.device_cases import DeviceCases
+from tests.support.launch_cache_cases import LaunchCacheCases, cache, transposed
 from tests.support.library_cases import CSR, SIZE, GraphCases, LibraryCases, X
-from tests.support.repeat_cases import RepeatCases, transposed
 from tests.support.spmv_cases import assert_product, upload
 
 
@@ -52,7 +54,7 @@ def lend(request, gpu):
     return partial(sparse.to_device, device=gpu)
 
 
-class TestRepeats(RepeatCases):
+class TestLaunchCache(LaunchCacheCases):
     pass
 
 
@@ -64,8 +66,9 @@ def test_a_call_costs_little_host_time(gpu, lend, operation, request, monkeypatc
     call = partial(getattr(sparse, operation), A, *operands[operation], out=out)
     device, enqueues = open_device(gpu), []
     prepare = device.prepare
+    monkeypatch.setattr(queues, "_queues", Memo())  # A queue keeps the launches of earlier tests.
     monkeypatch.setattr(device, "prepare", lambda it: enqueues.append(prepare(it)) or enqueues[-1])
-    call()
+    cache(call)
 
     def microseconds(function):
         device.synchronize()
@@ -83,7 +86,7 @@ def test_a_call_costs_little_host_time(gpu, lend, operation, request, monkeypatc
 def test_a_repeated_call_follows_the_current_stream_of_torch(gpu, torch):
     A, x = upload(CSR, gpu), torch.tensor(X, device="cuda")
     late, y = torch.empty_like(x), torch.empty_like(x)
-    for stream in [torch.cuda.default_stream(), torch.cuda.Stream(), torch.cuda.Stream()] * 2:
+    for stream in [torch.cuda.default_stream(), torch.cuda.Stream(), torch.cuda.Stream()] * 3:
         late.zero_()
         torch.cuda.synchronize()
         with torch.cuda.stream(stream):
@@ -94,7 +97,7 @@ def test_a_repeated_call_follows_the_current_stream_of_torch(gpu, torch):
 
 def test_tensors_that_cannot_be_shared_are_refused_even_after_those_that_can(gpu, torch):
     A, x = upload(CSR, gpu), torch.tensor(X, device="cuda")
-    y = sparse.spmv(A, x, out=torch.empty_like(x))
+    y = cache(sparse.spmv, A, x, out=torch.empty_like(x))
     negated = (x * 1j).conj().imag.as_strided(x.shape, (1,))
     for odd in (x.clone().requires_grad_(), x.to_sparse(), negated, x.double()):
         with pytest.raises(sparse.SparseWaveError):

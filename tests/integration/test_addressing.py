@@ -13,8 +13,8 @@ from sparsewave.compiler import compile_request
 from sparsewave.runtime.arrays import DeviceArray, Layout
 from sparsewave.runtime.devices import open_device
 from sparsewave.runtime.devices.emulator import EmulatorDevice
-from sparsewave.runtime.launcher import Launcher
-from sparsewave.runtime.planning.named import SPMV_MAPPINGS
+from sparsewave.runtime.execution.launcher import Launcher
+from sparsewave.runtime.formats.mappings import FOR_VECTORS
 from tests.support.launch import launch, mirror
 
 TARGET = Target.of("gfx942")
@@ -76,7 +76,7 @@ def lazily_mapped(device, shape, strides):
     )
 
 
-@pytest.mark.parametrize("mapping", SPMV_MAPPINGS)
+@pytest.mark.parametrize("mapping", FOR_VECTORS)
 def test_a_stride_past_four_billion(mapping):
     device, stride = EmulatorDevice(TARGET.chip.name), 2**32 + 3
     x, far_x = lazily_mapped(device, (3,), (stride,))
@@ -109,7 +109,7 @@ def test_planned_kernels_reach_past_four_billion_elements(operation):
     np.testing.assert_array_equal(result, expected)
 
 
-@pytest.mark.parametrize("mapping", SPMV_MAPPINGS)
+@pytest.mark.parametrize("mapping", FOR_VECTORS)
 def test_columns_may_be_unsorted_and_repeated(mapping):
     stored = {"offsets": np.int32([0, 3, 3, 4]), "columns": np.int32([2, 0, 2, 1])}
     x, y = np.float32([1, 10, 100]), np.full(3, np.nan, np.float32)

@@ -6,7 +6,7 @@ import pytest
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.elements import accumulator_of, dtype_of
 from sparsewave.bundle.request import Operand, Request, scalar
-from sparsewave.runtime import reference
+from sparsewave.tools.running import reference
 from tests.support.launch import launch
 from tests.support.product_cases import assert_right, dense
 from tests.support.spmv_cases import matrix_with

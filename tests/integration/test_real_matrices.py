@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from sparsewave import sparse
-from sparsewave.runtime import planning
+from sparsewave.runtime.formats import planner
 from sparsewave.runtime.io import read_matrix
 from tests.support.spmv_cases import assert_product, upload, vector
 
@@ -21,5 +21,5 @@ def test_product(path, chip):
     csr = read_matrix(path, "float32")
     x = vector(csr.shape[1], "float32")
     with upload(csr, f"emulator:{chip}") as A:
-        for mapping in planning.MAPPINGS["spmv"] if csr.nnz < EVERY_MAPPING_BELOW else ["auto"]:
+        for mapping in planner.MAPPINGS["spmv"] if csr.nnz < EVERY_MAPPING_BELOW else ["auto"]:
             assert_product(sparse.spmv(A, x, mapping=mapping), csr, x)

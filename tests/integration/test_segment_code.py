@@ -5,31 +5,34 @@ import re
 import pytest
 
 from sparsewave.bundle.chips import Target
-from sparsewave.bundle.layouts import segments as layout
+from sparsewave.bundle.formats.csr import MatrixTypes
+from sparsewave.bundle.formats.tiling import Tiling
 from sparsewave.compiler import compile_request
-from sparsewave.runtime.planning import segment_schedules
-from sparsewave.runtime.planning.plan import Types
-from sparsewave.runtime.unplanned import schedule as unplanned
-from tests.support.spmv_cases import matrix_with
+from tests.support import computations
 
-OPERATIONS = {
-    # Each has its request, and the dense operands that it gathers from.
-    "spmm": (layout.spmm_request, 1),
-    "sddmm": (layout.sddmm_request, 1),
-    "attention": (layout.attention_request, 2),
+GATHERS = {"spmm": 1, "sddmm": 1, "attention": 2}
+"""The number of dense operands that each operation gathers from."""
+TILINGS = {
+    ("gfx1101", "f32"): Tiling(lanes=8, vector=4, vectors=2, chunk=4, block_size=128),
+    ("gfx942", "f32"): Tiling(lanes=8, vector=4, vectors=2, chunk=4, block_size=256),
+    ("gfx942", "f16"): Tiling(lanes=8, vector=8, vectors=1, chunk=4, block_size=256),
 }
+"""The planner's choices for 64 features."""
 WIDE_LOAD = r"global_load_(?:b128|dwordx4)"
 
 
-@pytest.mark.parametrize(
-    "chip, element", [("gfx1101", "f32"), ("gfx942", "f32"), ("gfx942", "f16")]
-)
-@pytest.mark.parametrize("operation", OPERATIONS)
-def test_machine_code(operation, chip, element):
-    (request, gathers), target = OPERATIONS[operation], Target.of(chip)
-    csr = matrix_with([1], 1, element)
-    tiling = segment_schedules.choose(operation, csr, target, (64,), aligned=True).tiling
-    (kernel,) = compile_request(request(element, "i32", tiling, target), assembly=True).kernels
+def kernel_of(operation, traversal, element, tiling, target):
+    computation, types = getattr(computations, operation)(element), MatrixTypes(element, "i32")
+    request = computations.request_for(computation, traversal, types, tiling, target)
+    (kernel,) = compile_request(request, assembly=True).kernels
+    return kernel
+
+
+@pytest.mark.parametrize("chip, element", TILINGS)
+@pytest.mark.parametrize("operation, gathers", GATHERS.items())
+def test_machine_code(operation, gathers, chip, element):
+    target, tiling = Target.of(chip), TILINGS[chip, element]
+    kernel = kernel_of(operation, "segments", element, tiling, target)
     code = kernel.assembly
 
     assert kernel.resources.scratch_bytes == 0
@@ -43,10 +46,10 @@ def test_machine_code(operation, chip, element):
 
 
 @pytest.mark.parametrize("chip", ["gfx1101", "gfx942"])
-@pytest.mark.parametrize("make", unplanned.REQUESTS)
-def test_machine_code_with_no_plan(make, chip):
-    request = make(Types("f32", "i32"), unplanned.tiling_for(4, 32, True), Target.of(chip))
-    (kernel,) = compile_request(request, assembly=True).kernels
+@pytest.mark.parametrize("traversal, chunk", [("merge-path", 4), ("rowwise", 2)])
+def test_machine_code_with_no_plan(traversal, chunk, chip):
+    tiling = Tiling(lanes=8, vector=4, vectors=1, chunk=chunk, block_size=256)
+    kernel = kernel_of("spmm", traversal, "f32", tiling, Target.of(chip))
     assert kernel.resources.scratch_bytes == 0
     assert not re.findall(r"\bflat_\w+|\w*cmpswap\w*|ds_bpermute", kernel.assembly)
     assert re.search(WIDE_LOAD, kernel.assembly)

@@ -11,7 +11,7 @@ torch = pytest.importorskip("torch")
 import sparsewave.torch as sw
 from sparsewave import sparse
 from sparsewave.torch.graph import handle_of
-from sparsewave.torch.patterns import pattern_of
+from sparsewave.torch.patterns import edges_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse")
 
@@ -41,7 +41,7 @@ def test_a_bfloat16_matrix_multiplies_a_tensor_on_the_cpu():
     assert y.astype(np.float32).tolist() == dense.sum(1).tolist()
 
 
-def test_upload_adds_repeats_up():
+def test_upload_adds_duplicates_up():
     matrix = torch.sparse_coo_tensor([[1, 1], [0, 0]], [2.0, 3.0], (2, 2), requires_grad=True)
     assert sparse.upload(matrix, device="emulator").to_scipy().data.tolist() == [5]
 
@@ -61,7 +61,10 @@ def test_a_tensor_may_count_the_nodes():
 
 def test_plans_live_as_long_as_a_backward_pass_needs_them():
     graph, x = sw.Graph.from_sparse(DENSE.to_sparse()), EYE.clone().requires_grad_()
-    pattern, total = weakref.ref(pattern_of(handle_of(graph))), sw.spmm(graph, x).sum()
+    pattern, total = (
+        weakref.ref(edges_of(handle_of(graph)).on(x.device).pattern),
+        sw.spmm(graph, x).sum(),
+    )
     del graph
     gc.collect()
     total.backward()

@@ -74,7 +74,8 @@ def opcheck_arguments():
         "spmm": (values, value, rows, False),
         "sddmm": (query, key, entries),
         "spmm_max": (values, value, rows),
-        "spmm_max_backward": (e, v, torch.zeros_like(q, dtype=torch.int32), q),
+        "spmm_max_x_gradient": (e, v, torch.zeros_like(q, dtype=torch.int32), q),
+        "spmm_max_values_gradient": (e, v, torch.zeros_like(q, dtype=torch.int32), q),
         "softmax": (values,),
         "softmax_backward": (e, e),
         "attention": (query, key, value, 0.5),
@@ -137,6 +138,43 @@ def test_softmax_takes_large_and_masked_scores():
     torch.testing.assert_close(sw.softmax(edges([3], 3).graph, values), values.softmax(0))
 
 
+@pytest.mark.parametrize("size", [300.0, 1000.0, 3000.0])
+def test_attention_s_gradient_at_large_tied_scores(size):
+    """Each weight is 1/8, though the scores reach 7e7 and would swallow the logarithm of 8."""
+    graph = sw.Graph.from_edge_index(torch.cartesian_prod(torch.arange(8), torch.arange(8)).T, 8)
+    query, key = (torch.full((8, 64), size, requires_grad=True) for _ in range(2))
+    value = torch.ones(8, 4, requires_grad=True)
+    sw.attention(graph, query, key, value).sum().backward()
+    torch.testing.assert_close(value.grad, torch.ones(8, 4))
+    assert not query.grad.any()
+    assert not key.grad.any()
+
+
+@pytest.mark.parametrize("masked", ["query", "key"])
+def test_a_row_of_only_minus_infinity_gives_zeros_and_zero_gradients(masked):
+    """Row 0 attends to columns 0 and 1. The other row must be as if row 0 had no entries."""
+    edge_index = torch.tensor([[0, 1, 2, 3], [0, 0, 1, 1]])
+    whole, without = (sw.Graph.from_edge_index(e, (4, 2)) for e in (edge_index, edge_index[:, 2:]))
+    finite = [operand.detach().abs() for operand in CASES["attention"].operands(whole, 4, 4)]
+    query, key, value = (operand.clone() for operand in finite)
+    (query[:1] if masked == "query" else key[:2])[:, 0] = -torch.inf
+
+    def result_and_gradients(graph, *operands):
+        y = sw.attention(graph, *(operand.requires_grad_() for operand in operands))
+        return y, *torch.autograd.grad(y.sum(), operands)
+
+    found = result_and_gradients(whole, query, key, value)
+    torch.testing.assert_close(found, result_and_gradients(without, *finite))
+    assert not any(tensor[0].any() for tensor in found)
+
+
+def test_a_softmax_of_only_minus_infinity_gives_zeros_and_zero_gradients():
+    values = torch.full((3,), -torch.inf, requires_grad=True)
+    weights = sw.softmax(edges([3], 3).graph, values)
+    weights.backward(torch.arange(3.0))
+    assert weights.tolist() == values.grad.tolist() == [0, 0, 0]
+
+
 def test_a_backward_pass_refuses_a_tangent_too():
     x = torch.ones(2, 2, requires_grad=True)
     y, forward = sw.spmm(TINY.graph, x), torch.autograd.forward_ad
@@ -155,9 +193,9 @@ def inner_jvp(graph, x):
 @pytest.mark.parametrize(
     "call, message",
     [
-        (lambda g: sw.spmm(g, X.T), r"x has shape \(4, 2\).*graph of shape \(3, 2\) has 2"),
-        (lambda g: sw.spmm(g, X[0]), r"x has shape \(4,\), but must end in \(columns, width\)"),
-        (lambda g: sw.spmm(g, X, torch.ones(4)), r"values has shape \(4,\).* has 5 for entries"),
+        (lambda g: sw.spmm(g, X.T), r"x has shape \(4, 2\).*of shape \(3, 2\) needs \(2, 2\)"),
+        (lambda g: sw.spmm(g, X[0]), r"x must have at least 2 dimensions, but has shape \(4,\)"),
+        (lambda g: sw.spmm(g, X, torch.ones(4)), r"values has shape \(4,\).* needs \(5,\)"),
         (lambda g: sw.spmm(g, X, torch.ones(5).double()), "float64, but x has torch.float32"),
         (lambda g: sw.spmm(g, X.long()), "floats, not torch.int64"),
         (lambda g: sw.spmm(g, X.numpy()), "x must be a tensor, not a ndarray"),
@@ -165,7 +203,7 @@ def inner_jvp(graph, x):
         (lambda g: sw.spmm(g, X, reduce="min"), "not 'min'"),
         (lambda g: sw.spmm(X, X), "Graph.from_edge_index"),
         (lambda g: sw.spmm(g, X.expand(2, 2, 4), torch.ones(3, 5)), r"\(2,\), values has \(3,\)"),
-        (lambda g: sw.sddmm(g, torch.ones(3, 3), X), r"\(2, 4\).*left of shape \(3, 3\) has 3"),
+        (lambda g: sw.sddmm(g, torch.ones(3, 3), X), r"\(2, 4\).*left of shape \(3, 3\).*\(2, 3\)"),
         (lambda g: sw.spmm(g, X, torch.ones(5, device="meta")), "values is on meta, but x on cpu"),
         (lambda g: sw.sddmm(g, X, X.to("meta")), "right is on meta, but left on cpu"),
         (lambda g: sw.attention(g, X, X, X.to("meta")), "value is on meta, but query on cpu"),

@@ -21,9 +21,9 @@ OPERATORS = {
 @pytest.mark.parametrize("name", ["softmax", "attention", "max"])
 def test_a_missing_second_derivative_names_the_operator(name):
     x = torch.ones(2, 2, requires_grad=True)
-    (slope,) = torch.autograd.grad(OPERATORS[name](x).sum(), x, create_graph=True)
+    (gradient,) = torch.autograd.grad(OPERATORS[name](x).sum(), x, create_graph=True)
     with pytest.raises(RuntimeError, match=f"{name}.? has no second derivative") as raised:
-        slope.square().sum().backward()
+        gradient.square().sum().backward()
     assert isinstance(raised.value, SparseWaveError)
 
 
@@ -39,8 +39,8 @@ def test_functional_gradients_say_what_to_use(name):
 
 
 def test_a_constant_operand_is_allowed_in_a_functional_gradient():
-    slope = torch.func.grad(lambda scale: scale * sw.spmm(GRAPH, torch.ones(2, 2)).sum())
-    assert slope(torch.tensor(1.0)) == 4
+    gradient = torch.func.grad(lambda scale: scale * sw.spmm(GRAPH, torch.ones(2, 2)).sum())
+    assert gradient(torch.tensor(1.0)) == 4
 
 
 def test_a_graph_with_too_many_nodes_is_refused():

@@ -9,11 +9,20 @@ import subprocess
 import sys
 from pathlib import Path
 
+from sparsewave.tools import pack as pack_tool
+
 PROGRAMS, STORED = (Path(__file__).with_name(name) for name in ("programs", "stored"))
 
 
-def run_program(folder, name, *arguments, pack=None):
-    """With a `pack`, the program has no compiler and an empty cache."""
+def upgrade_pack(folder):
+    """Returns a new pack that serves what the stored one served."""
+    path = folder / "upgraded.pack"
+    assert pack_tool.main(["--upgrade", str(STORED / "gfx1101.pack"), "-o", str(path)]) == 0
+    return path
+
+
+def run_program(folder, name, *arguments, pack=None, status=0):
+    """Returns what it wrote to stderr. With a `pack`, it has no compiler and an empty cache."""
     variables, paths = dict(os.environ), [PROGRAMS, os.environ["PYTHONPATH"]]
     if pack:
         for package in ("mlir", "flydsl"):
@@ -23,5 +32,6 @@ def run_program(folder, name, *arguments, pack=None):
     variables["PYTHONPATH"] = os.pathsep.join(map(str, paths))
     command = [sys.executable, PROGRAMS / name, *arguments]
     done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == status, done.stderr
     assert not (pack and (folder / "kernels").exists()), "a kernel was compiled"
+    return done.stderr

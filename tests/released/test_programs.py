@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from sparsewave.benchmarks import main as bench
-from tests.released.running import STORED, run_program
+from tests.released.running import STORED, run_program, upgrade_pack
 
 
 @pytest.fixture
@@ -20,8 +20,14 @@ def test_the_public_names_work(tmp_path, bundle):
     run_program(tmp_path, "public_names.py", bundle)
 
 
-def test_the_pack_serves_its_calls_with_no_compiler(tmp_path, bundle):
-    run_program(tmp_path, "packed.py", bundle, pack=STORED / "gfx1101.pack")
+def test_the_upgraded_pack_serves_its_calls_with_no_compiler(tmp_path, bundle):
+    run_program(tmp_path, "packed.py", bundle, pack=upgrade_pack(tmp_path))
+
+
+def test_the_pack_as_it_is_says_how_to_upgrade_it(tmp_path, bundle):
+    errors = run_program(tmp_path, "packed.py", bundle, pack=STORED / "gfx1101.pack", status=1)
+    assert f"is not in {STORED / 'gfx1101.pack'}" in errors
+    assert "sparsewave-pack --upgrade OLD.pack -o kernels.pack" in errors
 
 
 def test_the_benchmarks_results_open_whole(tmp_path):

@@ -10,8 +10,7 @@ import pytest
 
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.errors import InputError
-from sparsewave.runtime import dlpack
-from sparsewave.runtime.arrays import DeviceArray
+from sparsewave.runtime.arrays import DeviceArray, dlpack
 from sparsewave.runtime.devices import DeviceError, EmulatorWarning, open_device, selection
 from sparsewave.runtime.devices.gpu import DriverError
 from sparsewave.runtime.devices.timing import measure

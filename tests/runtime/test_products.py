@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 
 from sparsewave import sparse
-from sparsewave.runtime import planning, reference
 from sparsewave.runtime.arrays import DeviceArray, Layout
 from sparsewave.runtime.devices import open_device
-from sparsewave.runtime.planning import segment_schedules, segments
+from sparsewave.runtime.formats import segment_schedules, segments
+from sparsewave.runtime.formats.structure import Structure
+from sparsewave.tools.running import reference
+from tests.support.launch_cache_cases import cache
 from tests.support.product_cases import (
     Attention,
     ProductCases,
@@ -20,6 +22,7 @@ from tests.support.product_cases import (
     each_operation,
 )
 from tests.support.spmv_cases import matrix_with, upload
+from tests.support.workloads import packing_of, plan_of, workload_of
 
 DEVICE = "emulator:gfx1101"
 
@@ -55,12 +58,16 @@ def test_the_order_in_which_waves_run_changes_no_bit(operation, monkeypatch):
     ],
 )
 def test_tilings_for_a_matrix_that_fills_the_chip(name, operation, width, longest, monkeypatch):
-    structure, rules = ([longest, *[0, 1, 2, 5] * 15], longest), segment_schedules._RULES
-    question = name, matrix_with(*structure, "float32"), open_device(DEVICE).target, (width,), True
-    usual = segment_schedules.choose(*question).tiling
-    slow = rules[name].paces[0]._replace(lanes_per_unit=0.1)
-    monkeypatch.setitem(rules, name, rules[name]._replace(paces=[slow]))
-    assert segment_schedules.choose(*question).tiling != usual
+    structure = [longest, *[0, 1, 2, 5] * 15], longest
+    csr = matrix_with(*structure, "float32")
+    question = workload_of(name, csr, width), Structure(csr, open_device(DEVICE).target)
+    usual, rules = (
+        segment_schedules.choose(*question)[0].tiling,
+        segment_schedules._rules(question[0]),
+    )
+    slow = rules._replace(paces=[rules.paces[0]._replace(lanes_per_unit=0.1)])
+    monkeypatch.setattr(segment_schedules, "_rules", lambda _: slow)
+    assert segment_schedules.choose(*question)[0].tiling != usual
     check_width(operation, structure, width, DEVICE, "float32")
 
 
@@ -68,8 +75,8 @@ def test_tilings_for_a_matrix_that_fills_the_chip(name, operation, width, longes
 def test_slots_past_32_bits_widen_the_indices(operation, monkeypatch):
     monkeypatch.setattr(segments, "_MOST_SLOTS_IN_32_BITS", 100)
     structure = [0, 5, 1200, 70], 1200
-    plan = planning.plan_spmm(matrix_with(*structure, "float32"), open_device(DEVICE).target, 32)
-    assert plan.arrays["slot_columns"].dtype == np.int64
+    plan = plan_of("spmm", matrix_with(*structure, "float32"), open_device(DEVICE).target, 32)
+    assert packing_of(plan).arrays["slot_columns"].dtype == np.int64
     check_width(operation, structure, 32, DEVICE, "float32")
 
 
@@ -172,7 +179,7 @@ def test_a_later_call_waits_for_the_sddmm_that_reads_its_output(monkeypatch):
     P, R, B, out = (
         sparse.to_device(np.ones(shape, "f"), device=DEVICE) for shape in [(2, 2)] * 3 + [3]
     )
-    sparse.spmm(A, B, out=R)
+    cache(sparse.spmm, A, B, out=R)
     sparse.sddmm(A, P, R, out=out, stream=device.create_stream())
     monkeypatch.setattr(device, "synchronize", lambda *stream: waits.append(stream))
     sparse.spmm(A, B, out=R)

@@ -15,9 +15,9 @@ import scipy.sparse
 
 from sparsewave import sparse
 from sparsewave.bundle.chips import Target
-from sparsewave.runtime import planning
 from sparsewave.runtime.devices.emulator import EmulatorDevice
 from sparsewave.runtime.io import read_matrix
+from tests.support.workloads import plan_of
 
 ROUNDS, ENTRIES = (10_000, 1_000_000) if "SPARSEWAVE_HUGE" in os.environ else (50, 50_000)
 MATRIX = scipy.sparse.csr_array(np.float32([[1, 0, 2], [0, 0, 4]]))
@@ -68,8 +68,8 @@ def costs(path, entries):
     tracemalloc.start()
     start, target = time.process_time(), Target.of("gfx942")
     csr = read_matrix(path)
-    planning.plan_spmv(csr, target)
-    planning.plan_spmm(csr, target, 32)
+    plan_of("spmv", csr, target)
+    plan_of("spmm", csr, target, 32)
     seconds, (_, peak) = time.process_time() - start, tracemalloc.get_traced_memory()
     tracemalloc.stop()
     print(f"{entries:,} entries: {seconds:.2f} s, {peak / 2**20:.0f} MiB")

@@ -9,8 +9,8 @@ import scipy.sparse
 from scipy.sparse.linalg import aslinearoperator, cg
 
 from sparsewave import sparse
-from sparsewave.runtime import planning
 from sparsewave.runtime.devices import open_device
+from sparsewave.runtime.formats import planner
 from tests.support.launch import mirror
 from tests.support.library_cases import CSR, LibraryCases, X
 from tests.support.spmv_cases import upload
@@ -64,7 +64,7 @@ def test_new_values_come_in_the_order_of_the_first(place):
     )
 
 
-def test_repeats_take_new_values_from_the_host_only():
+def test_duplicates_take_new_values_from_the_host_only():
     A = sparse.upload_csr([0, 2], [0, 0], [1, 2], (1, 1), "float32", DEVICE)
     assert A.with_values([3, 4], "given").diagonal().tolist() == [7]
     with pytest.raises(ValueError, match="given 2 entries at 1 places"):
@@ -72,8 +72,8 @@ def test_repeats_take_new_values_from_the_host_only():
 
 
 def test_new_values_reuse_the_plan_and_are_a_copy(A, monkeypatch):
-    plans, planner = [], planning.plan_spmv
-    monkeypatch.setattr(planning, "plan_spmv", lambda *given: plans.append(1) or planner(*given))
+    plans, plan = [], planner.plan
+    monkeypatch.setattr(planner, "plan", lambda *given: plans.append(1) or plan(*given))
     values = ones(3)
     B = A.with_values(values)
     open_device(DEVICE).fill(values.address, 0, values.nbytes, 0)
@@ -97,7 +97,9 @@ def test_it_is_a_linear_operator_from_both_sides(A):
 
 def test_explain_names_each_schedule_in_use(A):
     sparse.spmv(A, [1, 1, 1], mapping="wave-per-row")
-    assert re.search(r"schedule wave-per-row.*kernel spmv: \d+ registers", A.explain(), re.DOTALL)
+    assert re.search(
+        r"schedule wave-per-row.*kernel wave_per_row: \d+ registers", A.explain(), re.DOTALL
+    )
 
 
 def test_a_block_size_may_be_a_numpy_integer(A):

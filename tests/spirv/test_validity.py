@@ -5,14 +5,22 @@ import pytest
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.request import Operand, Request, scalar
 from sparsewave.compiler import compile_request
-from sparsewave.runtime import planning
-from sparsewave.runtime.unplanned import schedule as unplanned
+from sparsewave.runtime.operations import catalog
 from tests.support.operation_cases import CASES
 from tests.support.spirv import disassembled, need, validate
 
 PORTABLE, SUBGROUPS = Target.of("spirv"), Target.of("spirv-subgroups")
-CATALOGS = *planning.catalog(PORTABLE), *unplanned.catalog(PORTABLE)
-INTERNAL = {request.operation: request for request in CATALOGS}
+
+
+def kind_of(request):
+    """Requests of one kind differ only in their types and their tilings."""
+    if (computation := request.computation) is None:
+        return request.operation
+    names = (operand.name for operand in request.operands)
+    return "-".join([request.name, computation.kind.value, *names])
+
+
+INTERNAL = {kind_of(request): request for request in catalog.defaults(PORTABLE)}
 for case in CASES:
     INTERNAL.pop(case.operation, None)
 

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from sparsewave.bundle.errors import InputError
-from sparsewave.runtime import dense
 from sparsewave.runtime.arrays import DeviceArray, Layout
 from sparsewave.runtime.devices import ArgumentBuffer, OutOfMemoryError, open_device
 from sparsewave.runtime.devices.device import Launch
+from sparsewave.runtime.execution import dense
 from sparsewave.sparse.compilation import default_source
 
 NUMBERS = np.arange(1000, dtype=np.float32)
@@ -19,7 +19,7 @@ NUMBERS = np.arange(1000, dtype=np.float32)
 
 def reversed_on(device, source, stream=0):
     indices = DeviceArray.from_numpy(device, np.arange(len(NUMBERS), dtype=np.int32)[::-1])
-    result = dense.gather(default_source(), source, indices, stream)
+    result = dense.gather(default_source, source, indices, stream)
     device.synchronize(stream)
     return result.to_numpy()
 

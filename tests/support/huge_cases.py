@@ -10,16 +10,16 @@ import numpy as np
 
 from sparsewave import sparse
 from sparsewave.bundle.request import Operand, Request
-from sparsewave.runtime import planning
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.devices import DEFAULT_STREAM, open_device
-from sparsewave.runtime.launcher import Launcher
+from sparsewave.runtime.execution.launcher import Launcher
+from sparsewave.runtime.formats.mappings import FOR_VECTORS
 from sparsewave.runtime.matrices.csr import Csr
-from sparsewave.runtime.planning.named import SPMV_MAPPINGS, csr_operands
-from sparsewave.runtime.planning.plan import Types
 from sparsewave.sparse.compilation import default_source
 from tests.support.trials import Inputs
+from tests.support.workloads import plan_of, requests_of
 
+SPMV_MAPPINGS = FOR_VECTORS
 SPMM_MAPPINGS = ("auto", "thread-per-output")
 _WIDTH = 2048
 _PERIODS_PER_READ = 512
@@ -32,11 +32,11 @@ def requests(target):
     """The planners are asked about smaller matrices of the same rows."""
     for mapping in SPMM_MAPPINGS:
         csr = Csr.from_arrays(*_repeated(_SHORT_ROWS, _periods(2**31, 7 * _WIDTH)), np.float32)
-        yield from planning.plan_spmm(csr, target, _WIDTH, mapping).steps
+        yield from requests_of(plan_of("spmm", csr, target, _WIDTH, mapping=mapping))
     yield from (_spmv_request(target, mapping) for mapping in SPMV_MAPPINGS)
     csr = Csr.from_arrays(*_repeated(_LONG_ROWS, _periods(2**23, _LONG_ROWS.nnz)), np.float16)
     wide = replace(csr, offsets=csr.offsets.astype(np.int64), columns=csr.columns.astype(np.int64))
-    yield from planning.plan_spmv(wide, target).steps
+    yield from requests_of(plan_of("spmv", wide, target))
 
 
 def check_spmm(device, size, mapping):
@@ -109,5 +109,6 @@ def _poisoned(device, *shape):
 
 
 def _spmv_request(target, mapping):
-    operands = (*csr_operands(Types("f32", "i64")), Operand("x", "f32"), Operand("y", "f32"))
+    structure = (Operand(name, "i64") for name in ("offsets", "columns"))
+    operands = (*structure, *(Operand(name, "f32") for name in ("values", "x", "y")))
     return Request("spmv", operands, target, options={"spmv-mapping": mapping})

@@ -6,7 +6,7 @@ from functools import partial
 
 
 def check_survives_interrupts(product, is_right):
-    """Stops `product()` after each of its first atomics, which take the tickets of split rows."""
+    """Stops `product()` after each of its first atomics, which count split rows' arrivals."""
     assert is_right(product())
     earlier, interrupts = sys.getprofile(), 0
     for stop in range(4):
@@ -18,7 +18,7 @@ def check_survives_interrupts(product, is_right):
         finally:
             sys.setprofile(earlier)
         assert is_right(product())
-    assert interrupts, "the product took no tickets"
+    assert interrupts, "the product counted no arrivals"
 
 
 def _interrupt_after_an_atomic(stop, atomics, frame, event, _):

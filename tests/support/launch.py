@@ -8,7 +8,7 @@ from numpy.lib.array_utils import byte_bounds
 from sparsewave.bundle.chips import Vendor
 from sparsewave.runtime.arrays import DeviceArray, Layout
 from sparsewave.runtime.devices import open_device
-from sparsewave.runtime.launcher import Launcher
+from sparsewave.runtime.execution.launcher import Launcher
 from sparsewave.sparse.compilation import default_source
 
 

@@ -8,12 +8,12 @@ import pytest
 
 from sparsewave import sparse
 from sparsewave.runtime.devices import open_device
+from sparsewave.runtime.execution import queues
 from sparsewave.runtime.matrices.csr import Csr
 from sparsewave.runtime.memo import Memo
-from sparsewave.runtime.unplanned import queues, schedule
 from tests.support.launch import mirror
 from tests.support.spmv_cases import assert_product, matrix_with, upload, vector
-from tests.support.unplanned_cases import borrowed
+from tests.support.view_cases import force_traversal, view_of
 
 SIZE = 90
 CSR = matrix_with([0, 3, 1, 40, 7, 2] * 15, SIZE, "float32")
@@ -126,12 +126,12 @@ class GraphCases:
         opened.destroy_stream(stream)
 
     def test_with_no_plan_a_stream_is_captured_after_one_call(self, device, monkeypatch):
+        force_traversal(monkeypatch, "merge-path")  # The other needs no workspace.
         csr, opened = matrix_with([3300, 2, 5], 4000, "float32"), open_device(device)
-        A, x = borrowed(csr, device), sparse.to_device(vector(4000, "float32"), device=device)
+        A, x = view_of(csr, device), sparse.to_device(vector(4000, "float32"), device=device)
         y, stream = A @ x, opened.create_stream()
         once = y.to_numpy()
         monkeypatch.setattr(queues, "_queues", Memo())  # Drivers reuse the handles of streams.
-        monkeypatch.setattr(schedule.Teams, "of", lambda *_: None)  # They need no workspace.
 
         def accumulate(stream):
             sparse.spmv(A, x, beta=1.0, out=y, stream=stream)

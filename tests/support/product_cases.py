@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from sparsewave import sparse
-from sparsewave.runtime import planning, reference
 from sparsewave.runtime.arrays import Layout
 from sparsewave.runtime.devices import open_device
+from sparsewave.runtime.formats import planner
+from sparsewave.tools.running import reference
 from tests.support.launch import mirror
 from tests.support.spmv_cases import STRUCTURES, matrix_with, upload
 
@@ -161,7 +162,7 @@ class ProductCases(TypeCases):
         first, second = (check(operation, csr, inputs, device) for _ in range(2))
         assert first.tobytes() == second.tobytes()
 
-    @pytest.mark.parametrize("mapping", planning.MAPPINGS["spmm"][1:])
+    @pytest.mark.parametrize("mapping", planner.MAPPINGS["spmm"][1:])
     def test_spmm_mappings_by_name(self, device, dtype, mapping):
         check_width(Spmm, MIXED, 5, device, dtype, mapping=mapping)
 
@@ -189,7 +190,7 @@ class ProductCases(TypeCases):
         Q[:, 0] = sign * 128
         assert_right(Attention.run(upload(csr, device), Q, K, V), expected)
 
-    def test_attention_counts_repeats_once_and_ignores_values(self, device, dtype):
+    def test_attention_counts_duplicates_once_and_ignores_values(self, device, dtype):
         A = sparse.upload_csr([0, 3, 3], [1, 0, 1], [5, 0, -5], (2, 2), dtype, device)
         ones = np.ones((2, 1), dtype)
         assert sparse.attention(A, ones, ones, [[2], [6]]).tolist() == [[4], [0]]

@@ -8,7 +8,7 @@ import argparse
 import json
 
 from sparsewave.bundle.chips import CHIPS, Target
-from tests.support import huge_cases, unplanned_cases
+from tests.support import huge_cases, view_cases
 from tests.support.operation_cases import CASES
 
 
@@ -17,7 +17,7 @@ def main(argv=None):
     parser.add_argument("chip", choices=CHIPS)
     target = Target.of(parser.parse_args(argv).chip)
     requests = [request for case in CASES for request in case.requests(target)]
-    requests += unplanned_cases.requests(target)
+    requests += view_cases.requests(target)
     for request in dict.fromkeys([*requests, *huge_cases.requests(target)]):
         print(json.dumps(request.to_json()))
 

@@ -8,7 +8,7 @@ import pytest
 from sparsewave.bundle import spirv
 from sparsewave.compiler.backends.spirv.grammar import Op
 from sparsewave.runtime.devices import DeviceError, open_device
-from sparsewave.tools.compiling.programs import Program
+from sparsewave.tools.compiling.programs import ExternalProgram
 
 
 def _lack(reason):
@@ -17,7 +17,7 @@ def _lack(reason):
 
 def need(name):
     """The path of a program."""
-    return Program(name, "", "", None).path() or _lack(f"{name} is not installed")
+    return ExternalProgram(name, "", "", None).path() or _lack(f"{name} is not installed")
 
 
 def opencl_device():

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from sparsewave import sparse
-from sparsewave.runtime import planning, reference
+from sparsewave.runtime.formats import planner
 from sparsewave.runtime.matrices.csr import Csr
+from sparsewave.tools.running import reference
 
 _AROUND_THRESHOLDS = [2**power + step for power in range(1, 12) for step in (-1, 0, 1)]
 STRUCTURES = {
@@ -52,7 +53,7 @@ def assert_product(result, csr, x, alpha=1.0, beta=0.0, y=None):
     assert comparison.is_right, comparison
 
 
-@pytest.mark.parametrize("mapping", planning.MAPPINGS["spmv"])
+@pytest.mark.parametrize("mapping", planner.MAPPINGS["spmv"])
 class SpmvCases:
     @pytest.mark.parametrize("structure", STRUCTURES)
     def test_structure(self, device, dtype, mapping, structure):

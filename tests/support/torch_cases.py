@@ -15,7 +15,7 @@ class Edges(NamedTuple):
 
 
 def edges(row_lengths, columns):
-    """Shuffled, and with repeats."""
+    """Shuffled, and with duplicates."""
     random = torch.Generator().manual_seed(0)
     rows = torch.repeat_interleave(torch.tensor(row_lengths, dtype=torch.int64))
     rows = rows[torch.randperm(len(rows), generator=random)]

@@ -12,7 +12,7 @@ import scipy.sparse
 
 from sparsewave.bundle.elements import accumulator_of, dtype_of, element_of
 from sparsewave.bundle.request import Operand, Request, scalar
-from sparsewave.runtime.reference import Reference
+from sparsewave.tools.running.reference import Reference
 from tests.support.launch import launch
 
 COLUMNS = 640

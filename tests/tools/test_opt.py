@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from sparsewave.compiler.dialect.syntax.admission import MAX_DEPTH
+from sparsewave.compiler.dialect.syntax.preparse import MAX_DEPTH
 from sparsewave.compiler.ir.options import help_of, options_of
 from sparsewave.compiler.pipelines.registry import registered
 from tests.support.bundles import spmm_program

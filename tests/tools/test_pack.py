@@ -2,16 +2,20 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
 from sparsewave.bundle.chips import Target
-from sparsewave.bundle.pack import Pack
-from sparsewave.bundle.request import Operand
-from sparsewave.runtime import dense, planning
-from sparsewave.runtime.tuning import tasks
-from sparsewave.runtime.unplanned import schedule
+from sparsewave.bundle.pack import Pack, encode_pack
+from sparsewave.runtime.execution import dense
+from sparsewave.runtime.operations import catalog
+from sparsewave.runtime.tuning import candidates
 from sparsewave.tools import pack
+from tests.released.running import STORED
+from tests.support.programs import PROGRAM
+from tests.support.spmv_cases import banded
+from tests.support.workloads import plan_of, requests_of
 
 WITHOUT_MLIR = """
 from sparsewave import sparse
@@ -23,20 +27,23 @@ except sparse.SparseWaveError as error:
 """
 TARGET = Target.of("gfx1101")
 HELPER = next(request for request in dense.catalog(TARGET) if request.operation == "gather")
-SCALING = next(
-    request
-    for request in planning.catalog(TARGET)
-    if request.operation == "axpby" and request.operands[1] == Operand("product", "f32")
-)
+OTHER = next(dense.catalog(TARGET))
+OLD = {
+    (request.operation, *request.options.values()): request
+    for request in Pack(STORED / "gfx1101.pack").requests()
+}
 
 
 @pytest.fixture(autouse=True)
-def small_catalogs(monkeypatch, tmp_path):
-    """The real ones take a while to compile."""
+def small_catalog(monkeypatch, tmp_path):
+    """The real one takes minutes to compile."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(dense, "catalog", lambda target: [HELPER])
-    monkeypatch.setattr(planning, "catalog", lambda target: [SCALING])
-    monkeypatch.setattr(schedule, "catalog", lambda target: [])
+    monkeypatch.setattr(catalog, "defaults", lambda target: [HELPER, OTHER])
+
+
+def write_old_pack(path, *requests):
+    """An upgrade reads only the requests, so any program will do."""
+    path.write_bytes(encode_pack(dict.fromkeys(requests, PROGRAM)))
 
 
 def test_a_machine_without_mlir_gets_what_it_asks_for(tmp_path):
@@ -80,8 +87,8 @@ def test_a_bad_request_leaves_the_old_pack(tmp_path, capsys, line, message):
 
 
 def test_candidates_are_packed_only_when_asked_for(tmp_path, monkeypatch):
-    candidate = next(tasks.catalog(TARGET))
-    monkeypatch.setattr(tasks, "catalog", lambda target: [candidate])
+    [candidate] = requests_of(plan_of("spmv", banded([1]), TARGET))
+    monkeypatch.setattr(candidates, "catalog", lambda workload, target: [candidate])
     for flags in ([], ["--candidates"]):
         assert pack.main(["--chip", "gfx1101", "-o", "k.pack", *flags]) == 0
         assert bool(Pack(tmp_path / "k.pack").find(candidate)) == bool(flags)
@@ -90,3 +97,68 @@ def test_candidates_are_packed_only_when_asked_for(tmp_path, monkeypatch):
 def test_progress_is_shown_without_a_terminal_too(capsys):
     assert pack.main(["--chip", "gfx1101", "-o", "k.pack"]) == 0
     assert "2/2" in capsys.readouterr().err
+
+
+def test_an_upgrade_replaces_outdated_kernels_and_compiles_the_others_anew(tmp_path):
+    write_old_pack(tmp_path / "a.pack", OLD["tiled_spmv",], HELPER)
+    write_old_pack(tmp_path / "b.pack", OLD["spmv", 256, "thread-per-row"])
+    assert pack.main(["--upgrade", "a.pack", "--upgrade", "b.pack", "-o", "a.pack"]) == 0
+    new = Pack(tmp_path / "a.pack")
+    plans = (plan_of("spmv", banded([1]), TARGET, mapping=m) for m in ("auto", "thread-per-row"))
+    assert set(new.requests()) == {HELPER, *(r for plan in plans for r in requests_of(plan))}
+    assert new.find(HELPER).kernels[0].symbol.startswith("gather")
+
+    assert pack.main(["--upgrade", "a.pack", "-o", "again.pack"]) == 0
+    assert (tmp_path / "again.pack").read_bytes() == (tmp_path / "a.pack").read_bytes()
+
+
+def test_a_line_that_the_first_release_printed_gets_today_s_kernel(tmp_path):
+    old = OLD["spmv", 256, "thread-per-row"]
+    line = replace(old, options={**old.options, "spmv-block-size": 96}).to_json()
+    (tmp_path / "old.jsonl").write_text(json.dumps(line))
+    assert pack.main(["--requests", "old.jsonl", "-o", "k.pack"]) == 0
+    plan = plan_of("spmv", banded([1]), TARGET, mapping="thread-per-row", block_size=96)
+    assert Pack(tmp_path / "k.pack").requests() == requests_of(plan)
+
+
+def flip_a_bit(path):
+    write_old_pack(path, HELPER)
+    data = path.read_bytes()
+    path.write_bytes(data[:-1] + bytes([data[-1] ^ 1]))
+
+
+def with_old(*key, **changes):
+    return lambda path: write_old_pack(path, replace(OLD[key], **changes))
+
+
+@pytest.mark.parametrize(
+    "write, message",
+    [
+        (lambda path: None, "cannot read the kernel pack old.pack"),
+        (lambda path: path.write_text("text"), "old.pack is not a kernel pack"),
+        (flip_a_bit, "old.pack is damaged: its checksum does not match"),
+        (with_old("tiled_spmv", attributes={"width": 3}), "a request that no release made"),
+        (with_old("segmented_spmm", operands=()), "a request that no release made"),
+        (with_old("spmv", 256, "thread-per-row", options={}), "a request that no release made"),
+        (
+            with_old(
+                "spmv",
+                256,
+                "thread-per-row",
+                options={"spmv-mapping": "thread-per-row", "spmv-block-size": "x"},
+            ),
+            "a request that no release made",
+        ),
+    ],
+)
+def test_a_pack_that_cannot_be_upgraded_leaves_the_output_alone(tmp_path, capsys, write, message):
+    write(tmp_path / "old.pack")
+    (tmp_path / "k.pack").write_text("old")
+    assert pack.main(["--upgrade", "old.pack", "-o", "k.pack"]) == 1
+    assert message in capsys.readouterr().err
+    assert (tmp_path / "k.pack").read_text() == "old"
+
+
+def test_there_must_be_something_to_pack(capsys):
+    assert pack.main(["-o", "k.pack"]) == 1
+    assert "give --chip, --upgrade or --requests" in capsys.readouterr().err

@@ -9,9 +9,9 @@ import pytest
 import scipy.io
 import scipy.sparse
 
-from sparsewave.runtime import device_matrix
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.devices.timing import Timing
+from sparsewave.runtime.execution.loaded_plan import LoadedPlan
 from sparsewave.tools import run
 from sparsewave.tools.running import trial
 
@@ -99,18 +99,18 @@ def test_empty_and_infinite_matrices(tool, lines, y):
 
 
 def drop_an_entry(call):
-    def faulty(operation, operands):
-        x = operands["x"].to_numpy()
+    def faulty(loaded, operands, queue):
+        [name] = (n for n, v in operands.items() if isinstance(v, DeviceArray) and n != "out0")
+        x = operands[name].to_numpy()
         x[197 - 1] = 0  # A prime, so only the first and longest row stores this column.
-        call(operation, operands | {"x": DeviceArray.from_numpy(operands["x"].layout.device, x)})
+        call(loaded, operands | {name: DeviceArray.from_numpy(queue.device, x)}, queue)
 
     return faulty
 
 
 @pytest.mark.parametrize("fault, wrong", [(drop_an_entry, 1), (lambda _: lambda *_: None, SIZE)])
 def test_a_wrong_result_fails_and_is_not_written(tool, monkeypatch, fault, wrong):
-    call = device_matrix.Operation.__call__
-    monkeypatch.setattr(device_matrix.Operation, "__call__", fault(call))
+    monkeypatch.setattr(LoadedPlan, "run", fault(LoadedPlan.run))
     status, output, errors = tool("--json --output y.npy")
     assert status == 1
     assert not json.loads(output)["correct"]

@@ -19,19 +19,19 @@ from sparsewave.benchmarks.peers.generic_api import Descriptors, GenericApi
 from sparsewave.benchmarks.problem import Problem
 from sparsewave.bundle.errors import InputError, SparseWaveError
 from sparsewave.bundle.kernel import Resources
-from sparsewave.runtime.arguments import Value
 from sparsewave.runtime.arrays import DeviceArray
-from sparsewave.runtime.checking import NAN_BYTE, WrongResultError, poison
-from sparsewave.runtime.device_matrix import DeviceMatrix
 from sparsewave.runtime.devices import DEFAULT_STREAM, Device
 from sparsewave.runtime.devices.device import Enqueue
 from sparsewave.runtime.devices.gpu import Gpu
 from sparsewave.runtime.devices.timing import Timing, measure
-from sparsewave.runtime.planning.candidates import Settings
-from sparsewave.runtime.planning.plan import Plan
-from sparsewave.runtime.reference import Comparison
+from sparsewave.runtime.execution.queues import queue_of
+from sparsewave.runtime.formats.plan import Plan
+from sparsewave.runtime.formats.schedule import Settings
+from sparsewave.runtime.patterns.matrix import Matrix
+from sparsewave.runtime.tuning.samples import NAN_BYTE, WrongResultError, poison
 from sparsewave.runtime.tuning.tuner import Tuner
 from sparsewave.sparse.compilation import default_source
+from sparsewave.tools.running.reference import Comparison
 
 _CONTENDING = 1.1
 """The two runners-up of a brief timing are timed in full too, if within this factor."""
@@ -111,6 +111,9 @@ class Case:
         self._inputs = {name: dense.upload(device) for name, dense in problem.inputs.items()}
         self._output = DeviceArray.empty(device, problem.output_shape, csr.values.dtype)
         self._arrays = {**self._inputs, problem.operation.output: self._output}
+        self._operands = problem.operation.operands(
+            csr, problem.width, [*self._inputs.values()], self._output
+        )
 
     @property
     def limit_seconds(self) -> float:
@@ -118,24 +121,24 @@ class Case:
 
     def time_plan(self, plan: Plan) -> PlanResult:
         """Raises `WrongResultError` rather than time a plan whose result is wrong."""
-        kernels = default_source()
         for step in plan.steps:
-            for kernel in kernels.program(step).kernels:
+            for kernel in default_source().program(step.request).kernels:
                 self._device.load_kernel(kernel)
         start = time.perf_counter()
-        call = DeviceMatrix.upload(self._csr, self._device, kernels).operation(lambda *_: plan)
+        loaded = Matrix.upload(self._csr, self._device, default_source).try_out(plan)
         upload_seconds = time.perf_counter() - start
-        operands: dict[str, Value] = {**self._arrays, **self._scalars}
 
         def enqueue(stream: int) -> None:
-            call(operands, stream)
+            loaded.run(self._operands, queue_of(self._device, stream))
 
         # The second call is the one judged: it also shows what the first left in the workspace.
         enqueue(self._device.timing_stream)
         self._run_on_poison(enqueue, NAN_BYTE)
         comparison = self._bench.checker.check(self.problem, self._output)
         timing = self._time(enqueue)
-        return PlanResult(timing, comparison, upload_seconds, call.nbytes, tuple(call.resources))
+        return PlanResult(
+            timing, comparison, upload_seconds, loaded.nbytes, tuple(loaded.resources(self._device))
+        )
 
     def time_peer(self) -> PeerResult:
         """The fastest algorithm of the vendor's library that gives the right result."""
@@ -202,8 +205,14 @@ class Case:
 
     def tuned_plan(self, level: bool | str) -> tuple[Plan, Settings]:
         """From a search of its own, whatever the records say."""
-        task = self.problem.operation.task(self.problem.width)
-        outcome = Tuner.on(self._device, default_source(), level).search(task, self._csr)
+        routine, matrix = (
+            self.problem.operation,
+            Matrix.upload(self._csr, self._device, default_source),
+        )
+        workload = routine.workload(self._csr, self.problem.width)
+        outcome = Tuner.on(self._device, level).search(
+            routine.name, matrix, workload, self._operands
+        )
         return outcome.plan, outcome.winner.settings
 
     def time_torch(self) -> Timing | None:

@@ -14,32 +14,32 @@ from numpy.typing import NDArray
 MOST_SHRINK = 20_000
 
 
-class Pattern(NamedTuple):
+class Sparsity(NamedTuple):
     """A square matrix's structure, in CSR."""
 
     offsets: NDArray[Any]
     columns: NDArray[Any]
 
 
-def stencil7(_: Generator, shrink: int) -> Pattern:
+def stencil7(_: Generator, shrink: int) -> Sparsity:
     return _grid(_side(160, shrink), axes_crossed=1)
 
 
-def stencil27(_: Generator, shrink: int) -> Pattern:
+def stencil27(_: Generator, shrink: int) -> Sparsity:
     return _grid(_side(100, shrink), axes_crossed=3)
 
 
-def fem3dof(_: Generator, shrink: int) -> Pattern:
+def fem3dof(_: Generator, shrink: int) -> Sparsity:
     return _grid(_side(56, shrink), axes_crossed=3, unknowns=3)
 
 
-def road(random: Generator, shrink: int) -> Pattern:
+def road(random: Generator, shrink: int) -> Sparsity:
     size = 8_000_000 // shrink
     rows = np.repeat(np.arange(size), random.integers(1, 5, size))
     return _from_entries(rows, _near(random, rows, 300, size), size)
 
 
-def circuit(random: Generator, shrink: int) -> Pattern:
+def circuit(random: Generator, shrink: int) -> Sparsity:
     size, rail_length = 3_000_000 // shrink, 350_000 // shrink
     rows = np.repeat(np.arange(size), 6)
     rails = random.choice(size, 8, replace=False)
@@ -51,7 +51,7 @@ def circuit(random: Generator, shrink: int) -> Pattern:
     )
 
 
-def rmat20(random: Generator, shrink: int) -> Pattern:
+def rmat20(random: Generator, shrink: int) -> Sparsity:
     levels = (2**20 // shrink).bit_length() - 1
     size, edges = 2**levels, 16 * 2**levels
     rows, columns = np.zeros((2, edges), np.int32)
@@ -67,19 +67,19 @@ def rmat20(random: Generator, shrink: int) -> Pattern:
     return _from_entries(labels[rows], labels[columns], size)
 
 
-def uniform(random: Generator, shrink: int) -> Pattern:
+def uniform(random: Generator, shrink: int) -> Sparsity:
     size = 1_000_000 // shrink
     rows = np.repeat(np.arange(size), 16)
     return _from_entries(rows, random.integers(size, size=len(rows)), size)
 
 
-def pruned(random: Generator, shrink: int) -> Pattern:
+def pruned(random: Generator, shrink: int) -> Sparsity:
     size = round(4096 / shrink**0.5)
     rows, columns = np.nonzero(random.random((size, size), np.float32) < 0.1)
     return _from_entries(rows, columns, size)
 
 
-FAMILIES: Mapping[str, Callable[[Generator, int], Pattern]] = {
+FAMILIES: Mapping[str, Callable[[Generator, int], Sparsity]] = {
     family.__name__: family
     for family in (stencil7, stencil27, fem3dof, road, circuit, rmat20, uniform, pruned)
 }
@@ -89,7 +89,7 @@ def _side(full: int, shrink: int) -> int:
     return max(3, round(full / float(np.cbrt(shrink))))
 
 
-def _grid(side: int, axes_crossed: int, unknowns: int = 1) -> Pattern:
+def _grid(side: int, axes_crossed: int, unknowns: int = 1) -> Sparsity:
     """A cube of points, each coupled to those a step away along at most `axes_crossed` axes."""
     cube = itertools.product((-1, 0, 1), repeat=3)
     steps = np.array([step for step in cube if np.count_nonzero(step) <= axes_crossed])
@@ -102,7 +102,7 @@ def _grid(side: int, axes_crossed: int, unknowns: int = 1) -> Pattern:
     starts = (unknowns * np.arange(side**3, dtype=np.int32)).repeat(unknowns)
     distances = unknowns * (steps @ (side**2, side, 1))[:, None] + np.arange(unknowns)
     columns = (starts[:, None] + distances.ravel().astype(np.int32))[present]
-    return Pattern(_offsets(present.sum(axis=1)), columns)
+    return Sparsity(_offsets(present.sum(axis=1)), columns)
 
 
 def _near(random: Generator, rows: NDArray[Any], deviation: int, size: int) -> NDArray[Any]:
@@ -111,13 +111,13 @@ def _near(random: Generator, rows: NDArray[Any], deviation: int, size: int) -> N
     return np.asarray((rows + distances.astype(np.int32)) % size)
 
 
-def _from_entries(rows: NDArray[Any], columns: NDArray[Any], size: int) -> Pattern:
+def _from_entries(rows: NDArray[Any], columns: NDArray[Any], size: int) -> Sparsity:
     """Drops repeats. Having no values to carry along, it sorts far faster than `Csr` can."""
     keys = rows.astype(np.int64) << 32
     keys |= columns
     keys.sort()
     keys = keys[np.append(True, keys[1:] != keys[:-1])]
-    return Pattern(_offsets(np.bincount(keys >> 32, minlength=size)), keys.astype(np.int32))
+    return Sparsity(_offsets(np.bincount(keys >> 32, minlength=size)), keys.astype(np.int32))
 
 
 def _offsets(lengths: NDArray[Any]) -> NDArray[Any]:

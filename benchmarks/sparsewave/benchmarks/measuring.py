@@ -17,7 +17,7 @@ from sparsewave.benchmarks.results import NO_PLAN, Measurement, Results
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.errors import SparseWaveError
 from sparsewave.bundle.version import VERSION
-from sparsewave.tools.running.operations import Options
+from sparsewave.tools.running.operations import RunOptions
 
 FORMATS = ("csr",)
 """Those in which a matrix can be handed to both sides."""
@@ -115,7 +115,7 @@ def _with_torch(row: Measurement, case: Case) -> Measurement:
 def _with_ours(row: Measurement, case: Case, target: Target) -> Measurement:
     problem, start = case.problem, time.perf_counter()
     try:
-        options = Options(problem.width, row.mapping)
+        options = RunOptions(problem.width, row.mapping)
         plan = problem.operation.plan(problem.matrix.csr, target, options)
         row = replace(row, schedule=plan.schedule, planning_seconds=time.perf_counter() - start)
         ours = case.time_plan(plan)

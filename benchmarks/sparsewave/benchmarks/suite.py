@@ -12,12 +12,12 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from sparsewave.benchmarks.families import FAMILIES, Pattern
+from sparsewave.benchmarks.families import FAMILIES, Sparsity
 from sparsewave.bundle.atomic_file import atomic_file
 from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.io import read_matrix
 from sparsewave.runtime.matrices.csr import Csr
-from sparsewave.runtime.samples import draw
+from sparsewave.runtime.tuning.samples import draw
 
 FOLDER_VARIABLE = "SPARSEWAVE_MATRICES"
 GROUPS = SYNTHETIC, REAL = "synthetic", "real"
@@ -30,7 +30,7 @@ Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
-class Source:
+class MatrixSource:
     """A matrix that is yet to be generated or read."""
 
     name: str
@@ -42,22 +42,22 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Matrix:
+class SuiteMatrix:
     name: str
     group: str
     csr: Csr
 
-    def astype(self, dtype: DTypeLike) -> "Matrix":
+    def astype(self, dtype: DTypeLike) -> "SuiteMatrix":
         is_same = self.csr.values.dtype == dtype
         return self if is_same else replace(self, csr=_with_random_values(self.csr, dtype))
 
 
-def select(wanted: Sequence[str] = (), folder: str | Path | None = None) -> list[Source]:
+def select(wanted: Sequence[str] = (), folder: str | Path | None = None) -> list[MatrixSource]:
     """Those that match a name, a shell pattern or a group in `wanted`; all if it is empty."""
     folder = folder or os.environ.get(FOLDER_VARIABLE)
-    sources = [*map(Source, FAMILIES), *(_files_in(Path(folder)) if folder else ())]
+    sources = [*map(MatrixSource, FAMILIES), *(_files_in(Path(folder)) if folder else ())]
 
-    def matches(source: Source, pattern: str) -> bool:
+    def matches(source: MatrixSource, pattern: str) -> bool:
         return pattern == source.group or fnmatch.fnmatchcase(source.name, pattern)
 
     for pattern in wanted:
@@ -69,19 +69,19 @@ def select(wanted: Sequence[str] = (), folder: str | Path | None = None) -> list
 
 
 def load(
-    sources: Iterable[Source],
+    sources: Iterable[MatrixSource],
     dtype: DTypeLike = np.float32,
     shrink: int = 1,
     cache: str | Path | None = None,
-) -> list[Matrix]:
+) -> list[SuiteMatrix]:
     """With random values. Generated patterns are kept in the folder `cache`, if there is one."""
 
-    def load_one(source: Source) -> Matrix:
+    def load_one(source: MatrixSource) -> SuiteMatrix:
         if source.path is None:
             csr = _family(source.name, shrink, cache)
         elif (csr := read_matrix(source.path)).nnz == 0:
             raise InputError(f"{source.path} has no nonzeros, so there is nothing to time")
-        return Matrix(source.name, source.group, _with_random_values(csr, dtype))
+        return SuiteMatrix(source.name, source.group, _with_random_values(csr, dtype))
 
     return in_parallel(load_one, sources)
 
@@ -96,13 +96,13 @@ def _with_random_values(csr: Csr, dtype: DTypeLike) -> Csr:
     return replace(csr, values=draw("values", (csr.nnz,), np.dtype(dtype)))
 
 
-def _files_in(folder: Path) -> list[Source]:
+def _files_in(folder: Path) -> list[MatrixSource]:
     """A collection may keep its real matrices in `real`, apart from its other files."""
     folder = folder / REAL if (folder / REAL).is_dir() else folder
     paths = sorted(path for path in folder.iterdir() if ".mtx" in path.suffixes)
     if not paths:
         raise InputError(f"{folder} holds no Matrix Market file (*.mtx, *.mtx.gz, ...)")
-    return [Source(path.name.rpartition(".mtx")[0], path) for path in paths]
+    return [MatrixSource(path.name.rpartition(".mtx")[0], path) for path in paths]
 
 
 def _family(name: str, shrink: int, cache: str | Path | None) -> Csr:
@@ -121,11 +121,11 @@ def _kept(path: Path) -> Csr:
     try:
         with path.open("rb") as file:
             arrays: Any = np.load(file)
-            return _checked(Pattern(arrays["offsets"], arrays["columns"]))
+            return _checked(Sparsity(arrays["offsets"], arrays["columns"]))
     except (ValueError, LookupError, EOFError, zipfile.BadZipFile):
         raise InputError(f"{path} is damaged; remove it, and it is generated again") from None
 
 
-def _checked(pattern: Pattern) -> Csr:
+def _checked(pattern: Sparsity) -> Csr:
     size = len(pattern.offsets) - 1
     return Csr.from_arrays(*pattern, np.zeros(len(pattern.columns), np.float32), (size, size))

@@ -16,8 +16,8 @@ from torch import Tensor
 import sparsewave.torch as sw
 from sparsewave.benchmarks import suite
 from sparsewave.benchmarks.peers.pytorch_training import Prepared, csr_tensor
-from sparsewave.runtime.checking import WrongResultError
 from sparsewave.runtime.matrices.csr import Csr
+from sparsewave.runtime.tuning.samples import WrongResultError
 from sparsewave.tools import cli
 
 _RUNS = 11
@@ -29,7 +29,7 @@ _Makers = Mapping[str, Callable[[], Forward]]
 """What sets each contender up, so that its memory is counted from then on."""
 
 
-class Outcome(NamedTuple):
+class Cost(NamedTuple):
     seconds: float
     peak_bytes: int
     """Beyond the dense operands: the pattern, its plans, results and temporaries."""
@@ -120,7 +120,7 @@ def _check(name: str, results: list[Tensor], expected: list[Tensor]) -> None:
             raise WrongResultError(f"{name} is {distance / wanted.norm():.2g} from the first")
 
 
-def _measure(enqueue: Callable[[], object], held: int) -> Outcome:
+def _measure(enqueue: Callable[[], object], held: int) -> Cost:
     """By the wall clock, so that the host's share counts too."""
 
     def seconds() -> float:
@@ -134,7 +134,7 @@ def _measure(enqueue: Callable[[], object], held: int) -> Outcome:
     torch.cuda.reset_peak_memory_stats()
     median = statistics.median(seconds() for _ in range(_RUNS))
     transient = torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated()
-    return Outcome(median, _bytes_held() + transient - held)
+    return Cost(median, _bytes_held() + transient - held)
 
 
 def _bytes_held() -> int:

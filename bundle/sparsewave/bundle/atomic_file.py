@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 @contextlib.contextmanager
 def atomic_file(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A stream whose contents replace `path` when the block ends, unless it ends in an error.
+    """Yields a stream whose contents replace `path` when the block ends without an error.
 
     A symbolic link is followed, and an existing file keeps its permissions.
     """

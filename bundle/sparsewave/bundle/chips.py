@@ -14,7 +14,7 @@ class Vendor(enum.Enum):
     AMD = "AMD"
     NVIDIA = "NVIDIA"
     KHRONOS = "Khronos"
-    """Not a maker of chips: any OpenCL device that takes SPIR-V."""
+    """Khronos makes no chips, and stands for any OpenCL device that takes SPIR-V."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Chip:
     generation: int
     """The major number of the instruction set: 9 for CDNA, 10 to 12 for RDNA."""
     wave_sizes: tuple[int, ...]
-    """The chip's own comes first."""
+    """The wave sizes that it supports, with its default first."""
     registers_per_lane: int
     register_granule: int
     waves_per_simd: int
@@ -35,23 +35,26 @@ class Chip:
     """The float types that it adds atomically in one instruction."""
     addressable_registers: int = 256
     has_shuffles: bool = True
-    """Without them, the lanes of a wave trade values through workgroup memory."""
+    """Whether it has shuffles. If not, lanes trade values through workgroup memory."""
     is_emulated: bool = False
     compute_units: int = 64
-    """Roughly, for its family's cards. Planners judge by it whether a matrix can fill one."""
+    """A typical count for its cards, by which planners judge whether a matrix can fill one."""
     # These three are the defaults of the AMD pipeline's options of the same names. They follow
     # AMD's documents, not measurements, so `tunable_options` offers each one's opposite.
     nontemporal_loads: bool = True
-    """Whether loads keep that hint. On RDNA 3 it would also bypass the Infinity Cache."""
+    """Whether loads keep the nontemporal hint. On RDNA 3 it also bypasses the Infinity Cache."""
     chiplets: int = 1
     """How many dies, each with its own L2 cache, are dealt a grid's blocks in turn."""
     late_acquire: bool = False
     """Whether only the last arrival at a split row's counter invalidates the caches."""
 
+    def __hash__(self) -> int:
+        return hash(self.name)
+
 
 @dataclass(frozen=True)
 class Target:
-    """What a kernel is compiled for."""
+    """A chip and a wave size, for which a kernel is compiled."""
 
     chip: Chip
     wave_size: int
@@ -80,7 +83,7 @@ def _cdna(name: str, lds_bytes: int = 64 * KIB, chiplets: int = 1) -> Chip:
 
 
 def _vega(name: str) -> Chip:
-    """The first CDNA chip is one too, for kernels that use no matrix instruction."""
+    """Describes a Vega chip. The first CDNA chip counts as one, since kernels use no MFMA."""
     return Chip(name, Vendor.AMD, 9, (64,), 256, 4, 10, 64 * KIB, frozenset())
 
 
@@ -102,7 +105,7 @@ def _nvidia(name: str, generation: int, waves: int) -> Chip:
 
 
 def _opencl(name: str, has_shuffles: bool) -> Chip:
-    """It has the least local memory that OpenCL allows. The register figures are nominal."""
+    """Describes an OpenCL device with the least local memory allowed, and nominal registers."""
     return Chip(
         name, Vendor.KHRONOS, 0, (32,), 512, 8, 8, 32 * KIB, frozenset(), has_shuffles=has_shuffles
     )

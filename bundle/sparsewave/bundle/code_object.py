@@ -28,7 +28,7 @@ class KernelArgument:
 
     @property
     def hidden(self) -> bool:
-        """Whether the launcher, not the caller, supplies it."""
+        """Returns whether the launcher, not the caller, supplies this argument."""
         return self.kind.startswith("hidden_")
 
 
@@ -40,7 +40,7 @@ class Descriptor:
     scratch_bytes: int
     kernarg_size: int
     entry_offset: int
-    """From the descriptor to the first instruction."""
+    """The bytes from the descriptor to the first instruction."""
     rsrc3: int
     rsrc1: int
     rsrc2: int
@@ -51,7 +51,7 @@ class Descriptor:
 @dataclass(frozen=True)
 class KernelInfo:
     symbol: str
-    """Without `.kd`."""
+    """The kernel's name, without the `.kd` of its descriptor."""
     arguments: tuple[KernelArgument, ...]
     kernarg_size: int
     max_flat_workgroup_size: int
@@ -67,7 +67,7 @@ class KernelInfo:
 @dataclass(frozen=True)
 class CodeObject:
     target: str
-    """Like `amdgcn-amd-amdhsa--gfx90a:xnack-`, with an `unknown` environment left empty."""
+    """The target ID, like `amdgcn-amd-amdhsa--gfx90a:xnack-`. An `unknown` part is left empty."""
     version: int
     kernels: Mapping[str, KernelInfo]
     symbols: Mapping[str, int]

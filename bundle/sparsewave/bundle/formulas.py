@@ -6,23 +6,12 @@ A formula is a number or a tuple, which makes it its own JSON:
     ("ceildiv", ("size", "y", 0), 256)
 """
 
-import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 Formula = int | float | tuple[Any, ...]
 
-OPERATORS: dict[str, Callable[[int, int], int]] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "div": operator.floordiv,
-    "rem": operator.mod,
-    "ceildiv": lambda a, b: -(-a // b),
-    "min": min,
-    "max": max,
-}
-_SPELLINGS = {
+OPERATORS = {
     "add": "{} + {}",
     "sub": "{} - {}",
     "mul": "{} * {}",
@@ -34,46 +23,22 @@ _SPELLINGS = {
 }
 
 
-class Strided(Protocol):
-    """An array on a device, as far as a launch cares."""
+def compiled(formulas: Iterable[Formula]) -> Callable[[Mapping[str, Any]], list[Any]]:
+    """Returns a function that evaluates them, given a `DeviceArray` or a number for each name.
 
-    @property
-    def address(self) -> int: ...
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-    @property
-    def strides(self) -> tuple[int, ...]:
-        """In elements."""
-
-
-def evaluate(formula: Formula, operands: Mapping[str, Any]) -> Any:
-    """The value of `formula`, given a `Strided` array or a number for each operand's name."""
-    match formula:
-        case int() | float():
-            return formula
-        case ("scalar", name):
-            return operands[name]
-        case ("address", name):
-            return operands[name].address
-        case ("size", name, axis):
-            return operands[name].shape[axis]
-        case ("stride", name, axis):
-            return operands[name].strides[axis]
-        case (name, left, right) if name in OPERATORS:
-            return OPERATORS[name](evaluate(left, operands), evaluate(right, operands))
-    raise ValueError(f"not a formula: {formula!r}")
-
-
-def compiled(formulas: Iterable[Formula], names: Sequence[str]) -> Callable[..., list[Any]]:
-    """A function of the operands that `names` lists, many times as fast as `evaluate`.
-
-    Formulas are read from packs, so nothing of one enters its source but as a number.
+    Formulas are read from packs, so nothing of one enters the function's source but as a number.
     """
-    parameters = {name: f"operand{place}" for place, name in enumerate(names)}
+    scope: dict[str, Any] = {}
+    names: dict[str, str] = {}
     variables: dict[str, str] = {}
 
-    def once(expression: str) -> str:
+    def shared(expression: str) -> str:
         return variables.setdefault(expression, f"part{len(variables)}")
+
+    def operand(name: str) -> str:
+        constant = names.setdefault(name, f"name{len(names)}")
+        scope[constant] = name
+        return shared(f"operands[{constant}]")
 
     def spelled(formula: Formula) -> str:
         match formula:
@@ -81,31 +46,37 @@ def compiled(formulas: Iterable[Formula], names: Sequence[str]) -> Callable[...,
                 return f"({formula})"
             case float():
                 return f"float('{formula}')"
-            case ("scalar", str(name)) if name in parameters:
-                return parameters[name]
-            case ("address", str(name)) if name in parameters:
-                return f"{parameters[name]}.address"
-            case ("size" | "stride" as kind, str(name), int(axis)) if name in parameters:
-                extents = once(f"{parameters[name]}.{'shape' if kind == 'size' else 'strides'}")
+            case ("scalar", str(name)):
+                return operand(name)
+            case ("address", str(name)):
+                return f"{operand(name)}.address"
+            case ("size" | "stride" as kind, str(name), int(axis)):
+                extents = shared(
+                    f"{operand(name)}.layout.{'shape' if kind == 'size' else 'strides'}"
+                )
                 return f"{extents}[{axis}]"
-            case (name, left, right) if name in _SPELLINGS:
-                return once(_SPELLINGS[name].format(spelled(left), spelled(right)))
+            case (name, left, right) if name in OPERATORS:
+                return shared(OPERATORS[name].format(spelled(left), spelled(right)))
         raise ValueError(f"not a formula: {formula!r}")
 
     results = ", ".join(map(spelled, formulas))
     body = "".join(f"{variable} = {expression}; " for expression, variable in variables.items())
-    scope: dict[str, Callable[..., list[Any]]] = {}
-    exec(f"def values({', '.join(parameters.values())}): {body}return [{results}]", scope)
-    return scope["values"]
+    exec(f"def values(operands): {body}return [{results}]", scope)
+    evaluate: Callable[[Mapping[str, Any]], list[Any]] = scope["values"]
+    return evaluate
+
+
+def evaluate(formula: Formula, operands: Mapping[str, Any]) -> Any:
+    return compiled([formula])(operands)[0]
 
 
 def leaves_of(formula: Formula) -> list[tuple[Any, ...]]:
-    """The scalars, addresses, sizes and strides that `formula` reads."""
+    """Returns the scalars, addresses, sizes and strides that `formula` reads."""
     if not isinstance(formula, tuple):
         return []
     return leaves_of(formula[1]) + leaves_of(formula[2]) if formula[0] in OPERATORS else [formula]
 
 
 def operands_of(formula: Formula) -> frozenset[str]:
-    """The names that `formula` depends on."""
+    """Returns the names that `formula` depends on."""
     return frozenset(leaf[1] for leaf in leaves_of(formula))

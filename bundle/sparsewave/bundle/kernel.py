@@ -19,7 +19,7 @@ class Argument:
 
 @dataclass(frozen=True)
 class Resources:
-    """What a kernel occupies."""
+    """The registers and memory that a kernel occupies."""
 
     registers: int
     """Vector registers a lane."""

@@ -57,11 +57,20 @@ class Pack:
         if entry is None:
             return None
         try:
-            packed = zlib.decompressobj().decompress(entry, _MAX_ENTRY_BYTES)
-            kernels = msgpack.unpackb(packed, use_list=False)["kernels"]
+            kernels = _decoded(entry)["kernels"]
             return Program(request.target, tuple(map(_decode_kernel, kernels)))
         except _MALFORMED:
-            raise self._damaged(f"its entry for {request.operation} is malformed") from None
+            raise self._damaged(f"its entry for {request.name} is malformed") from None
+
+    def requests(self) -> list[Request]:
+        """Returns the request of each program."""
+        try:
+            return [
+                Request.from_json(json.loads(_decoded(e)["request"]))
+                for e in self._entries.values()
+            ]
+        except _MALFORMED:
+            raise self._damaged("one of its requests is malformed") from None
 
     def _digest_in(self, header: bytes) -> bytes:
         if len(header) < _HEADER.size or not header.startswith(_MAGIC):
@@ -79,7 +88,7 @@ class Pack:
 
 
 def encode_pack(programs: Mapping[Request, Program]) -> bytes:
-    """The same programs give the same bytes."""
+    """Returns the bytes of a pack, which are always the same for the same programs."""
     entries = {request.key: _encode(request, program) for request, program in programs.items()}
     body = msgpack.packb(dict(sorted(entries.items())))
     return _HEADER.pack(_MAGIC, VERSION, hashlib.sha256(body).digest()) + bytes(body)
@@ -87,7 +96,7 @@ def encode_pack(programs: Mapping[Request, Program]) -> bytes:
 
 def _encode(request: Request, program: Program) -> bytes:
     entry = {
-        "request": json.dumps(request.to_json(), sort_keys=True),  # For whoever looks inside.
+        "request": json.dumps(request.to_json(), sort_keys=True),
         "kernels": [_encode_kernel(kernel) for kernel in program.kernels],
     }
     return zlib.compress(msgpack.packb(entry))
@@ -104,6 +113,10 @@ def _encode_kernel(kernel: Kernel) -> dict[str, Any]:
         "resources": kernel.resources and astuple(kernel.resources),
         **({"assembly": kernel.assembly} if kernel.assembly else {}),
     }
+
+
+def _decoded(entry: bytes) -> Any:
+    return msgpack.unpackb(zlib.decompressobj().decompress(entry, _MAX_ENTRY_BYTES), use_list=False)
 
 
 def _decode_kernel(fields: Mapping[str, Any]) -> Kernel:

@@ -2,30 +2,18 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from sparsewave.bundle.chips import Target
+from sparsewave.bundle.computation import Computation
+from sparsewave.bundle.operand import Operand, scalar
+
+__all__ = ["Operand", "Request", "Setting", "scalar"]
 
 Setting = int | str | bool
-
-
-@dataclass(frozen=True)
-class Operand:
-    """An operand of the requested operation. The runtime binds it by `name`."""
-
-    name: str
-    element: str
-    shape: tuple[int | None, ...] | None = (None,)
-    """None for a scalar. An extent of None is known only at launch."""
-    strides: tuple[int | None, ...] | None = None
-    """In elements, with None known only at launch; None altogether for row-major."""
-
-
-def scalar(name: str, element: str) -> Operand:
-    return Operand(name, element, shape=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,17 +21,37 @@ class Request:
     """One operation of the dialect over typed operands, and how to compile it."""
 
     operation: str
-    """Its name after `sparsewave.`."""
+    """The operation's name after `sparsewave.`."""
     operands: tuple[Operand, ...]
     target: Target
     attributes: Mapping[str, Setting] = field(default_factory=dict)
-    """The operation's own, as in generic syntax. Integers are i64."""
+    """The operation's attributes, as in generic syntax. Integers are i64."""
     options: Mapping[str, Setting] = field(default_factory=dict)
-    """The pipeline's, such as `spmv-mapping`."""
+    """The pipeline's options, such as `spmv-mapping`."""
     body: str | None = None
     """The operation's region, as MLIR from `^bb0(` to the yield."""
     layout_version: int = 0
-    """Of the planned arrays that the operation reads; 0 if it reads none."""
+    """The version of the format whose arrays the operation reads, or 0 for plain CSR."""
+    computation: Computation | None = None
+    """What a `compute` operation computes. Its storage operands come before the computation's."""
+
+    @staticmethod
+    def to_compute(
+        computation: Computation,
+        traversal: str,
+        config: Mapping[str, Setting],
+        storage: Iterable[Operand],
+        target: Target,
+        version: int = 0,
+    ) -> "Request":
+        """Returns the request for `computation` under a traversal, which reads `storage`."""
+        operands, attributes = (*storage, *computation.operands), {"traversal": traversal, **config}
+        return Request("compute", operands, target, attributes, {}, None, version, computation)
+
+    @property
+    def name(self) -> str:
+        """Returns the name of the request's kernels: the traversal's, or else the operation's."""
+        return str(self.attributes.get("traversal", self.operation)).replace("-", "_")
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -55,6 +63,7 @@ class Request:
             "options": dict(self.options),
             "body": self.body,
             "layout_version": self.layout_version,
+            **({"computation": self.computation.to_json()} if self.computation else {}),
         }
 
     @staticmethod
@@ -70,6 +79,7 @@ class Request:
             data["options"],
             data["body"],
             data["layout_version"],
+            Computation.from_json(data["computation"]) if "computation" in data else None,
         )
 
     @cached_property

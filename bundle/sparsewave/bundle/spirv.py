@@ -16,7 +16,7 @@ _LEAST_OPERANDS = {_LINE: 3} | dict.fromkeys(
 )
 
 
-class Instruction(NamedTuple):
+class SpirvInstruction(NamedTuple):
     opcode: int
     operands: Sequence[int]
 
@@ -25,7 +25,7 @@ class Instruction(NamedTuple):
         return struct.pack(f"<{length}I", length << 16 | self.opcode, *self.operands)
 
 
-def instructions_of(code: bytes) -> list[Instruction]:
+def instructions_of(code: bytes) -> list[SpirvInstruction]:
     if not code.startswith(struct.pack("<I", MAGIC)) or len(code) % 4:
         raise InputError("not a SPIR-V module")
     words, at = struct.unpack(f"<{len(code) // 4}I", code), HEADER_BYTES // 4
@@ -34,23 +34,23 @@ def instructions_of(code: bytes) -> list[Instruction]:
         length, opcode = divmod(words[at], 1 << 16)
         if not _LEAST_OPERANDS.get(opcode, 0) < length <= len(words) - at:
             raise InputError("a damaged SPIR-V module")
-        found.append(Instruction(opcode, words[at + 1 : at + length]))
+        found.append(SpirvInstruction(opcode, words[at + 1 : at + length]))
         at += length
     return found
 
 
 def text_of(words: Sequence[int]) -> bytes:
-    """The string with which `words` begin."""
+    """Returns the string with which `words` begin."""
     return struct.pack(f"<{len(words)}I", *words).partition(b"\0")[0]
 
 
-def strings_of(instructions: Sequence[Instruction]) -> dict[int, str]:
+def strings_of(instructions: Sequence[SpirvInstruction]) -> dict[int, str]:
     strings = (words for opcode, words in instructions if opcode == _STRING)
     return {words[0]: text_of(words[1:]).decode(errors="replace") for words in strings}
 
 
 def parameter_sizes(code: bytes, symbol: str) -> list[int | None]:
-    """In bytes for each number that the kernel takes, and None for each pointer."""
+    """Returns the size in bytes of each of a kernel's parameters, with None for a pointer."""
     sizes: dict[int, int] = {}
     parameters: dict[int, list[int | None]] = {}
     kernels: dict[str, int] = {}

@@ -31,7 +31,7 @@ _BOOTSTRAP = (
 )
 
 _lock = threading.RLock()
-"""Held while a worker starts and during a fork, so that no fork copies an unlisted pipe."""
+"""This lock is held while a worker starts or forks, so that no fork copies an unlisted pipe."""
 _running: set["_Worker"] = set()
 _idle: list["_Worker"] = []
 
@@ -72,7 +72,10 @@ class _Worker:
     """A worker process, as its parent sees it."""
 
     def __init__(self, start: Callable[[int, int, int], int]) -> None:
-        """`start` takes the worker's ends of the three pipes, and returns its process ID."""
+        """Starts a worker.
+
+        `start` takes its ends of the three pipes, and returns its process ID.
+        """
         self.is_reusable = False
         self._pid: int | None = None
         with _lock:
@@ -159,7 +162,10 @@ def _idle_worker() -> _Worker | None:
 
 
 def _spawn(connection: int, lifeline: int, output: int) -> int:
-    """Not `multiprocessing`, which imports `__main__` again and refuses daemonic processes."""
+    """Starts a fresh interpreter as a worker, and returns its process ID.
+
+    `multiprocessing` would import `__main__` again, and refuses daemonic processes.
+    """
     path = [os.path.realpath(entry) for entry in sys.path if entry or _folder()]
     process = subprocess.Popen(
         [sys.executable, "-P", "-c", _BOOTSTRAP, str(connection), str(lifeline), *path],
@@ -181,7 +187,7 @@ def _folder() -> str | None:
 
 
 def _disown_all() -> None:
-    """A forked child must neither talk to its parent's workers nor keep them alive."""
+    """Drops the parent's workers in a forked child, which must neither use nor keep them alive."""
     for worker in list(_running):
         worker.disown()
     _idle.clear()

@@ -14,15 +14,15 @@ _PTX_PARAMETER = re.compile(
 )
 
 
-class Slot(NamedTuple):
+class ArgumentSlot(NamedTuple):
     offset: int
     size: int
     may_point: bool
     """PTX does not tell a pointer from another 64-bit value."""
 
 
-class Layout(NamedTuple):
-    slots: list[Slot]
+class KernelLayout(NamedTuple):
+    slots: list[ArgumentSlot]
     size: int
 
 
@@ -47,16 +47,16 @@ class Binary:
         """The driver compiles PTX for whatever chip it has, or says why not."""
         return self.chip == chip or self.chip.vendor is chip.vendor is Vendor.NVIDIA
 
-    def layout(self, kernel: str) -> Layout:
+    def layout(self, kernel: str) -> KernelLayout:
         if self.chip.vendor is Vendor.NVIDIA:
             return _ptx_layout(self.code.decode(errors="replace"), kernel)
         info = read_code_object(self.code).kernel(kernel)
         arguments = (argument for argument in info.arguments if not argument.hidden)
-        slots = [Slot(a.offset, a.size, a.kind == "global_buffer") for a in arguments]
-        return Layout(slots, info.kernarg_size)
+        slots = [ArgumentSlot(a.offset, a.size, a.kind == "global_buffer") for a in arguments]
+        return KernelLayout(slots, info.kernarg_size)
 
 
-def _ptx_layout(ptx: str, kernel: str) -> Layout:
+def _ptx_layout(ptx: str, kernel: str) -> KernelLayout:
     entry = re.search(rf"\.entry\s+{re.escape(kernel)}\s*\(([^)]*)\)", ptx)
     if entry is None:
         raise InputError(f"the PTX has no kernel '{kernel}'")
@@ -65,6 +65,6 @@ def _ptx_layout(ptx: str, kernel: str) -> Layout:
         width = int(parameter["bits"]) // 8
         offset = end + -end % int(parameter["alignment"] or width)
         size = width * int(parameter["count"] or 1)
-        slots.append(Slot(offset, size, size == 8))
+        slots.append(ArgumentSlot(offset, size, size == 8))
         end = offset + size
-    return Layout(slots, end)
+    return KernelLayout(slots, end)

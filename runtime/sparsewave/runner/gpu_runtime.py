@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from sparsewave.bundle.errors import SparseWaveError
-from sparsewave.runner.binaries import Binary, Layout
+from sparsewave.runner.binaries import Binary, KernelLayout
 from sparsewave.runner.callbacks import POINTER, SIZE, Callback
-from sparsewave.runner.memory import Memory
-from sparsewave.runner.memrefs import Memref
+from sparsewave.runner.memory import HostProgramMemory
+from sparsewave.runner.memrefs import MemrefDescriptor
 from sparsewave.runner.process import ProgramError
 from sparsewave.runtime.devices import DEFAULT_STREAM, ArgumentBuffer, Device
 from sparsewave.runtime.devices.device import Function, Launch
@@ -28,13 +28,13 @@ _TOKEN = 1
 @dataclass(frozen=True)
 class _Kernel:
     function: Function
-    layout: Layout
+    layout: KernelLayout
 
 
 class GpuRuntime:
     def __init__(self, device: Device) -> None:
         self._device = device
-        self._memory = Memory(device)
+        self._memory = HostProgramMemory(device)
         # A handle is a place in one of these lists, counted from 1. MLIR 19 loads the module
         # anew for every launch.
         self._modules: list[Binary] = []
@@ -138,11 +138,11 @@ class GpuRuntime:
         self._memory.write(destination, np.full(count, value, word).view(np.uint8))
 
     def _register(self, rank: int, descriptor: int, element_bytes: int) -> None:
-        memref = Memref.ranked(rank, descriptor)
+        memref = MemrefDescriptor.ranked(rank, descriptor)
         self._memory.register(memref.base, memref.extent * element_bytes)
 
     def _unregister(self, rank: int, descriptor: int, element_bytes: int) -> None:
-        self._memory.unregister(Memref.ranked(rank, descriptor).base)
+        self._memory.unregister(MemrefDescriptor.ranked(rank, descriptor).base)
 
 
 def _nothing(*_: int) -> None:

@@ -23,7 +23,7 @@ class _Registration:
     device_address: int
 
 
-class Memory:
+class HostProgramMemory:
     def __init__(self, device: Device) -> None:
         self._device = device
         self._registered: dict[range, _Registration] = {}

@@ -17,7 +17,7 @@ def bytes_at(address: int, nbytes: int) -> NDArray[np.uint8]:
 
 
 @dataclass(frozen=True)
-class Memref:
+class MemrefDescriptor:
     base: int
     """The aligned pointer. The rest counts in elements."""
     offset: int

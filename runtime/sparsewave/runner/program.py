@@ -33,7 +33,7 @@ _RUNNABLE = ("llvm.", "gpu.binary", "gpu.launch_func")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class ExecutionSettings:
     entry_point: str = "main"
     entry_result: str | None = None
     """What the entry point must return; None takes any of `ENTRY_RESULTS`."""
@@ -43,12 +43,12 @@ class Settings:
     chip: str | None = None
 
 
-def run_program(text: str, filename: str, settings: Settings) -> int:
+def run_program(text: str, filename: str, settings: ExecutionSettings) -> int:
     """Runs the entry point with its output on standard output, and returns the exit status."""
     return run_in_child(partial(_run, text, filename, settings))
 
 
-def _run(text: str, filename: str, settings: Settings, guard: Guard) -> None:
+def _run(text: str, filename: str, settings: ExecutionSettings, guard: Guard) -> None:
     with new_context() as context:
         module = parse(text, filename)
         _require_lowered(module)
@@ -81,7 +81,7 @@ def _require_lowered(op: ir.Operation) -> None:
         _require_lowered(child)
 
 
-def _entry_result(module: ir.Operation, settings: Settings) -> str:
+def _entry_result(module: ir.Operation, settings: ExecutionSettings) -> str:
     name = settings.entry_point
     functions = {
         function.attributes["sym_name"].value: function
@@ -103,7 +103,7 @@ def _entry_result(module: ir.Operation, settings: Settings) -> str:
     )
 
 
-def _device_for(module: ir.Operation, settings: Settings) -> Device:
+def _device_for(module: ir.Operation, settings: ExecutionSettings) -> Device:
     """The device that the settings name. What they leave open, the program's code decides."""
     binaries = {op: _binaries_in(op) for op in find(module, "gpu.binary")}
     name, chip = settings.device, settings.chip

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from sparsewave.bundle.elements import dtype_of
 from sparsewave.runner.callbacks import POINTER, SIZE, Callback
-from sparsewave.runner.memrefs import Memref
+from sparsewave.runner.memrefs import MemrefDescriptor
 from sparsewave.runner.process import write_output
 
 ELEMENTS: dict[str, np.dtype[Any]] = {
@@ -49,35 +49,35 @@ def _of_unranked(
     """A function of unranked memrefs, as declared with and without `llvm.emit_c_interface`."""
 
     def unpacked(*fields: int) -> object:
-        return function(*map(Memref.ranked, fields[::2], fields[1::2]))
+        return function(*map(MemrefDescriptor.ranked, fields[::2], fields[1::2]))
 
     def packed(*pairs: int) -> object:
-        return function(*map(Memref.unranked, pairs))
+        return function(*map(MemrefDescriptor.unranked, pairs))
 
     yield name, Callback(unpacked, [SIZE, POINTER] * memrefs, result)
     yield _C_INTERFACE + name, Callback(packed, [POINTER] * memrefs, result)
 
 
-def _print_shape(memref: Memref) -> None:
+def _print_shape(memref: MemrefDescriptor) -> None:
     write_output(f"Unranked Memref {_layout(memref)}\n")
 
 
-def _print_unranked(dtype: np.dtype[Any], memref: Memref) -> None:
+def _print_unranked(dtype: np.dtype[Any], memref: MemrefDescriptor) -> None:
     write_output(f"Unranked Memref {_contents(dtype, memref)}")
 
 
 def _print_ranked(dtype: np.dtype[Any], rank: int, descriptor: int) -> None:
-    write_output(f"Memref {_contents(dtype, Memref.ranked(rank, descriptor))}")
+    write_output(f"Memref {_contents(dtype, MemrefDescriptor.ranked(rank, descriptor))}")
 
 
-def _layout(memref: Memref) -> str:
+def _layout(memref: MemrefDescriptor) -> str:
     return (
         f"base@ = {memref.base:#x} rank = {len(memref.sizes)} offset = {memref.offset} "
         f"sizes = {memref.sizes} strides = {memref.strides}"
     )
 
 
-def _contents(dtype: np.dtype[Any], memref: Memref) -> str:
+def _contents(dtype: np.dtype[Any], memref: MemrefDescriptor) -> str:
     return f"{_layout(memref)} data = \n{_nested(np.atleast_1d(memref.elements(dtype)))}\n"
 
 
@@ -102,7 +102,7 @@ def _scalar(element: Any) -> str:
     return "-nan" if math.isnan(number) and math.copysign(1, number) < 0 else f"{number:g}"
 
 
-def _verify(dtype: np.dtype[Any], actual: Memref, expected: Memref) -> int:
+def _verify(dtype: np.dtype[Any], actual: MemrefDescriptor, expected: MemrefDescriptor) -> int:
     """The number of elements that differ, or -1 if the layouts do."""
     layouts = [(memref.offset, memref.sizes, memref.strides) for memref in (actual, expected)]
     if layouts[0] != layouts[1]:

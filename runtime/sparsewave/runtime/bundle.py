@@ -16,10 +16,9 @@ from sparsewave.bundle.manifest.applications import NONZEROS, ROWS
 from sparsewave.bundle.manifest.contents import BundledKernel, Contents
 from sparsewave.bundle.manifest.folder import read_bundle
 from sparsewave.bundle.request import Operand, Request, scalar
-from sparsewave.runtime import dlpack
-from sparsewave.runtime.arrays import DeviceArray
+from sparsewave.runtime.arrays import DeviceArray, dlpack
 from sparsewave.runtime.devices import DEFAULT_STREAM, Device, open_device
-from sparsewave.runtime.launcher import Launcher
+from sparsewave.runtime.execution.launcher import Launcher
 from sparsewave.runtime.matrices import structure
 
 

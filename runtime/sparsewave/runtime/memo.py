@@ -7,16 +7,16 @@ from typing import TypeVar
 
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
+_Lock = TypeVar("_Lock", bound="threading.Lock | threading.RLock")
 
 
 class Memo(dict[_Key, _Value]):
     def __init__(self, *, in_parallel: bool = False) -> None:
         """With `in_parallel`, threads may make the values of different keys at the same time."""
-        super().__init__()
         self._in_parallel = in_parallel
         self._locks: dict[object, threading.RLock] = {}
 
-    def once(self, key: _Key, make: Callable[[], _Value]) -> _Value:
+    def get_or_create(self, key: _Key, make: Callable[[], _Value]) -> _Value:
         if key not in self:
             # A forked child takes new locks: the thread that holds an old one is not in it.
             scope = os.getpid(), key if self._in_parallel else None
@@ -24,3 +24,11 @@ class Memo(dict[_Key, _Value]):
                 if key not in self:
                     self[key] = make()
         return self[key]
+
+
+def fork_safe(lock: _Lock) -> _Lock:
+    """Makes a fork wait for a lock that lasts, so that the child never finds it held for good."""
+    os.register_at_fork(
+        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
+    )
+    return lock

@@ -8,16 +8,18 @@ y = A @ x
 
 from sparsewave.bundle.errors import SparseWaveError
 from sparsewave.runtime.arrays import DeviceArray
-from sparsewave.sparse.matrix import SparseMatrix, spmv
-from sparsewave.sparse.products import attention, sddmm, spmm
-from sparsewave.sparse.rows import softmax
+from sparsewave.sparse.functions import aggregate, map_entries
+from sparsewave.sparse.matrix import SparseMatrix
+from sparsewave.sparse.products import attention, sddmm, softmax, spmm, spmv
 from sparsewave.sparse.uploads import read, to_device, upload, upload_csr
 
 __all__ = [
     "DeviceArray",
     "SparseMatrix",
     "SparseWaveError",
+    "aggregate",
     "attention",
+    "map_entries",
     "read",
     "sddmm",
     "softmax",

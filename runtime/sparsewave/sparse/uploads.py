@@ -1,4 +1,4 @@
-"""The ways onto a device."""
+"""The functions that copy sparse matrices and dense arrays to a device."""
 
 from collections.abc import Iterable
 from typing import Any, SupportsIndex
@@ -6,21 +6,19 @@ from typing import Any, SupportsIndex
 from numpy.typing import ArrayLike, DTypeLike
 
 from sparsewave.bundle.errors import InputError
-from sparsewave.runtime import dlpack
-from sparsewave.runtime.arrays import DeviceArray
-from sparsewave.runtime.device_matrix import DeviceMatrix
+from sparsewave.runtime.arrays import DeviceArray, dlpack, torch_formats
+from sparsewave.runtime.arrays.interop import exchanged_view
+from sparsewave.runtime.arrays.streams import implied_stream
+from sparsewave.runtime.calls.conversions import array_type, converted
+from sparsewave.runtime.calls.operands import host_array
+from sparsewave.runtime.calls.zero_copy import csr_view
 from sparsewave.runtime.devices import Device, open_device
 from sparsewave.runtime.io import read_matrix
 from sparsewave.runtime.io.source import File
 from sparsewave.runtime.matrices.csr import Csr
-from sparsewave.sparse import torch_formats
-from sparsewave.sparse.borrowing import borrow
-from sparsewave.sparse.call import host_array
+from sparsewave.runtime.patterns.matrix import Matrix
 from sparsewave.sparse.compilation import default_source
-from sparsewave.sparse.conversions import array_type, converted
-from sparsewave.sparse.libraries import exchanged_view
 from sparsewave.sparse.matrix import SparseMatrix
-from sparsewave.sparse.streams import implied_stream
 
 
 def read(
@@ -31,7 +29,7 @@ def read(
     *,
     path: File | None = None,
 ) -> SparseMatrix:
-    """The matrix in a Matrix Market, `.npz`, Harwell-Boeing or `.smtx` file, compressed or not.
+    """Reads a Matrix Market, `.npz`, Harwell-Boeing or `.smtx` file, compressed or not.
 
     `source`, also called `path`, is a path or an open file. The values are rounded to `dtype`, and
     the matrix goes to `device`. The contents show the format, except that lines of
@@ -47,9 +45,11 @@ def read(
 
 
 def upload(matrix: Any, dtype: DTypeLike | None = None, device: str = "auto") -> SparseMatrix:
-    """A copy of a SciPy sparse array or matrix, or of a PyTorch COO, CSR or CSC tensor.
+    """Copies a SciPy sparse array or matrix, or a PyTorch COO, CSR or CSC tensor, to `device`.
 
-    By default it keeps its own float type, and a tensor on a GPU stays on that GPU.
+    With no `dtype` it keeps its own float type. By default, a tensor on a GPU stays on that GPU.
+
+        A = sparse.upload(scipy.sparse.eye_array(1000), dtype="float32")
     """
     if not torch_formats.is_tensor(matrix):
         return _on(open_device(device), Csr.from_scipy(matrix, dtype))
@@ -71,14 +71,18 @@ def upload_csr(
     plan: bool = True,
     stream: Any = None,
 ) -> SparseMatrix:
-    """A copy of CSR arrays on the host. A row's columns may be unsorted; repeats add up.
+    """Copies CSR arrays from the host. A row's columns may be unsorted, and duplicates add up.
+
+    `dtype` and `device` are as in `upload`.
 
     With `plan=False` the arrays are on a device, where they are checked on `stream`, and then used
-    in place. That is faster for a structure that is multiplied only once or twice.
+    in place. That is faster for a structure that is used only once or twice.
+
+        A = sparse.upload_csr([0, 2, 3], [0, 1, 1], [4.0, 1.0, 3.0], (2, 2))
     """
     if not plan:
         arrays = row_offsets, column_indices, values
-        return SparseMatrix(borrow(arrays, shape, dtype, device, stream))
+        return SparseMatrix(csr_view(arrays, shape, dtype, device, stream, default_source))
     if place := dlpack.device_name_of(row_offsets):
         raise InputError(f"row_offsets is on {place}: pass plan=False, or arrays on the host")
     csr = Csr.from_arrays(row_offsets, column_indices, values, shape, dtype)
@@ -86,7 +90,7 @@ def upload_csr(
 
 
 def to_device(array: Any, dtype: DTypeLike | None = None, device: str = "auto") -> DeviceArray:
-    """A copy of a dense host array, or a view of a device array that speaks DLPack.
+    """Returns a copy of a dense host array, or a view of a device array that speaks DLPack.
 
     A host array keeps its type, unless `dtype` names a float type, an integer type or bool.
 
@@ -106,4 +110,4 @@ def to_device(array: Any, dtype: DTypeLike | None = None, device: str = "auto") 
 
 
 def _on(device: Device, csr: Csr) -> SparseMatrix:
-    return SparseMatrix(DeviceMatrix.upload(csr, device, default_source()))
+    return SparseMatrix(Matrix.upload(csr, device, default_source))

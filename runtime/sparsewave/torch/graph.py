@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 import torch
 from sparsewave.bundle.errors import InputError
+from sparsewave.runtime.arrays import torch_formats
 from sparsewave.runtime.matrices.structure import checked_indices, checked_shape
-from sparsewave.sparse import torch_formats
-from sparsewave.torch.patterns import Pattern, pattern_of, register
+from sparsewave.torch.patterns import Edges, edges_of, register
 
 
 class Graph:
@@ -22,12 +22,10 @@ class Graph:
     def __init__(self, rows: NDArray[Any], columns: NDArray[Any], shape: tuple[int, int]) -> None:
         shape = checked_shape(shape)
         rows = checked_indices("row_indices", rows, shape[0], "row")
-        pattern = Pattern(
-            rows, checked_indices("column_indices", columns, shape[1], "column"), shape
-        )
-        self._shape, self._nnz = shape, pattern.csr.nnz
+        edges = Edges(rows, checked_indices("column_indices", columns, shape[1], "column"), shape)
+        self._shape, self._nnz = shape, edges.csr.nnz
         with torch.inference_mode(False):  # Backward passes keep it.
-            self._handle = register(pattern)
+            self._handle = register(edges)
 
     @staticmethod
     def from_edge_index(edge_index: torch.Tensor, nodes: int | tuple[int, int]) -> "Graph":
@@ -61,7 +59,7 @@ class Graph:
         return self
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Graph, (*pattern_of(self._handle).coordinates(), self.shape)
+        return Graph, (*edges_of(self._handle).coordinates(), self.shape)
 
     def __repr__(self) -> str:
         return f"<{self.shape[0]} x {self.shape[1]} graph with {self.nnz:,} entries>"

@@ -12,7 +12,7 @@ from sparsewave.bundle.errors import InputError
 from sparsewave.torch import functional
 from sparsewave.torch.graph import Graph, handle_of
 from sparsewave.torch.operands import NoDerivativeError, check_operand
-from sparsewave.torch.patterns import pattern_of
+from sparsewave.torch.patterns import edges_of
 from torch import Tensor, distributed
 
 _PRODUCT_NUMBERS = itertools.count(1)
@@ -25,14 +25,14 @@ class ShardedGraph:
     """
 
     def __init__(self, graph: Graph, group: Any = None) -> None:
-        pattern = pattern_of(handle_of(graph))
+        edges = edges_of(handle_of(graph))
         rank, (height, width) = _rank_in(group), graph.shape
-        rows, columns = pattern.coordinates()
+        rows, columns = edges.coordinates()
         digest = hashlib.sha256(np.stack([rows, columns], dtype=np.int64).data).hexdigest()
         self._identity = f"the {graph} whose digest is {digest[:16]}"
         _agree(group, f"has {self._identity}")
         shares = np.linspace(0, 1, distributed.get_world_size(group), endpoint=False)
-        row_shards = _slices(_nearest(pattern.csr.offsets, shares * graph.nnz), height)
+        row_shards = _slices(_nearest(edges.csr.offsets, shares * graph.nnz), height)
         self._group = group
         self._column_shards = row_shards if height == width else _slices(shares * width, width)
 

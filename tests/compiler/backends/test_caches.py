@@ -9,9 +9,10 @@ import pytest
 from sparsewave.bundle.chips import Target, tunable_options
 from sparsewave.bundle.request import Operand, Request, scalar
 from sparsewave.compiler import compile_request
-from sparsewave.runtime.planning import spmv
 from tests.support.handwritten import machine_code
 from tests.support.launch import launch
+from tests.support.spmv_cases import banded
+from tests.support.workloads import plan_of
 
 MI300 = Target.of("gfx942")
 
@@ -22,7 +23,7 @@ def assembly(request, options):
 
 
 def with_counter(target):
-    return next(r for r in spmv.catalog(target) if any(o.name == "tickets" for o in r.operands))
+    return plan_of("spmv", banded([1]), target, mapping="tiles").steps[0].request
 
 
 @pytest.mark.parametrize(("chip", "default"), [("gfx1101", False), ("gfx1030", True)])

@@ -7,7 +7,7 @@ from sparsewave.bundle.code_object import read_code_object
 from sparsewave.compiler import compile_request
 from sparsewave.compiler.backends.amdgpu.hazards import add_alu_waits
 from sparsewave.runtime.emulator.code.disassembly import disassemble
-from sparsewave.runtime.unplanned.schedule import check_request
+from sparsewave.runtime.execution import validation
 
 SCALAR, VECTOR, VCC = (f"s_wait_alu {mask}" for mask in ("0xfffe", "0xf1ff", "0xfffd"))
 
@@ -46,7 +46,7 @@ def test_a_symbols_offset_counts_the_waits_since_getpc(offset, moved):
 
 @pytest.mark.parametrize("wave_size", [32, 64])
 def test_the_code_object_has_them_on_either_toolchain(wave_size):
-    request = check_request("i32", Target.of("gfx1201", wave_size))
+    request = next(validation.catalog(Target.of("gfx1201", wave_size)))
     (kernel,) = compile_request(request, assembly=True).kernels
     lines = disassemble(kernel.code, read_code_object(kernel.code)).lines.values()
     assert sum("s_wait_alu" in line.text for line in lines) == kernel.assembly.count("s_wait_alu")

@@ -61,9 +61,9 @@ def test_memory_that_the_kernel_writes_is_not_read_through_the_constant_path():
 ATOMICS = """%v = memref.load %x[%i] : !x
              %old = memref.atomic_rmw addf %v, %y[%bx] : ({0}, !y) -> {0}
              %step = arith.constant 1 : i32
-             %ticket = memref.atomic_rmw addi %step, %t[%bx] : (i32, !t) -> i32
+             %earlier = memref.atomic_rmw addi %step, %t[%bx] : (i32, !t) -> i32
              gpu.barrier
-             memref.store %ticket, %t[%i] : !t"""
+             memref.store %earlier, %t[%i] : !t"""
 
 
 def atomics(element, target, **options):
@@ -102,8 +102,8 @@ def test_cdna_waits_for_the_write_back_ahead_of_a_ticket():
               memref.store %step, %x[%i] : !x
               %loaded = memref.load %x[%tx] : !x
               %slot = arith.index_cast %loaded : i32 to index
-              %ticket = memref.atomic_rmw addi %step, %t[%slot] : (i32, !t) -> i32
-              memref.store %ticket, %x[%slot] : !x"""
+              %earlier = memref.atomic_rmw addi %step, %t[%slot] : (i32, !t) -> i32
+              memref.store %earlier, %x[%slot] : !x"""
     code = machine_code(body, {"x": "i32", "t": "i32"}, Target.of("gfx942"))
     assert "vmcnt(0)" in code[code.index("buffer_wbl2") : code.index("global_atomic_add")]
 

@@ -8,10 +8,12 @@ import numpy as np
 import pytest
 
 from sparsewave.bundle.chips import Target
+from sparsewave.bundle.formats.tiles import TileKernel
 from sparsewave.bundle.pack import Pack, encode_pack
 from sparsewave.bundle.request import Operand, Request, scalar
 from sparsewave.compiler import CompileError, compile_request
 from sparsewave.runtime import emulator
+from sparsewave.runtime.operations import builtin, catalog
 from tests.support.launch import launch
 
 AMD, NVIDIA = Target.of("gfx1101"), Target.of("sm_90")
@@ -99,3 +101,16 @@ def test_assembly_takes_the_place_of_a_disassembler(tmp_path, monkeypatch):
 def test_refusals(change, message):
     with pytest.raises(CompileError, match=message):
         compile_request(replace(SPMV, **change))
+
+
+def test_ptx_moves_64_bit_words_whole_and_aligns_workgroup_arrays():
+    """ptxas gave the low half of an f64 the wrong bits when its store was split."""
+    [workload] = catalog.workloads(builtin.spmv, "f64", "i32")
+    request = TileKernel(64, 2).request(
+        workload.computation, workload.types, Target.of("sm_90"), True
+    )
+    [kernel] = compile_request(request).kernels
+    text = kernel.code.decode()
+    assert "st.shared" in text
+    assert not re.search(r"st\.\w+\.[bu]32\s+\[.*\], %rd", text)
+    assert set(re.findall(r"\.shared \.align (\d+)", text)) == {"16"}

@@ -48,29 +48,3 @@ func.func @f(%i: !i, %m: !m, %s: f16) {
   sparsewave.attention %i, %i, %m, %m, %m, %s, %m : !i, !i, !m, !m, !m, f16, !m
   return
 }
-
-// -----
-
-!i = memref<?xi32>
-!v = memref<?xf32>
-!m = memref<?x?xf32>
-func.func @f(%i: !i, %v: !v, %m: !m, %s: f32) {
-  // expected-error @+1 {{'lanes' must be a power of two, but is 6}}
-  sparsewave.segmented_sddmm %i, %i, %i, %i, %v, %m, %m, %s, %s, %v
-    {lanes = 6, vector = 4, vectors = 1, chunk = 4, block_size = 128}
-    : !i, !i, !i, !i, !v, !m, !m, f32, f32, !v
-  return
-}
-
-// -----
-
-!i = memref<?xi32>
-!v = memref<?xf32>
-!m = memref<?x?xf32, strided<[1, ?]>>
-func.func @f(%i: !i, %v: !v, %m: !m, %s: f32) {
-  // expected-error @+1 {{'lhs' must have the identity layout}}
-  sparsewave.segmented_sddmm %i, %i, %i, %i, %v, %m, %m, %s, %s, %v
-    {lanes = 8, vector = 4, vectors = 1, chunk = 4, block_size = 128}
-    : !i, !i, !i, !i, !v, !m, !m, f32, f32, !v
-  return
-}

@@ -36,7 +36,7 @@ def test_python_cannot_branch_on_a_comparison():
         (lambda a, b: [b, a], "must return"),
         (lambda a, b: [[a], b], "must return"),
         (lambda a, b: [a, 0.0], "not 0.0"),
-        (lambda a, b: None, "not None"),
+        (lambda a, b: None, "must return"),
     ],
 )
 def test_loops_and_branches_check_what_they_carry(body, complaint):

@@ -3,7 +3,7 @@ import pytest
 
 from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.emulator import EmulationError, Memory
-from sparsewave.runtime.emulator.memory.storage import Access
+from sparsewave.runtime.emulator.memory.storage import AccessKind
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
@@ -17,7 +17,9 @@ def test_a_huge_buffer_is_poisoned_as_it_is_touched():
     memory, size = Memory(), 1 << 35
     start = memory.allocate(size)
     memory.write(start + size - 4, np.float32([1.5]))
-    ((storage, offsets, _),) = memory.resolve(start + np.array([1 << 33, size - 4]), 4, Access.READ)
+    ((storage, offsets, _),) = memory.resolve(
+        start + np.array([1 << 33, size - 4]), 4, AccessKind.READ
+    )
     np.testing.assert_array_equal(storage.load(offsets, 4).view(np.float32), [np.nan, 1.5])
 
 
@@ -32,7 +34,7 @@ def test_a_mapped_buffer_is_shared_and_keeps_its_alignment():
 def test_one_instruction_may_reach_several_buffers():
     memory = Memory()
     first, second = memory.allocate(8), memory.allocate(8)
-    pieces = memory.resolve(np.array([second + 4, first, second]), 4, Access.WRITE)
+    pieces = memory.resolve(np.array([second + 4, first, second]), 4, AccessKind.WRITE)
     assert [(p.offsets.tolist(), p.chosen.tolist()) for p in pieces] == [
         ([0], [1]),
         ([4, 0], [0, 2]),

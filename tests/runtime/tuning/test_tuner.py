@@ -3,8 +3,7 @@
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -12,19 +11,24 @@ import numpy as np
 import pytest
 
 from sparsewave import sparse
-from sparsewave.runtime import planning
-from sparsewave.runtime.checking import WrongResultError
 from sparsewave.runtime.devices.device import OutOfMemoryError
+from sparsewave.runtime.formats import mappings, planner
+from sparsewave.runtime.formats.schedule import Schedule
+from sparsewave.runtime.formats.structure import Structure
 from sparsewave.runtime.kernels.source import KernelSource, MissingKernelError
-from sparsewave.runtime.planning.candidates import Candidate
-from sparsewave.runtime.tuning import pruning, records, tasks
-from sparsewave.runtime.tuning.rig import Rig
+from sparsewave.runtime.patterns.matrix import Matrix
+from sparsewave.runtime.tuning import pruning, records, tuner
+from sparsewave.runtime.tuning.candidates import Candidate, candidates_for
+from sparsewave.runtime.tuning.harness import Harness
+from sparsewave.runtime.tuning.samples import WrongResultError
 from sparsewave.runtime.tuning.tuner import Tuner
 from sparsewave.sparse.compilation import default_source
 from sparsewave.tools import run
 from tests.support.product_cases import Attention, Sddmm, Spmm, check, dense
 from tests.support.spmv_cases import assert_product, matrix_with, upload, vector
 from tests.support.stand_in.sparse_library import ClockedEmulator
+from tests.support.view_cases import on
+from tests.support.workloads import plan_of, trace_of, workload_of
 
 CSR, X = matrix_with([3, 0, 9, 1], 20, "float32"), vector(20, "float32")
 EXAMPLE = Path(__file__).parents[3] / "examples" / "divisors.mtx"
@@ -49,23 +53,64 @@ def folder(tmp_path, monkeypatch):
     return tmp_path / "tuning"
 
 
+@dataclass(frozen=True)
+class Padded(Schedule):
+    """A product in two launches, of which the second repeats. With one, y is never written."""
+
+    launches: int
+    shown: dict
+    is_hungry: bool = False
+    block_size: int = 256
+
+    def settings(self):
+        return self.shown
+
+    def registers(self, workload):
+        return 300 if self.is_hungry else 8
+
+    def plan(self, workload, structure):
+        first = mappings.plan(workload.unfused, structure, "thread-per-row", self.block_size)
+        plan = planner.completed(first, workload.unfused, structure)
+        return plan._replace(steps=(*plan.steps, *plan.steps[1:] * 9)[: self.launches])
+
+    def requests(self, workload, target):
+        raise NotImplementedError
+
+
+def set_schedules(monkeypatch, schedules):
+    def offered(workload, structure):
+        return [Candidate(workload, structure, schedule) for schedule in schedules]
+
+    monkeypatch.setattr(tuner, "candidates_for", offered)
+
+
+def without_rivals(workload, structure):
+    default, *others = candidates_for(workload, structure)
+    return [default, *(other for other in others if other.options)]
+
+
 @pytest.fixture
 def offer(monkeypatch, folder):
-    """Makes SpMV's candidates. A product takes two launches: with one, y is never written."""
+    """Makes the candidates, from the number of launches that each takes."""
 
     def offer(*counts, hungry=(), **settings):
-        def candidates(csr, target):
-            plan = planning.plan_spmv(csr, target, "thread-per-row")
-            for count in counts:
-                padded = replace(plan, steps=(*plan.steps, *plan.steps[1:] * 9)[:count])
-                registers = 300 if count in hungry else 8
-                yield Candidate(
-                    {"launches": count, **settings}, registers, 256, partial(replace, padded)
-                )
-
-        monkeypatch.setattr(planning.spmv, "candidates", candidates)
+        schedules = [Padded(n, {"launches": n, **settings}, n in hungry) for n in counts]
+        set_schedules(monkeypatch, schedules)
 
     return offer
+
+
+def harness_for(name, csr, device, *inputs):
+    """Returns one that knows the default plan's result."""
+    trace = trace_of(name, csr, inputs[0].shape[-1])
+    output = np.zeros((csr.shape[0], *trace.results[0].row_shape), "f")
+    *arrays, out = on(device, *inputs, output)
+    matrix, workload = Matrix.upload(csr, device, default_source), trace.workloads[True]
+    harness = Harness(matrix, workload, trace.operands(arrays, [out]), device)
+    plan = planner.plan(workload, matrix.pattern.outline)
+    harness.load(plan, is_default=True)(0)
+    harness.check(harness.load(plan))
+    return harness
 
 
 def report(device, tune=True, csr=CSR):
@@ -75,7 +120,7 @@ def report(device, tune=True, csr=CSR):
 
 
 def test_the_fastest_right_candidate_wins_and_is_remembered(offer, folder, gpu_with_clock):
-    offer(5, 1, 3, 2, 4, 4, hungry=[2])
+    offer(5, 1, 3, 2, 4, hungry=[2])
     text = report(gpu_with_clock)
     assert (
         "3 measured and 2 dropped: launches=3 wins, 3000.00 us against the default's 5000" in text
@@ -91,11 +136,11 @@ def test_the_fastest_right_candidate_wins_and_is_remembered(offer, folder, gpu_w
 
 
 def test_a_wrong_result_shows_even_if_the_matrix_holds_zeros(gpu_with_clock):
-    plan = planning.plan_spmv(CSR, gpu_with_clock.target, "thread-per-row")
-    zeros = replace(plan, steps=plan.steps[1:])
-    rig = Rig(tasks.spmv(), CSR.with_values(0 * CSR.values), gpu_with_clock, default_source())
+    harness = harness_for("spmv", CSR.with_values(0 * CSR.values), gpu_with_clock, 0 * X)
+    plan = Padded(2, {}).plan(workload_of("spmv", CSR), Structure(CSR, gpu_with_clock.target))
+    harness.check(harness.load(plan))
     with pytest.raises(WrongResultError):
-        rig.check(rig.load(zeros))
+        harness.check(harness.load(plan._replace(steps=plan.steps[1:])))
 
 
 def test_a_spill_drops_a_candidate_unless_exhaustive(offer, gpu_with_clock, monkeypatch):
@@ -112,7 +157,12 @@ def test_version_1_is_read_and_written_and_outlives_new_settings(offer, folder, 
     (path,) = folder.iterdir()
     assert (path.name, json.loads(path.read_text())) == (
         NAME_IN_VERSION_1,
-        VERSION_1 | {"seconds": pytest.approx(0.002), "default_seconds": pytest.approx(0.004)},
+        VERSION_1
+        | {
+            "settings": {"launches": 2, "flipped": "nothing"},
+            "seconds": pytest.approx(0.002),
+            "default_seconds": pytest.approx(0.004),
+        },
     )
     path.write_text(json.dumps(VERSION_1 | {"added later": 1}))
     offer(4, 3, 2, newer="setting")
@@ -131,7 +181,7 @@ def test_a_record_that_is_of_no_use_is_measured_anew(offer, folder, gpu_with_clo
     (path,) = folder.iterdir()
     path.write_text(json.dumps(VERSION_1 | changes) if changes else '{"vers')
     assert "launches=2 wins" in report(gpu_with_clock)
-    assert records.Record.read(path).settings == {"launches": 2}
+    assert records.Record.read(path).settings == {"launches": 2, "flipped": "nothing"}
 
 
 @pytest.mark.parametrize("error", [MissingKernelError, OutOfMemoryError])
@@ -146,18 +196,14 @@ def test_a_search_that_was_cut_short_is_not_remembered(offer, gpu_with_clock, mo
 def test_a_winner_whose_kernel_is_missing_gives_way_and_keeps_its_record(
     folder, gpu_with_clock, monkeypatch
 ):
-    def candidates(csr, target):
-        for size, extra in ((64, 2), (128, 0)):
-            plan = planning.plan_spmv(csr, target, "thread-per-row", size)
-            padded = replace(plan, steps=(*plan.steps, *plan.steps[1:] * extra))
-            yield Candidate({"size": size}, 8, size, partial(replace, padded))
-
     def lacking(source, request, program=KernelSource.program):
-        if 128 in request.options.values():
+        if request.attributes["block_size"] == 128:
             raise MissingKernelError("in no pack")
         return program(source, request)
 
-    monkeypatch.setattr(planning.spmv, "candidates", candidates)
+    set_schedules(
+        monkeypatch, [Padded(n, {"size": size}, False, size) for n, size in ((4, 64), (2, 128))]
+    )
     assert "size=128 wins" in report(gpu_with_clock)
     with monkeypatch.context() as patch:
         patch.setattr(KernelSource, "program", lacking)
@@ -183,18 +229,71 @@ def test_threads_take_turns(gpu_with_clock, monkeypatch):
         events.append("end")
 
     monkeypatch.setattr("sparsewave.runtime.tuning.tuner.search", search)
-    tuner = Tuner(gpu_with_clock, default_source())
+    question = "spmv", upload(CSR, gpu_with_clock)._matrix, workload_of("spmv", CSR), {}
+    monkeypatch.setattr(tuner, "Harness", Mock())
     with ThreadPoolExecutor(2) as threads:
-        list(threads.map(tuner.search, [tasks.spmv()] * 2, [CSR] * 2))
+        list(threads.map(lambda _: Tuner(gpu_with_clock).search(*question), range(2)))
     assert events == ["begin", "end"] * 2
 
 
-def test_a_row_wider_than_the_checkers_window(gpu_with_clock, monkeypatch):
-    monkeypatch.setattr("sparsewave.runtime.checking._WINDOW_BYTES", 16)
-    rig = Rig(tasks.spmm(8), CSR, gpu_with_clock, default_source())
-    rig.check(rig.load(planning.plan_spmm(CSR, gpu_with_clock.target, 8)))
-    with pytest.raises(WrongResultError):
-        rig.check(lambda stream: None)
+@pytest.mark.parametrize("place", [0, 17, 31])
+def test_one_wrong_element_shows_in_any_window(gpu_with_clock, monkeypatch, place):
+    monkeypatch.setattr("sparsewave.runtime.tuning.harness._WINDOW", 3)
+    harness = harness_for("spmm", CSR, gpu_with_clock, np.ones((20, 8), "f"))
+    with pytest.raises(WrongResultError, match="32 elements differ"):
+        harness.check(lambda stream: None)
+    right = harness.load(plan_of("spmm", CSR, gpu_with_clock.target, 8))
+    [output] = harness._outputs.values()
+
+    def spoiled(stream):
+        right(stream)
+        gpu_with_clock.write(output.address + 4 * place, np.float32([100]))
+
+    with pytest.raises(WrongResultError, match="1 elements differ"):
+        harness.check(spoiled)
+
+
+@pytest.mark.parametrize("option", ["nontemporal-loads", "late-acquire"])
+def test_a_flipped_option_that_won_is_picked_again(folder, gpu_with_clock, monkeypatch, option):
+    load = Harness.load
+
+    def slowed_unless_flipped(harness, plan, **options):
+        enqueue = load(harness, plan, **options)
+        calls = 1 if option in plan.steps[0].request.options else 2
+        return lambda stream: [enqueue(stream) for _ in range(calls)]
+
+    monkeypatch.setattr(tuner, "candidates_for", without_rivals)
+    monkeypatch.setattr(Harness, "load", slowed_unless_flipped)
+    assert f"3 measured and 0 dropped: flipped={option} wins" in report(gpu_with_clock)
+    monkeypatch.setattr(tuner, "candidates_for", candidates_for)
+
+    def options_in_use():
+        A = upload(CSR, gpu_with_clock)
+        assert_product(sparse.spmv(A, X, tune=True), CSR, X)
+        assert "tuned earlier" in A.explain()
+        [loaded] = A._matrix.history.plans.values()
+        return list(loaded.plan.steps[0].request.options)
+
+    assert options_in_use() == [option]
+    (path,) = folder.iterdir()
+    record = json.loads(path.read_text())
+    del record["settings"]["flipped"]  # As the first release wrote them.
+    path.write_text(json.dumps(record))
+    assert options_in_use() == []
+
+
+def test_an_upgraded_pack_lacks_the_flipped_options_and_its_winner_is_remembered(
+    folder, gpu_with_clock, monkeypatch
+):
+    def lacking(source, request, program=KernelSource.program):
+        if request.options:
+            raise MissingKernelError("in no pack")
+        return program(source, request)
+
+    monkeypatch.setattr(tuner, "candidates_for", without_rivals)
+    monkeypatch.setattr(KernelSource, "program", lacking)
+    assert "dropped flipped=late-acquire: its kernel is in no pack" in report(gpu_with_clock)
+    assert "tuned earlier" in report(gpu_with_clock)
 
 
 def test_a_folder_that_cannot_be_written_costs_a_warning(offer, folder, gpu_with_clock):
@@ -210,8 +309,7 @@ def test_an_empty_matrix_is_not_measured(folder, gpu_with_clock):
 
 @pytest.mark.parametrize("operation", [Spmm, Sddmm, Attention])
 def test_the_other_operations(operation, folder, gpu_with_clock, monkeypatch):
-    offered = tasks.Task.candidates
-    monkeypatch.setattr(tasks.Task, "candidates", lambda *given: offered(*given)[:2])
+    monkeypatch.setattr(tuner, "candidates_for", lambda *given: candidates_for(*given)[:2])
     check(operation, CSR, dense(operation.shapes(CSR, 8)[0], "f"), gpu_with_clock, tune=True)
     assert len(list(folder.iterdir())) == 1
 

@@ -5,10 +5,10 @@ import pytest
 
 from sparsewave import sparse
 from sparsewave.bundle.errors import SparseWaveError
-from sparsewave.runtime import dense
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.devices import open_device
 from sparsewave.runtime.devices.timing import Timing, measure
+from sparsewave.runtime.execution import dense
 from sparsewave.sparse.compilation import default_source
 from tests.support import host_programs
 from tests.support.device_cases import NUMBERS, DeviceCases
@@ -43,7 +43,7 @@ def test_timing_counts_one_call_and_cleans_up(device, drivers):
     backwards = DeviceArray(source.layout._replace(strides=(-1,)), source.address + 28, source)
 
     def enqueue(stream):
-        dense.copy(default_source(), backwards, target, stream)
+        dense.copy(default_source, backwards, target, stream)
 
     enqueue(opened.timing_stream)
     handles = set(drivers[device].objects)

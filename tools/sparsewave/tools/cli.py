@@ -53,7 +53,7 @@ class Parser(argparse_flags.ArgumentParser):  # type: ignore[misc]
 
     @property
     def version(self) -> str:
-        """What `--version` prints. Only then is the toolchain loaded for it."""
+        """Returns what `--version` prints. The toolchain is loaded only then."""
         try:
             from sparsewave.compiler.ir.bindings import TOOLCHAIN
         except ImportError as error:
@@ -136,14 +136,14 @@ def exit_with(main: Callable[[Sequence[str]], int]) -> NoReturn:
 
 
 def positive_integer(text: str) -> int:
-    """A `type` for `add_argument`."""
+    """Parses a positive integer, as a `type` for `add_argument`."""
     if not text.isdecimal() or int(text) == 0:
         raise argparse.ArgumentTypeError(f"expected a positive integer, not '{text}'")
     return int(text)
 
 
 def read_input(path: str) -> bytes:
-    """The contents of `path`, or of standard input for `-`."""
+    """Returns the contents of `path`, or of standard input for `-`."""
     with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as file:
         data = file.read(MAX_INPUT_BYTES + 1)
     if len(data) > MAX_INPUT_BYTES:
@@ -154,7 +154,10 @@ def read_input(path: str) -> bytes:
 
 @contextlib.contextmanager
 def output_file(path: str) -> Iterator[BinaryIO]:
-    """A stream to `path`, or to standard output for `-`. An error leaves a file as it was."""
+    """Yields a stream to `path`, or to standard output for `-`.
+
+    An error leaves a file as it was.
+    """
     file = Path(path)
     if path == "-":
         sys.stdout.flush()

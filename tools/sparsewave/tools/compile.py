@@ -34,15 +34,15 @@ _PLACES = {
 }
 
 
-class _Parser(cli.Parser):
+class _CompileParser(cli.Parser):
     def parse_args(self, argv: Sequence[str]) -> cli.Flags:
-        """Inputs may stand anywhere among the flags."""
+        """Parses the command line, in which inputs may stand anywhere among the flags."""
         flags: cli.Flags = self.parse_intermixed_args(argv)
         return flags
 
 
 def main(argv: Sequence[str]) -> int:
-    parser = _Parser(
+    parser = _CompileParser(
         "sparsewave-compile",
         "Compiles the kernels of MLIR files for a GPU. Without -c or -S, links them into one file.",
         usage="%(prog)s INPUT... --target TRIPLE [--chip CHIP] [-o FILE] [options]",

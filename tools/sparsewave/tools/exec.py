@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from sparsewave.compiler.dialect.syntax import decode
 from sparsewave.compiler.ir.diagnostics import CompileError
-from sparsewave.runner import ENTRY_RESULTS, Settings, run_program
+from sparsewave.runner import ENTRY_RESULTS, ExecutionSettings, run_program
 from sparsewave.tools import cli
 
 
@@ -49,7 +49,7 @@ def main(argv: Sequence[str]) -> int:
 def _execute(flags: cli.Flags) -> int:
     from_stdin = flags.file == "-"
     data = cli.read_input(flags.file)
-    settings = Settings(
+    settings = ExecutionSettings(
         entry_point=flags.entry_point,
         entry_result=flags.entry_point_result,
         shared_libraries=flags.shared_libs,

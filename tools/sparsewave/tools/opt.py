@@ -13,7 +13,7 @@ from sparsewave.compiler.ir.context import new_context
 from sparsewave.compiler.ir.diagnostics import CompileError, Diagnostic
 from sparsewave.compiler.ir.expectations import mismatches
 from sparsewave.compiler.ir.options import TRUTH
-from sparsewave.compiler.ir.source import Source
+from sparsewave.compiler.ir.source import SourceText
 from sparsewave.compiler.pipelines import manager, reference, text
 from sparsewave.compiler.workers import call_in_fork
 from sparsewave.tools import cli
@@ -30,8 +30,8 @@ _SWITCHES = {
 }
 
 
-class _Parser(cli.Parser):
-    """Takes every flag that it does not know for a pass."""
+class _OptParser(cli.Parser):
+    """Parses the flags of sparsewave-opt, and takes every one that it does not know for a pass."""
 
     def parse_args(self, argv: Sequence[str]) -> cli.Flags:
         ends = [*argv, "--"].index("--")
@@ -50,7 +50,7 @@ class _Parser(cli.Parser):
 
 
 def _without_truth_values(arguments: Iterable[str]) -> Iterator[str]:
-    """LLVM's tools also take `--switch=true` and `--switch=false`."""
+    """Rewrites `--switch=true` and `--switch=false`, which LLVM's tools take, as plain switches."""
     for argument in arguments:
         name, _, value = argument.partition("=")
         truth = TRUTH.get(value.lower()) if name in _SWITCHES else None
@@ -59,7 +59,7 @@ def _without_truth_values(arguments: Iterable[str]) -> Iterator[str]:
 
 
 def main(argv: Sequence[str]) -> int:
-    parser = _Parser(
+    parser = _OptParser(
         "sparsewave-opt",
         "Runs passes over MLIR, in the order of their flags, and prints the result.",
         usage="%(prog)s [options] [--PASS[='OPTION=VALUE ...']]... [FILE]",
@@ -104,7 +104,7 @@ def _optimize(flags: cli.Flags) -> int:
     return cli.FAILURE if failed else 0
 
 
-def _pipeline(flags: cli.Flags) -> list[text.Entry]:
+def _pipeline(flags: cli.Flags) -> list[text.PipelineEntry]:
     if flags.pass_pipeline is None:
         parts = (flag.partition("=") for flag in flags.passes)
         return [manager.nested_as_needed(text.named_step(name, rest)) for name, _, rest in parts]
@@ -113,20 +113,20 @@ def _pipeline(flags: cli.Flags) -> list[text.Entry]:
     return text.parse_anchored_pipeline(flags.pass_pipeline)
 
 
-def _sources(flags: cli.Flags) -> Iterator[Source]:
+def _sources(flags: cli.Flags) -> Iterator[SourceText]:
     name = "<stdin>" if flags.file == "-" else flags.file
     whole = decode(cli.read_input(flags.file))
     marker = rf"{_SPLIT_MARKER}(?!-)(?=(?:[ \t].*)?\r?$).*"
     line = 1
     for part in re.split(marker, whole, flags=re.MULTILINE) if flags.split_input_file else [whole]:
-        yield Source(part, name, line)
+        yield SourceText(part, name, line)
         line += part.count("\n")
 
 
 def _compile(
-    source: Source, pipeline: Sequence[text.Entry], flags: cli.Flags
+    source: SourceText, pipeline: Sequence[text.PipelineEntry], flags: cli.Flags
 ) -> tuple[str, list[Diagnostic]]:
-    """The output, which is empty after an error, and all diagnostics."""
+    """Runs the pipeline, and returns the output, which is empty after an error, and diagnostics."""
     diagnostics: list[Diagnostic] = []
 
     def printed() -> str:

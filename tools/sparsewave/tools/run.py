@@ -12,10 +12,10 @@ from sparsewave.bundle.errors import InputError, SparseWaveError
 from sparsewave.runtime.devices import open_device
 from sparsewave.runtime.io import FORMATS, read_matrix
 from sparsewave.runtime.matrices.values import VALUE_TYPES, value_type
-from sparsewave.runtime.samples import draw
+from sparsewave.runtime.tuning.samples import draw
 from sparsewave.tools import cli
 from sparsewave.tools.running import operands, report
-from sparsewave.tools.running.operations import OPERATIONS, Operation, Options
+from sparsewave.tools.running.operations import OPERATIONS, Routine, RunOptions
 from sparsewave.tools.running.trial import run_trial
 from sparsewave.tools.running.tuning import add_tuning_flags
 
@@ -94,7 +94,7 @@ def _run(flags: cli.Flags) -> None:
         raise SparseWaveError(f"wrong result: {trial.comparison}{unwritten}")
 
 
-def _options(operation: Operation, flags: cli.Flags) -> Options:
+def _options(operation: Routine, flags: cli.Flags) -> RunOptions:
     name, mappings = operation.name, operation.mappings
     if flags.width is not None:
         operation.check_width(flags.width)
@@ -108,7 +108,7 @@ def _options(operation: Operation, flags: cli.Flags) -> Options:
         wanted = ", ".join(operation.inputs)
         raise InputError(f"{name} takes one --input for each of {wanted}, not {len(flags.input)}")
     width = flags.width or (_DEFAULT_WIDTH if operation.widths else 1)
-    return Options(width, flags.mapping, flags.block_size)
+    return RunOptions(width, flags.mapping, flags.block_size)
 
 
 def _inputs(

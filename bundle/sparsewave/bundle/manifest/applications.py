@@ -22,18 +22,18 @@ class Stage:
 
     name: str
     operation: str
-    """Its name after `sparsewave.`."""
+    """The operation's name after `sparsewave.`."""
     arguments: tuple[str, ...]
     """Buffers, of which the kernel writes the last."""
     mappings: tuple[str, ...] = ("thread-per-row",)
-    """The default comes first."""
+    """The mappings that the kernel can have, with the default first."""
 
 
 @dataclass(frozen=True)
 class Application:
     name: str
     stages: tuple[Stage, ...]
-    """In launch order."""
+    """The application's kernels, in launch order."""
     buffers: Mapping[str, Buffer]
     specialization: tuple[str, ...]
     """The dimensions that are always compiled in."""
@@ -44,11 +44,11 @@ class Application:
 
     @property
     def matrix_columns(self) -> str:
-        """The dimension that the column indices count."""
+        """Returns the dimension that the column indices count."""
         return "key_value_rows" if self.is_attention else "matrix_columns"
 
     def may_share(self, read: str, written: str) -> bool:
-        """Whether a kernel may be given one array as both of these buffers."""
+        """Returns whether a kernel may be given one array as both of these buffers."""
         is_matrix_values = self.buffers[read] == _STORED_VALUES
         return is_matrix_values and self.buffers[written].dimensions == (NONZEROS,)
 

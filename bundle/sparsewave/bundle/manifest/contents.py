@@ -11,7 +11,7 @@ from sparsewave.bundle.manifest.applications import OFFSETS, ROWS, Application, 
 
 INDEX_DTYPES = {"i8": "i8", "i16": "i16", "i32": "i32", "i64": "i64"}
 VALUE_DTYPES = {"f16": "fp16", "bf16": "bf16", "f32": "fp32", "f64": "fp64"}
-"""Both give the manifest's word for each element type."""
+"""These two tables give the manifest's word for each element type."""
 
 TRIPLE = "amdgcn-amd-amdhsa"
 TILED_MAPPING = "wave-per-row-tile"
@@ -25,7 +25,7 @@ class Signature:
     index_element: str
     value_element: str
     sizes: Mapping[str, int]
-    """By dimension. One that is absent is known only at launch."""
+    """The size of each dimension. One that is absent is known only at launch."""
 
     def element(self, buffer: str) -> str:
         holds_indices = self.application.buffers[buffer].holds_indices
@@ -36,7 +36,7 @@ class Signature:
         return tuple(map(sizes.get, self.application.buffers[buffer].dimensions))
 
 
-class Grid(NamedTuple):
+class GridFormula(NamedTuple):
     """Work-items along x, in the one form that lrrt evaluates."""
 
     divisor: int
@@ -57,7 +57,7 @@ class BundledKernel:
     tile_size: int
     symbol: str
     path: str
-    """Of its code object, within the folder."""
+    """The path of its code object within the folder."""
     code: bytes
 
     @cached_property
@@ -73,34 +73,34 @@ class BundledKernel:
         return self.info.max_flat_workgroup_size
 
     @property
-    def team_size(self) -> int:
-        """The threads that share an item of work."""
+    def group_size(self) -> int:
+        """Returns the size of the cooperative group that shares an item of work."""
         sizes = {"thread": 1, "wave": self.info.wave_size, "block": self.block_size}
         return sizes[self.mapping.partition("-")[0]]
 
     @property
     def counts_elements(self) -> bool:
-        """Whether n is the output's elements, and not its rows."""
+        """Returns whether n is the output's elements, and not its rows."""
         return self.mapping == "thread-per-output"
 
     @property
     def n(self) -> int | None:
-        """What a launch must pass; None if the manifest does not say."""
+        """Returns the n that a launch must pass, or None if the manifest does not say."""
         rows = self.signature.sizes[ROWS]
         if not self.counts_elements:
             return rows
         return None if self._width is None else rows * self._width
 
     @property
-    def grid(self) -> Grid:
-        """The fewest whole rows that fill whole blocks, and the work-items that those take.
+    def grid(self) -> GridFormula:
+        """Returns the fewest whole rows that fill whole blocks, and the work-items that they take.
 
         The last such group may reach past the output. Its spare blocks do nothing.
         """
         tiles = -(-(self._width or 1) // self.tile_size) if self.mapping == TILED_MAPPING else 1
-        teams = self.block_size // self.team_size
-        common = math.gcd(teams, tiles)
-        return Grid(teams // common, tiles // common * self.block_size)
+        groups = self.block_size // self.group_size
+        common = math.gcd(groups, tiles)
+        return GridFormula(groups // common, tiles // common * self.block_size)
 
     @property
     def _width(self) -> int | None:
@@ -111,7 +111,7 @@ class BundledKernel:
 class Contents:
     signature: Signature
     kernels: tuple[BundledKernel, ...]
-    """In launch order."""
+    """The bundle's kernels, in launch order."""
 
     @property
     def chip(self) -> str:

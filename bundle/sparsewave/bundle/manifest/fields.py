@@ -1,4 +1,4 @@
-"""JSON from a stranger, read so that every complaint names its field."""
+"""Reads untrusted JSON, so that every error names its field."""
 
 import collections
 import json
@@ -19,16 +19,16 @@ class BundleError(InputError):
 
 
 @dataclass(frozen=True)
-class Field:
-    """A value, and where it stands."""
+class JsonField:
+    """A value in the manifest, with its path for error messages."""
 
     value: Any
     path: str = ""
 
     @staticmethod
-    def parse(data: bytes) -> "Field":
+    def parse(data: bytes) -> "JsonField":
         try:
-            return Field(json.loads(data.decode(), object_pairs_hook=_without_repeats))
+            return JsonField(json.loads(data.decode(), object_pairs_hook=_without_duplicates))
         except BundleError:
             raise
         except RecursionError:
@@ -58,18 +58,18 @@ class Field:
             self.must_be(" or ".join(map(quoted, choices)))
         return self.of(str)
 
-    def __getitem__(self, key: str) -> "Field":
-        member = Field(self.of(dict).get(key), f"{self.path}.{key}".removeprefix("."))
+    def __getitem__(self, key: str) -> "JsonField":
+        member = JsonField(self.of(dict).get(key), f"{self.path}.{key}".removeprefix("."))
         if key not in self.value:
             member.refuse("is missing")
         return member
 
-    def items(self) -> list["Field"]:
-        return [Field(item, f"{self.path}[{at}]") for at, item in enumerate(self.of(list))]
+    def items(self) -> list["JsonField"]:
+        return [JsonField(item, f"{self.path}[{at}]") for at, item in enumerate(self.of(list))]
 
-    def by_name(self) -> dict[str, "Field"]:
-        """The objects of a list, whose names must differ."""
-        named: dict[str, Field] = {}
+    def by_name(self) -> dict[str, "JsonField"]:
+        """Returns the objects of this list by their names, which must be distinct."""
+        named: dict[str, JsonField] = {}
         for item in self.items():
             name = item["name"]
             if (first := named.setdefault(name.of(str), item)) is not item:
@@ -77,7 +77,7 @@ class Field:
         return named
 
     def expect(self, expected: Any) -> None:
-        """Demands the same value, down to its types and the order of its keys."""
+        """Raises unless the field has that value, down to its types and the order of its keys."""
         if isinstance(expected, dict):
             for key, member in expected.items():
                 self[key].expect(member)
@@ -99,15 +99,15 @@ class Field:
 
 
 def quoted(value: Any) -> str:
-    """Short, and safe to print."""
+    """Returns `value` as text for a message, shortened and safe to print."""
     if isinstance(value, dict | list):
         return _KINDS[type(value)]
     text = json.dumps(value)
     return text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}..."
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Python would keep the last of two, and lrrt the first."""
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Builds a JSON object, and refuses a duplicate key: Python keeps the last, lrrt the first."""
     for key, count in collections.Counter(key for key, _ in pairs).items():
         if count > 1:
             raise BundleError(f"the manifest has a duplicate key, {quoted(key)}")

@@ -17,7 +17,7 @@ _MAX_FILE_BYTES = 16 << 20
 
 
 def read_bundle(path: str | os.PathLike[str]) -> Contents:
-    """The verified bundle. Each file is read once, so what was checked is what runs."""
+    """Reads and verifies a bundle. Each file is read once, so what was checked is what runs."""
     if not os.path.isdir(path):  # noqa: PTH112 (a Path would take "" for ".")
         is_file = Path(path).is_file()
         problem = "a bundle is a folder, not a file" if is_file else "there is no such folder"

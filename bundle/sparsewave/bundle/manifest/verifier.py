@@ -27,7 +27,7 @@ from sparsewave.bundle.manifest.contents import (
     Contents,
     Signature,
 )
-from sparsewave.bundle.manifest.fields import BundleError, Field, quoted
+from sparsewave.bundle.manifest.fields import BundleError, JsonField, quoted
 
 ReadFile = Callable[[str], bytes]
 """Gives the file at a path within the bundle, or raises a `BundleError` that says why not."""
@@ -43,7 +43,7 @@ def verify(read: ReadFile) -> Contents:
         text = read(writer.MANIFEST)
     except BundleError as error:
         raise BundleError(f"{writer.MANIFEST} {error}") from None
-    manifest = Field.parse(text)
+    manifest = JsonField.parse(text)
     if (version := manifest["manifest_version"]).of(int) != writer.VERSION:
         version.refuse(f"is {version.value}, but this SparseWave reads version {writer.VERSION}")
     entries = manifest["kernels"].by_name()
@@ -68,8 +68,8 @@ def verify(read: ReadFile) -> Contents:
     return contents
 
 
-def _application(listed: Field, entries: Mapping[str, Field]) -> Application:
-    """The one that these kernels make up."""
+def _application(listed: JsonField, entries: Mapping[str, JsonField]) -> Application:
+    """Returns the application that these kernels make up."""
 
     def names(application: Application) -> list[str]:
         return [stage.name for stage in application.stages]
@@ -85,13 +85,13 @@ def _application(listed: Field, entries: Mapping[str, Field]) -> Application:
     return application
 
 
-def _require(listed: Field, entries: Collection[str], names: Collection[str]) -> None:
+def _require(listed: JsonField, entries: Collection[str], names: Collection[str]) -> None:
     for name in names:
         if name not in entries:
             listed.refuse(f"lacks {quoted(name)}")
 
 
-def _signature(application: Application, described: Field) -> Signature:
+def _signature(application: Application, described: JsonField) -> Signature:
     buffers = described["buffers"].by_name()
     _require(described["buffers"], buffers, application.buffers)
     output = application.buffers["output"].dimensions
@@ -111,7 +111,7 @@ def _signature(application: Application, described: Field) -> Signature:
     return Signature(application, index, value, sizes)
 
 
-def _kernel(signature: Signature, stage: Stage, entry: Field, read: ReadFile) -> BundledKernel:
+def _kernel(signature: Signature, stage: Stage, entry: JsonField, read: ReadFile) -> BundledKernel:
     details, file, symbol = entry["sparsewave"], entry["code_object"], entry["symbol"]
     code = _code(file, read)
     if details["hsaco_sha256"].of(str) != writer.sha256(code):
@@ -134,7 +134,7 @@ def _kernel(signature: Signature, stage: Stage, entry: Field, read: ReadFile) ->
     return kernel
 
 
-def _code(file: Field, read: ReadFile) -> bytes:
+def _code(file: JsonField, read: ReadFile) -> bytes:
     path = file.of(str)
     if not _PATH.fullmatch(path) or ".." in path or path in writer.LRRT_KEYS:
         file.must_be("a plain relative path that stays in the folder")
@@ -144,8 +144,8 @@ def _code(file: Field, read: ReadFile) -> bytes:
         raise BundleError(f"{file.path}, {quoted(path)}, {error}") from None
 
 
-def _check_code_object(file: Field, kernel: BundledKernel) -> None:
-    """What lrrt's loader and launchers demand."""
+def _check_code_object(file: JsonField, kernel: BundledKernel) -> None:
+    """Checks that a code object meets the demands of lrrt's loader and launchers."""
     code_object, arguments = kernel.code_object, kernel.info.arguments
     if code_object.version not in _CODE_OBJECT_VERSIONS:
         file.refuse(f"has code object version {code_object.version}, but lrrt loads 5 and 6")
@@ -167,9 +167,9 @@ def _check_code_object(file: Field, kernel: BundledKernel) -> None:
         file.refuse(f"has blocks of {kernel.block_size} and waves of {kernel.info.wave_size}")
 
 
-def _check_launch(entry: Field, kernel: BundledKernel) -> None:
-    if kernel.block_size % kernel.team_size:
-        waves = f"whole waves of {kernel.team_size}, but the block is {kernel.block_size}"
+def _check_launch(entry: JsonField, kernel: BundledKernel) -> None:
+    if kernel.block_size % kernel.group_size:
+        waves = f"whole waves of {kernel.group_size}, but the block is {kernel.block_size}"
         entry["sparsewave"]["mapping"].refuse(f"needs {waves}")
     if (work_items := kernel.grid.work_items(kernel.n or 1)) > _MAX_WORK_ITEMS:
         remedy = "a larger tile" if kernel.mapping == TILED_MAPPING else "fewer rows a bundle"
@@ -179,7 +179,7 @@ def _check_launch(entry: Field, kernel: BundledKernel) -> None:
         )
 
 
-def _check_target(target: Field, kernel: BundledKernel) -> None:
+def _check_target(target: JsonField, kernel: BundledKernel) -> None:
     chip = target.one_of([name for name, chip in CHIPS.items() if chip.vendor is Vendor.AMD])
     built_for = kernel.code_object.target
     if built_for.partition(":")[0] != f"{TRIPLE}--{chip}":

@@ -1,4 +1,4 @@
-"""Spells out the manifest.
+"""Writes a bundle's manifest.
 
 One of lrrt's parsers takes the first textual match of a key, and knows no escapes. So keys keep
 the order that they have here, and no value may look like a key.
@@ -33,7 +33,7 @@ Object = dict[str, Any]
 
 
 def symbol_objection(symbol: str) -> str | None:
-    """Why `symbol` cannot name a kernel, if it cannot."""
+    """Returns the reason why `symbol` cannot name a kernel, or None if it can."""
     if symbol in LRRT_KEYS:
         return "lrrt would take it for a key of the manifest"
     if not _SYMBOL.fullmatch(symbol):
@@ -45,7 +45,7 @@ def symbol_objection(symbol: str) -> str | None:
 
 
 def files_of(contents: Contents) -> dict[str, bytes]:
-    """Every file by its path within the folder. The manifest comes last."""
+    """Returns the bundle's files by their paths within the folder, with the manifest last."""
     text = json.dumps(describe(contents), indent=2) + "\n"
     return {**{kernel.path: kernel.code for kernel in contents.kernels}, MANIFEST: text.encode()}
 

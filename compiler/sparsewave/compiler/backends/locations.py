@@ -11,7 +11,7 @@ def source_location(op: ir.Operation) -> ir.Location:
 
 
 def locate_in_source(device_module: ir.Operation) -> None:
-    """The bindings cannot change a location, so each function is built again."""
+    """Gives device code its source locations, by rebuilding it: the bindings cannot set one."""
     for function in children(device_module):
         if len(function.regions):
             with ir.InsertionPoint(function):

@@ -3,11 +3,18 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sparsewave.compiler.backends.stage import Stage
+from sparsewave.compiler.backends.stage import ModuleStage
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder.launch import KERNEL_NAME
 from sparsewave.compiler.ir.diagnostics import op_error
-from sparsewave.compiler.ir.operations import before, create, find, known_integer, producer
+from sparsewave.compiler.ir.operations import (
+    before,
+    captured_by,
+    create,
+    find,
+    known_integer,
+    producer,
+)
 from sparsewave.compiler.ir.passes import Step
 from sparsewave.compiler.transforms.bare_pointers import prepare_if_deferred
 from sparsewave.compiler.transforms.launches import (
@@ -30,12 +37,12 @@ _CONSTANTS = frozenset({"arith.constant", "index.constant", "ub.poison"})
 
 
 def outlining() -> list[Step]:
-    return [Stage(_mark_signatures), OUTLINING]
+    return [ModuleStage(_mark_signatures), OUTLINING]
 
 
 @contextmanager
 def around_outlining(module: ir.Operation) -> Iterator[None]:
-    """Goes around upstream's pass, wherever a pipeline names it."""
+    """Returns the steps that go around upstream's outlining pass, wherever a pipeline names it."""
     for launch in find(module, "gpu.launch"):
         if KERNEL_NAME in launch.attributes:
             with ir.InsertionPoint.at_block_begin(launch.regions[0].blocks[0]), launch.location:
@@ -48,14 +55,14 @@ def around_outlining(module: ir.Operation) -> Iterator[None]:
 
 
 def sinking() -> list[Step]:
-    """Copies cheap index arithmetic into each launch."""
-    return ["gpu-launch-sink-index-computations", Stage(_hoist_sizes)]
+    """Returns the steps that copy cheap index arithmetic into each launch."""
+    return ["gpu-launch-sink-index-computations", ModuleStage(_hoist_sizes)]
 
 
 def _hoist_sizes(module: ir.Operation) -> None:
-    """Upstream sinks `memref.dim` too, and a kernel that asks for a size takes no bare pointer."""
+    """Moves `memref.dim` out of launches: a kernel that asks for a size takes no bare pointer."""
     for launch in find(module, "gpu.launch"):
-        captured = _captured(launch)
+        captured = captured_by(launch)
         for size in find(launch, "memref.dim"):
             memref, axis = size.operands
             if size.parent == launch and memref in captured and known_integer(axis) is not None:
@@ -72,7 +79,7 @@ def _mark_signatures(module: ir.Operation) -> None:
         body = launch.regions[0].blocks[0]
         with ir.InsertionPoint.at_block_begin(body), launch.location:
             arguments = _always_passed(launch)
-            for value, uses in _captured(launch).items():
+            for value, uses in captured_by(launch).items():
                 source = producer(value)
                 if source is None or source.name not in _CONSTANTS:
                     arguments.append(value)
@@ -92,25 +99,6 @@ def _always_passed(launch: ir.Operation) -> list[ir.Value]:
         for number, argument in enumerate(function.regions[0].blocks[0].arguments)
         if ALWAYS_PASSED in argument_attributes(function, number)
     ]
-
-
-def _captured(launch: ir.Operation) -> dict[ir.Value, list[tuple[ir.Operation, int]]]:
-    """The values from outside that the launch's body uses, and where it uses them."""
-    inner: set[ir.Value] = set()
-    uses: dict[ir.Value, list[tuple[ir.Operation, int]]] = {}
-
-    def visit(parent: ir.Operation) -> None:
-        for block in (block for region in parent.regions for block in region.blocks):
-            inner.update(block.arguments)
-            for op in block.operations:
-                inner.update(op.results)
-                for at, operand in enumerate(op.operands):
-                    if operand not in inner:
-                        uses.setdefault(operand, []).append((op, at))
-                visit(op)
-
-    visit(launch)
-    return {value: places for value, places in uses.items() if value not in inner}
 
 
 def _name_kernels(module: ir.Operation) -> None:

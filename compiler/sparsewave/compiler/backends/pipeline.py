@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from sparsewave.bundle.chips import CHIPS, Chip, Target, Vendor
 from sparsewave.compiler.backends.llvm.checks import refuse_local_memory_in_flat_pointers
-from sparsewave.compiler.backends.stage import Stage
+from sparsewave.compiler.backends.stage import ModuleStage
 from sparsewave.compiler.ir.diagnostics import CompileError
 from sparsewave.compiler.ir.passes import Pipeline, Step
 
@@ -65,13 +65,13 @@ class Backend(Pipeline):
         return [*self.check_launches(), *self.lower(), *self.serialize()]
 
     def check_launches(self) -> Sequence[Step]:
-        """The checks that read host code, so they must run before it is lowered or dropped."""
-        return [Stage(refuse_local_memory_in_flat_pointers)]
+        """Returns the checks that read host code, and so must run before it is lowered."""
+        return [ModuleStage(refuse_local_memory_in_flat_pointers)]
 
     @abc.abstractmethod
     def lower(self) -> Sequence[Step]:
-        """To the last form that is still MLIR."""
+        """Returns the steps that lower kernels to the last form that is still MLIR."""
 
     @abc.abstractmethod
     def serialize(self) -> Sequence[Step]:
-        """From there to `binary_format`."""
+        """Returns the steps from the result of `lower` to `binary_format`."""

@@ -11,7 +11,7 @@ Rewrite = Callable[[ir.Operation], None]
 
 
 @dataclass(frozen=True)
-class Stage(Pass):
+class ModuleStage(Pass):
     """Runs a function over the module."""
 
     rewrite: Rewrite
@@ -25,7 +25,7 @@ class Stage(Pass):
 
 
 @dataclass(frozen=True)
-class DeviceStage(Stage):
+class DeviceStage(ModuleStage):
     """Runs a function over each `gpu.module`."""
 
     def run(self, module: ir.Operation) -> None:

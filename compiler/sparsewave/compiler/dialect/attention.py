@@ -31,7 +31,7 @@ class Attention(Operation):
 
 
 def verify_dense_operands(op: Operation) -> None:
-    """That `query`, `key`, `value`, `output` and `scale` fit together."""
+    """Checks that `query`, `key`, `value`, `output` and `scale` fit together."""
     names = ("query", "key", "value", "output")
     checks.same_element_type(op, *names)
     rank, *others = (getattr(op, name).handle.type.rank for name in names)
@@ -48,7 +48,7 @@ def verify_dense_operands(op: Operation) -> None:
 
 
 def verify_accumulators(op: Operation, summed: str, *scalars: str) -> None:
-    """That `scalars` have the type in which the elements of `summed` are added up."""
+    """Checks that `scalars` have the type in which the elements of `summed` are added up."""
     accumulator = types.accumulator(getattr(op, summed).element)
     for name in scalars:
         if (found := getattr(op, name).type) != accumulator:

@@ -47,7 +47,7 @@ def same_size(op: Operation, *axes: Axis) -> None:
 
 
 def offsets_fit(op: Operation, rows: Axis, offsets: str = "offsets", block_size: int = 1) -> None:
-    """There is one offset for each row, or each row of blocks, and one more."""
+    """Checks that there is one offset for each row, or each row of blocks, and one more."""
     count, row_count = _size(op, offsets), _size(op, rows)
     if count is not None and row_count is not None and count != row_count // block_size + 1:
         blocks = f" in blocks of {block_size}" if block_size > 1 else ""
@@ -80,15 +80,8 @@ def _describe(op: Operation, axis: Axis) -> str:
             return f"dimension {number} of '{name}'"
 
 
-def identity_layouts(op: Operation) -> None:
-    """For a kernel whose wide accesses take neighbours to be adjacent and aligned."""
-    for field in op.operand_fields:
-        if isinstance(field, Memref) and not field.read(op).has_identity_layout():
-            raise op.error(f"'{field.name}' must have the identity layout")
-
-
 def outputs_apart(op: Operation) -> None:
-    """The overlap that shows in the IR. Such an operation is valid, but no kernel computes it."""
+    """Refuses an output that is the same memref as another operand, which no kernel computes."""
     arrays = {f: f.read(op).handle for f in op.operand_fields if isinstance(f, Memref)}
     for (field, array), (other, value) in itertools.permutations(arrays.items(), 2):
         if field.output and array == value and other.name != field.may_be:

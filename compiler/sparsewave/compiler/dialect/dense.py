@@ -1,7 +1,7 @@
 """Unstable operations on dense arrays, with which the runtime moves data about on a device."""
 
 from sparsewave.compiler.dialect import checks
-from sparsewave.compiler.dialect.fields import FloatArray, IndexArray, Scalar
+from sparsewave.compiler.dialect.fields import FloatArray, IndexArray, Memref, Scalar
 from sparsewave.compiler.dialect.operation import Operation
 from sparsewave.compiler.ir.builder import types
 
@@ -39,9 +39,9 @@ class Gather(Operation):
     name = "sparsewave.gather"
     stable = False
 
-    source = FloatArray()
+    source = Memref()
     indices = IndexArray()
-    destination = FloatArray()
+    destination = Memref(output=True)
 
     def verify(self) -> None:
         checks.same_element_type(self, "source", "destination")

@@ -1,7 +1,7 @@
 """A stand-in for `amdgpu.dpp`, on a toolchain that lacks it."""
 
 from sparsewave.compiler.dialect.fields import (
-    Choice,
+    Enumeration,
     Flag,
     Integer,
     Scalar,
@@ -27,7 +27,7 @@ class AmdgpuDpp(Operation):
 
     old = Scalar()
     source = Scalar()
-    kind = Choice("quad_perm", *_ROW_SHIFTS, *_WITHOUT_ARGUMENT)
+    kind = Enumeration("quad_perm", *_ROW_SHIFTS, *_WITHOUT_ARGUMENT)
     row_mask = Integer(maximum=15)
     bank_mask = Integer(maximum=15)
     bound_ctrl = Flag()
@@ -35,7 +35,7 @@ class AmdgpuDpp(Operation):
 
     @property
     def argument(self) -> list[int]:
-        """The four lanes of `quad_perm`, the distance of a row shift, or nothing."""
+        """Returns the four lanes of `quad_perm`, the distance of a row shift, or nothing."""
         attribute = self.attribute("permArgument")
         if attribute is None:
             return []

@@ -19,7 +19,7 @@ _EFFECT_FREE_OPERATIONS = {
 
 
 def first_with_effects(root: ir.Operation) -> ir.Operation | None:
-    """An operation under `root` that may read or write memory."""
+    """Returns an operation under `root` that may read or write memory, if there is one."""
     return next((op for op in walk(root, _may_have_effects) if op != root), None)
 
 

@@ -89,6 +89,18 @@ class Scalars(OperandField[list[Value]]):
         pass
 
 
+class Memrefs(OperandField[list[Array]]):
+    variadic = True
+
+    def read(self, operation: Operation) -> list[Array]:
+        return [Array(handle) for handle in operation.operands_of(self)]
+
+    def verify(self, operation: Operation) -> None:
+        for handle in operation.operands_of(self):
+            if not isinstance(handle.type, ir.MemRefType):
+                raise operation.error(f"'{self.name}' must be memrefs, but one is {handle.type}")
+
+
 class Indices(Scalars):
     """Any number of `index` values, none of them negative."""
 
@@ -130,7 +142,7 @@ class _Attribute(AttributeField[View]):
 
     @abc.abstractmethod
     def objection(self, attribute: ir.Attribute) -> str | None:
-        """What `attribute` should have been, or None if it is right."""
+        """Returns what `attribute` should have been, or None if it is right."""
 
 
 class _Integer(_Attribute[View]):
@@ -181,7 +193,7 @@ class IntegerList(_Attribute[list[int]]):
         return None if isinstance(attribute, ir.DenseI64ArrayAttr) else "a list of integers"
 
 
-class Choice(_Attribute[str]):
+class Enumeration(_Attribute[str]):
     """One of a few strings."""
 
     def __init__(self, *choices: str) -> None:
@@ -196,6 +208,37 @@ class Choice(_Attribute[str]):
     def objection(self, attribute: ir.Attribute) -> str | None:
         spellings = [f'"{choice}"' for choice in self.choices]
         return None if str(attribute) in spellings else " or ".join(spellings)
+
+
+class OptionalString(_Attribute[str | None]):
+    optional = True
+
+    def read(self, operation: Operation) -> str | None:
+        attribute = operation.attribute(self.key)
+        return None if attribute is None else _text_of(attribute)
+
+    def attribute(self, value: str) -> ir.Attribute:
+        return ir.StringAttr.get(value)
+
+    def objection(self, attribute: ir.Attribute) -> str | None:
+        return None if isinstance(attribute, ir.StringAttr) else "a string"
+
+
+class Strings(_Attribute[list[str]]):
+    """A list of strings, which is empty when it is left out."""
+
+    optional = True
+
+    def read(self, operation: Operation) -> list[str]:
+        return list(map(_text_of, operation.attribute(self.key) or ()))
+
+    def attribute(self, value: Sequence[str]) -> ir.Attribute:
+        return ir.ArrayAttr.get([ir.StringAttr.get(each) for each in value])
+
+    def objection(self, attribute: ir.Attribute) -> str | None:
+        is_list = isinstance(attribute, ir.ArrayAttr)
+        fits = is_list and all(isinstance(each, ir.StringAttr) for each in attribute)
+        return None if fits else "a list of strings"
 
 
 class Flag(_Attribute[bool]):
@@ -215,8 +258,12 @@ class Flag(_Attribute[bool]):
 
 
 def is_integer(attribute: ir.Attribute) -> bool:
-    """Whether it is an integer of at most 64 bits, which is all that the bindings can read."""
+    """Returns whether `attribute` is an integer of at most 64 bits, which the bindings can read."""
     return isinstance(attribute, ir.IntegerAttr) and 1 < getattr(attribute.type, "width", 64) <= 64
+
+
+def _text_of(attribute: ir.Attribute) -> str:
+    return str(attribute.value_bytes.decode(errors="replace"))
 
 
 def _verify_index(operation: Operation, name: str, value: Value, minimum: int) -> None:

@@ -2,14 +2,14 @@
 
 import abc
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder.launch import KERNEL_NAME
 from sparsewave.compiler.ir.diagnostics import CompileError, op_error
 from sparsewave.compiler.ir.discovery import named_subclasses
-from sparsewave.compiler.ir.operations import create, find
+from sparsewave.compiler.ir.operations import create, find, integer_attribute
 
 PREFIX = "sparsewave."
 SEGMENT_SIZES = "operandSegmentSizes"
@@ -44,7 +44,7 @@ class AttributeField(Field[View]):
 
     @property
     def key(self) -> str:
-        """Its name in the generic syntax."""
+        """Returns the field's name in the generic syntax."""
         return self.stored_as or self.name
 
     @abc.abstractmethod
@@ -72,7 +72,7 @@ class Operation:
             inner = IndexResult()
 
     Operands and results stand in the order of the generic syntax. In `syntax`, `$field` is an
-    operand, an attribute or the region; `operands` is all operands; `types` is the types of those
+    operand, an attribute or a region; `operands` is all operands; `types` is the types of those
     whose type is not implied; `[...]` is optional; and all else is literal.
     """
 
@@ -86,7 +86,10 @@ class Operation:
     operand_fields: ClassVar[list[OperandField[Any]]]
     attribute_fields: ClassVar[list[AttributeField[Any]]]
     result_fields: ClassVar[list[ResultField[Any]]]
-    has_region: ClassVar[bool]
+    region_fields: ClassVar[list[RegionField[Any]]]
+    has_hidden_region: ClassVar[bool]
+    """MLIR takes an unregistered operation with exactly one region for a symbol table, which breaks
+    `inline` and `symbol-dce`. So an empty second region follows, and is never printed."""
     has_segments: ClassVar[bool]
     """With two lists of operands, an attribute says where each field's operands end."""
 
@@ -97,7 +100,8 @@ class Operation:
         cls.operand_fields = [field for field in fields if isinstance(field, OperandField)]
         cls.attribute_fields = [field for field in fields if isinstance(field, AttributeField)]
         cls.result_fields = [field for field in fields if isinstance(field, ResultField)]
-        cls.has_region = any(isinstance(field, RegionField) for field in fields)
+        cls.region_fields = [field for field in fields if isinstance(field, RegionField)]
+        cls.has_hidden_region = len(cls.region_fields) == 1
         cls.has_segments = sum(field.variadic for field in cls.operand_fields) > 1
 
     def __init__(self, handle: ir.Operation) -> None:
@@ -105,12 +109,12 @@ class Operation:
 
     @classmethod
     def find_in(cls, root: ir.Operation) -> list[Self]:
-        """Every such operation under `root`, innermost first."""
+        """Returns every such operation under `root`, innermost first."""
         return [cls(op) for op in find(root, cls.name)]
 
     @classmethod
     def build(cls, *, kernel_name: str | None = None, **parts: Any) -> Self:
-        """A new operation at the insertion point, from its operands and attributes by name."""
+        """Builds the operation at the insertion point, from its operands and attributes by name."""
         groups = [
             parts.pop(field.name) if field.variadic else [parts.pop(field.name)]
             for field in cls.operand_fields
@@ -127,14 +131,16 @@ class Operation:
         if kernel_name is not None:
             attributes[KERNEL_NAME] = ir.StringAttr.get(kernel_name)
         operands = [operand.handle for group in groups for operand in group]
-        results = [ir.Type.parse(field.implied_type) for field in cls.result_fields]
-        # MLIR takes an unregistered operation with exactly one region for a symbol table, which
-        # breaks `inline` and `symbol-dce`. So an empty second region follows, and is never printed.
-        return cls(create(cls.name, operands, results, 2 * cls.has_region, **attributes))
+        results = [
+            ir.Type.parse(field.implied_type) if field.implied_type else operands[0].type
+            for field in cls.result_fields
+        ]
+        regions = len(cls.region_fields) + cls.has_hidden_region
+        return cls(create(cls.name, operands, results, regions, **attributes))
 
     @classmethod
     def group(cls, operands: Sequence[Any], sizes: Sequence[int] = ()) -> dict[str, Sequence[Any]]:
-        """Deals a flat list of operands, or of their types, to the operand fields."""
+        """Distributes a flat list of operands, or of their types, among the operand fields."""
         spare = len(operands) - len(cls.operand_fields)
         sizes = sizes or [1 + spare * field.variadic for field in cls.operand_fields]
         groups, start = {}, 0
@@ -157,6 +163,11 @@ class Operation:
         except (RuntimeError, TypeError):  # The bindings have no class for `array<i128>`, say.
             raise self.error(f"'{key}' is an array of an unsupported element type") from None
 
+    def set_attributes(self, settings: Mapping[str, str | int | bool]) -> None:
+        kinds = {str: ir.StringAttr.get, bool: ir.BoolAttr.get, int: integer_attribute}
+        for key, setting in settings.items():
+            self.handle.attributes[key] = kinds[type(setting)](setting)
+
     @property
     def kernel_name(self) -> str | None:
         name = self.attribute(KERNEL_NAME)
@@ -168,13 +179,16 @@ class Operation:
     def verify(self) -> None:
         """Checks how the fields fit together. Each has been checked alone before."""
 
+    def verify_regions(self) -> None:
+        """Checks what the regions hold and yield. All the rest has been checked before."""
+
 
 @functools.cache
 def declarations() -> dict[str, type[Operation]]:
-    """Every operation of the dialect, by its full name."""
+    """Returns every operation of the dialect, by its full name."""
     return named_subclasses(Operation, __name__.rpartition(".")[0])
 
 
 def view(op: ir.Operation) -> Operation:
-    """The typed view of an operation of the dialect."""
+    """Returns the typed view of an operation of the dialect."""
     return declarations()[op.operation.name](op)

@@ -2,7 +2,7 @@
 
 from sparsewave.compiler.dialect import checks
 from sparsewave.compiler.dialect.fields import (
-    Choice,
+    Enumeration,
     FloatArray,
     Index,
     IndexArray,
@@ -107,7 +107,7 @@ class PositionParallel(Operation):
     syntax = "$count mapping = $mapping [block_size = $block_size] $body attr-dict"
 
     count = Index()
-    mapping = Choice("thread", "wave", "block")
+    mapping = Enumeration("thread", "wave", "block")
     block_size = OptionalInteger(minimum=1, maximum=1024, stored_as="blockSize")
     body = Region(lambda _: [types.index()] * 3)
 
@@ -121,7 +121,7 @@ class PositionReduce(Operation):
     lower = Index()
     upper = Index()
     out = FloatArray()
-    kind = Choice("sum")
+    kind = Enumeration("sum")
     body = Region(lambda _: [types.index()], yields=lambda op: [types.index(), op.out.element])
 
     def verify(self) -> None:

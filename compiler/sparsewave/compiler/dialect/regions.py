@@ -1,4 +1,4 @@
-"""The one-block region of an operation, and the `yield` that ends it."""
+"""The one-block regions of an operation, and the `yield` that ends each."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -27,7 +27,7 @@ class Yield(Operation):
     def verify(self) -> None:
         parent = self.handle.parent
         declaration = declarations().get(parent.name)
-        if declaration is None or not declaration.has_region:
+        if declaration is None or not declaration.region_fields:
             raise self.error(
                 f"must end the region of a sparsewave operation, but is in '{parent.name}'"
             )
@@ -41,14 +41,26 @@ class Body:
     declaration: "Region"
 
     @property
+    def region(self) -> ir.Region:
+        return self.owner.handle.regions[self.owner.region_fields.index(self.declaration)]
+
+    @property
+    def exists(self) -> bool:
+        return len(self.region.blocks) > 0
+
+    @property
     def block(self) -> ir.Block:
-        return self.owner.handle.regions[0].blocks[0]
+        return self.region.blocks[0]
+
+    @property
+    def yielded(self) -> list[ir.Value]:
+        operations = self.block.operations
+        return list(operations[len(operations) - 1].operands)
 
     @contextmanager
     def define(self) -> Iterator[list[Value]]:
         """Builds the region of a new operation, given its arguments. An empty yield is implied."""
-        region = self.owner.handle.regions[0]
-        block = region.blocks.append(*self.declaration.arguments(self.owner))
+        block = self.region.blocks.append(*self.declaration.arguments(self.owner))
         with ir.InsertionPoint(block):
             yield [Value(argument) for argument in block.arguments]
         add_implied_yield(self.owner.handle)
@@ -60,29 +72,40 @@ class Body:
 
 
 class Region(RegionField[Body]):
-    def __init__(self, arguments: Signature, yields: Signature = lambda _: []) -> None:
-        self.arguments, self.yields = arguments, yields
+    """A region of one block. If `yields` is None, the operation checks what the block yields."""
+
+    def __init__(
+        self,
+        arguments: Signature,
+        yields: Signature | None = lambda _: [],
+        is_optional: bool = False,
+    ) -> None:
+        self.arguments, self.yields, self.is_optional = arguments, yields, is_optional
 
     def read(self, operation: Operation) -> Body:
         return Body(operation, self)
 
     def verify(self, operation: Operation) -> None:
-        blocks = list(operation.handle.regions[0].blocks)
+        blocks = list(self.read(operation).region.blocks)
+        subject = "region" if operation.has_hidden_region else f"region '{self.name}'"
+        if self.is_optional and not blocks:
+            return
         if len(blocks) != 1:
-            raise operation.error(f"region must have one block, but has {len(blocks)}")
+            raise operation.error(f"{subject} must have one block, but has {len(blocks)}")
         ops = [op.operation for op in blocks[0].operations]
         for op in ops[:-1]:
             if op.name == Yield.name:
                 raise op_error(op, "must be the last operation in its region")
         if not ops or ops[-1].name != Yield.name:
-            raise operation.error(f"region must end in '{Yield.name}'")
-        _verify_types(operation, "take", self.arguments(operation), blocks[0].arguments)
-        _verify_types(operation, "yield", self.yields(operation), ops[-1].operands)
+            raise operation.error(f"{subject} must end in '{Yield.name}'")
+        _verify_types(operation, subject, "take", self.arguments(operation), blocks[0].arguments)
+        if self.yields:
+            _verify_types(operation, subject, "yield", self.yields(operation), ops[-1].operands)
         _verify_dominance(ops)
 
 
 def add_implied_yield(op: ir.Operation) -> None:
-    """Ends the region of `op` with an empty yield, unless it ends in a yield already."""
+    """Ends the first region of `op` with an empty yield, unless it ends in a yield already."""
     blocks = op.regions[0].blocks
     block = blocks[0] if len(blocks) else blocks.append()
     if [inner.operation.name for inner in block.operations][-1:] != [Yield.name]:
@@ -92,16 +115,20 @@ def add_implied_yield(op: ir.Operation) -> None:
 
 
 def _verify_types(
-    operation: Operation, verb: str, expected: Sequence[ir.Type], values: Sequence[ir.Value]
+    operation: Operation,
+    subject: str,
+    verb: str,
+    expected: Sequence[ir.Type],
+    values: Sequence[ir.Value],
 ) -> None:
     found = [value.type for value in values]
     if found != list(expected):
         wanted, got = (", ".join(map(str, types)) for types in (expected, found))
-        raise operation.error(f"region must {verb} ({wanted}), but {verb}s ({got})")
+        raise operation.error(f"{subject} must {verb} ({wanted}), but {verb}s ({got})")
 
 
 def _verify_dominance(ops: Sequence[ir.Operation]) -> None:
-    """MLIR lets the region of an unregistered operation use a value before defining it."""
+    """Refuses a use before its definition, which MLIR allows inside an unregistered operation."""
     undefined = {result: op for op in ops for result in op.results}
     for op in ops:
         if not undefined:

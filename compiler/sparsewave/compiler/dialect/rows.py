@@ -3,7 +3,7 @@
 from sparsewave.compiler.dialect import checks
 from sparsewave.compiler.dialect.checks import static_size
 from sparsewave.compiler.dialect.effects import first_with_effects
-from sparsewave.compiler.dialect.fields import Choice, FloatArray, IndexArray
+from sparsewave.compiler.dialect.fields import Enumeration, FloatArray, IndexArray
 from sparsewave.compiler.dialect.operation import Operation
 from sparsewave.compiler.dialect.products import CsrOperation
 from sparsewave.compiler.dialect.regions import Region
@@ -16,7 +16,7 @@ class CsrRowReduce(CsrOperation):
     syntax = "operands kind = $kind attr-dict : types"
 
     out = FloatArray(output=True)
-    kind = Choice("sum", "max")
+    kind = Enumeration("sum", "max")
 
     def verify(self) -> None:
         self.verify_matrix("out", "out")
@@ -40,7 +40,7 @@ class CsrRowwiseMap(CsrOperation):
 
 
 class CsrElementwise(Operation):
-    """Adds over the union, or multiplies over the intersection, of sorted rows without repeats."""
+    """Adds over the union, or multiplies over the intersection, of sorted duplicate-free rows."""
 
     name = "sparsewave.csr_elementwise"
     syntax = "operands kind = $kind attr-dict : types"
@@ -55,7 +55,7 @@ class CsrElementwise(Operation):
     out_columns = IndexArray(output=True)
     out_values = FloatArray(output=True)
     nnz = IndexArray(output=True)
-    kind = Choice("add", "multiply")
+    kind = Enumeration("add", "multiply")
 
     def verify(self) -> None:
         offsets, columns, values = (

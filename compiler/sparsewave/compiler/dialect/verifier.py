@@ -22,7 +22,7 @@ def verify(module: ir.Operation) -> None:
 
 
 def verify_dialect(module: ir.Operation) -> None:
-    """The part of `verify` that MLIR knows nothing about."""
+    """Checks the dialect's own rules, of which MLIR knows nothing."""
     with module.context:
         for op in walk(module, lambda name: name.startswith(PREFIX)):
             if op.name not in declarations():
@@ -38,21 +38,20 @@ def _verify_operation(operation: Operation) -> None:
         if not isinstance(field, RegionField):
             field.verify(operation)
     operation.verify()
-    for field in fields:  # A region's signature follows from all the rest.
-        if isinstance(field, RegionField):
-            field.verify(operation)
+    for field in operation.region_fields:  # A region's signature follows from all the rest.
+        field.verify(operation)
+    operation.verify_regions()
 
 
 def _verify_counts(operation: Operation) -> None:
     op = operation.handle
     single = sum(not field.variadic for field in operation.operand_fields)
     is_variadic = single < len(operation.operand_fields)
-    # The second region is hidden from the user.
-    regions = len(op.regions) - (operation.has_region and len(op.regions) > 0)
+    regions = len(op.regions) - (operation.has_hidden_region and len(op.regions) > 0)
     for what, expected, found in (
         ("operand", single, min(len(op.operands), single) if is_variadic else len(op.operands)),
         ("result", len(operation.result_fields), len(op.results)),
-        ("region", int(operation.has_region), regions),
+        ("region", len(operation.region_fields), regions),
         ("successor", 0, len(op.successors)),
     ):
         if found != expected:

@@ -1,1 +1,1 @@
-"""What every layer of the compiler stands on: the bindings, errors, passes and the builder."""
+"""The base of the compiler: MLIR's bindings, errors, passes and the builder."""

@@ -14,7 +14,7 @@ class Toolchain:
     """How the packages that supply MLIR's Python API differ."""
 
     project: str
-    """What installs it."""
+    """The project that installs the package."""
     package: str
     llvm_version: int
     missing_chips: tuple[str, ...]
@@ -33,6 +33,8 @@ class Toolchain:
     """Whether AMD's `xnack` and `sramecc` can be given as target features."""
     has_late_waits: bool
     """Whether it knows of RDNA 4's waits for scalar registers, and keeps CDNA's after a release."""
+    loses_subregisters: bool
+    """Whether its register coalescer has the fault that `amdgpu.loops` describes."""
     engine_needs_initializing: bool
     """Whether the JIT runs global constructors only when told to."""
     has_public_function_options: bool
@@ -53,6 +55,7 @@ _TOOLCHAINS = (
         has_dpp=False,
         has_mode_features=True,
         has_late_waits=False,
+        loses_subregisters=False,
         engine_needs_initializing=False,
         has_public_function_options=False,
     ),
@@ -73,6 +76,7 @@ _TOOLCHAINS = (
         has_dpp=True,
         has_mode_features=False,
         has_late_waits=True,
+        loses_subregisters=True,
         engine_needs_initializing=True,
         has_public_function_options=True,
     ),
@@ -80,7 +84,7 @@ _TOOLCHAINS = (
 
 
 def _installed_toolchain() -> Toolchain:
-    """Goes by the native libraries, since any folder named `mlir` can be imported."""
+    """Finds the toolchain by its native libraries, since any folder named `mlir` imports."""
     for toolchain in _TOOLCHAINS:
         top, *inner = toolchain.package.split(".")
         spec = importlib.util.find_spec(top)
@@ -91,7 +95,7 @@ def _installed_toolchain() -> Toolchain:
 
 
 def _load(name: str) -> Any:
-    """Ctrl-C crashes the bindings while they load, and Python raises it in the main thread only."""
+    """Imports a module of the bindings in another thread: Ctrl-C crashes them as they load."""
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(importlib.import_module, f"{TOOLCHAIN.package}.{name}").result()
 
@@ -104,7 +108,7 @@ execution_engine: Any = _load("execution_engine")
 
 
 def c_runner_utils() -> str:
-    """MLIR's library of `printF32`, `memrefCopy` and the like: in the package, or in its prefix."""
+    """Returns the path of MLIR's library of `printF32`, `memrefCopy` and the like."""
     name = "libmlir_c_runner_utils.so"
     folders = (Path(ir.__file__).with_name("_mlir_libs"), Path(sys.base_prefix, "lib"))
     return next((str(folder / name) for folder in folders if (folder / name).exists()), name)

@@ -8,7 +8,7 @@ from typing import Any
 
 
 def named_subclasses(base: type, *packages: str) -> dict[str, Any]:
-    """The subclasses of `base` in `packages` that set `name`, by that name and in its order."""
+    """Returns the subclasses of `base` in `packages` that set `name`, sorted by that name."""
     found: dict[str, type] = {}
     for module in (module for package in packages for module in import_all(package)):
         for member in vars(module).values():

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from sparsewave.compiler.ir.diagnostics import CompileError, Diagnostic
-from sparsewave.compiler.ir.source import Position, Source
+from sparsewave.compiler.ir.source import Position, SourceText
 
 _EXPECTATION = re.compile(
     r"expected-(?P<severity>error|warning|remark|note)(?P<regex>-re)? *"
@@ -29,8 +29,8 @@ class _Expectation:
         return is_at_place and self.pattern.search(diagnostic.message) is not None
 
 
-def mismatches(source: Source, reported: Sequence[Diagnostic]) -> list[Diagnostic]:
-    """An error for each diagnostic that was not expected, and each expected that did not come."""
+def mismatches(source: SourceText, reported: Sequence[Diagnostic]) -> list[Diagnostic]:
+    """Returns an error for each unexpected diagnostic, and each expected one that did not come."""
     expectations = list(_expectations(source))
     met, errors = set(), []
     for diagnostic in (each for top in reported for each in (top, *top.notes)):
@@ -46,7 +46,7 @@ def mismatches(source: Source, reported: Sequence[Diagnostic]) -> list[Diagnosti
     return errors
 
 
-def _expectations(source: Source) -> Iterator[_Expectation]:
+def _expectations(source: SourceText) -> Iterator[_Expectation]:
     found = [_EXPECTATION.search(source.line(index)) for index in range(len(source.line_starts))]
     for index, match in enumerate(found):
         if match is None:
@@ -64,7 +64,7 @@ def _expectations(source: Source) -> Iterator[_Expectation]:
 
 
 def _pattern(message: str, has_regexes: bool, written_at: Position) -> re.Pattern[str]:
-    """With `-re`, the parts of the message in double braces are regular expressions."""
+    """Compiles an expected message. With `-re`, its parts in double braces are regexes."""
     parts = re.split(r"\{\{(.*?)\}\}", message) if has_regexes else [message]
     try:
         return re.compile(

@@ -1,6 +1,6 @@
 """Creating, finding and replacing operations, in the way that both toolchains support."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from sparsewave.compiler.ir.bindings import ir
@@ -13,7 +13,7 @@ def create(
     regions: int = 0,
     **attributes: ir.Attribute,
 ) -> ir.Operation:
-    """A new operation at the current insertion point and location."""
+    """Creates an operation at the current insertion point and location."""
     return ir.Operation.create(
         name, list(results), list(operands), attributes, regions=regions
     ).operation
@@ -24,7 +24,7 @@ def integer_attribute(value: int, bits: int = 64) -> ir.Attribute:
 
 
 def walk(root: ir.Operation, keep: Callable[[str], bool] = bool) -> list[ir.Operation]:
-    """The operations in and under `root` whose names `keep` accepts, innermost first."""
+    """Returns the operations in and under `root` whose names `keep` accepts, innermost first."""
     found = []
 
     def visit(op: ir.Operation) -> ir.WalkResult:
@@ -37,18 +37,18 @@ def walk(root: ir.Operation, keep: Callable[[str], bool] = bool) -> list[ir.Oper
 
 
 def find(root: ir.Operation, *names: str) -> list[ir.Operation]:
-    """The operations of those names in and under `root`, innermost first."""
+    """Returns the operations of those names in and under `root`, innermost first."""
     return walk(root, names.__contains__)
 
 
 def children(op: ir.Operation) -> list[ir.Operation]:
-    """The operations directly in the regions of `op`."""
+    """Returns the operations directly in the regions of `op`."""
     blocks = (block for region in op.regions for block in region.blocks)
     return [child.operation for block in blocks for child in block.operations]
 
 
 def dominators_first(region: ir.Region) -> list[ir.Block]:
-    """The reachable blocks in reverse postorder."""
+    """Returns the reachable blocks in reverse postorder."""
 
     def successors(block: ir.Block) -> list[ir.Block]:
         return list(block.operations[len(block.operations) - 1].operation.successors)
@@ -66,13 +66,13 @@ def dominators_first(region: ir.Region) -> list[ir.Block]:
 
 
 def producer(value: ir.Value) -> ir.Operation | None:
-    """The operation whose result `value` is; None for a block's argument."""
+    """Returns the operation whose result `value` is; None for a block's argument."""
     owner = value.owner
     return None if isinstance(owner, ir.Block) else owner.operation
 
 
 def known_integer(value: ir.Value) -> int | None:
-    """The number in `value`, if it is an integer constant."""
+    """Returns the number in `value`, if it is an integer constant."""
     op = producer(value)
     if op is None or op.name not in ("arith.constant", "index.constant"):
         return None
@@ -94,6 +94,35 @@ def replace(op: ir.Operation, values: Sequence[ir.Value] = ()) -> None:
     op.erase()
 
 
+def captured_by(root: ir.Operation) -> dict[ir.Value, list[tuple[ir.Operation, int]]]:
+    """Returns the values from outside that the regions of `root` use, and where they use them."""
+    inner: set[ir.Value] = set()
+    uses: dict[ir.Value, list[tuple[ir.Operation, int]]] = {}
+
+    def visit(parent: ir.Operation) -> None:
+        for block in (block for region in parent.regions for block in region.blocks):
+            inner.update(block.arguments)
+            for op in block.operations:
+                inner.update(op.results)
+                for at, operand in enumerate(op.operands):
+                    if operand not in inner:
+                        uses.setdefault(operand, []).append((op, at))
+                visit(op)
+
+    visit(root)
+    return {value: places for value, places in uses.items() if value not in inner}
+
+
+def copy_with(op: ir.Operation, replacements: Mapping[ir.Value, ir.Value]) -> ir.Operation:
+    """Copies `op` to the insertion point, with `replacements` for the values that it uses."""
+    copy = op.operation.clone().operation
+    for user in walk(copy) if len(copy.regions) else [copy]:
+        for at, operand in enumerate(user.operands):
+            if operand in replacements:
+                user.operands[at] = replacements[operand]
+    return copy
+
+
 def inline_block(block: ir.Block, arguments: Sequence[ir.Value]) -> list[ir.Value]:
     """Copies `block` to the insertion point, with `arguments` for its own.
 
@@ -102,10 +131,5 @@ def inline_block(block: ir.Block, arguments: Sequence[ir.Value]) -> list[ir.Valu
     copies = dict(zip(block.arguments, arguments, strict=True))
     *body, terminator = block.operations
     for op in body:
-        copy = op.operation.clone().operation
-        for user in walk(copy):
-            for at, operand in enumerate(user.operands):
-                if operand in copies:
-                    user.operands[at] = copies[operand]
-        copies.update(zip(op.results, copy.results, strict=True))
+        copies.update(zip(op.results, copy_with(op, copies).results, strict=True))
     return [copies.get(operand, operand) for operand in terminator.operands]

@@ -40,7 +40,7 @@ class Option:
 
     @property
     def choices(self) -> dict[str, Any]:
-        """Every value by its spelling, if the type lists them."""
+        """Returns every value of the option by its spelling, if its type lists them."""
         if typing.get_origin(self.type) is Literal:
             return {spell(value): value for value in typing.get_args(self.type)}
         if isinstance(self.type, enum.EnumType):
@@ -49,7 +49,7 @@ class Option:
         return {}
 
     def parse(self, text: str | None) -> Any:
-        """`text` is None where the option is named with no `=`."""
+        """Returns the value that `text` spells. `text` is None where the option has no `=`."""
         if text is None:
             if self.type is bool:
                 return True
@@ -68,7 +68,7 @@ class Option:
 
 
 def spell(value: object) -> str:
-    """A value as it is written after `=`."""
+    """Returns a value as it is written after `=`."""
     if isinstance(value, enum.Enum):
         return spell(value.value)
     return str(value).lower() if isinstance(value, bool) else str(value)
@@ -82,7 +82,7 @@ def options_of(declaration: type) -> dict[str, Option]:
 
 
 def configure(declaration: type[Configurable], settings: Mapping[str, object]) -> Configurable:
-    """A pass or pipeline with the options in `settings`, such as `{"block-size": "64"}`."""
+    """Returns a pass or pipeline with the options in `settings`, such as `{"block-size": "64"}`."""
     options = options_of(declaration)
     values = {}
     for name, setting in settings.items():
@@ -98,13 +98,13 @@ def configure(declaration: type[Configurable], settings: Mapping[str, object]) -
 
 
 def settings_of(step: Pass | Pipeline) -> dict[str, str]:
-    """The inverse of `configure`."""
+    """Returns the options of `step` as text by name. It is the inverse of `configure`."""
     values = {name: getattr(step, option.field) for name, option in options_of(type(step)).items()}
     return {name: spell(value) for name, value in values.items() if value is not None}
 
 
 def help_of(declaration: type, option: Option) -> str:
-    """The string that stands below the option's field, or below the one that is its default."""
+    """Returns an option's help: the string below its field, or below the field it overrides."""
     for owner in filter(dataclasses.is_dataclass, declaration.__mro__):
         if text := _field_docstrings(owner).get(option.field):
             return " ".join(text.split())

@@ -28,7 +28,7 @@ class Position(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceText:
     """A file, or the part of it that begins at `first_line`."""
 
     text: str
@@ -56,19 +56,19 @@ class Origin(NamedTuple):
     start: int
     source_offset: int
     copied: bool
-    """If not, all of it stands for the one place `source_offset`."""
+    """Whether the text is the source's own. If not, all of it stands for `source_offset`."""
 
 
 @dataclass(frozen=True)
 class Translation:
     """The text that MLIR parses in place of a source."""
 
-    source: Source
-    result: Source
+    source: SourceText
+    result: SourceText
     origins: Sequence[Origin]
 
     def position(self, line: int, byte_column: int) -> Position:
-        """The place in the source that MLIR's line and column in the result stand for."""
+        """Returns the place in the source that MLIR's line and column in the result stand for."""
         index = min(line - self.result.first_line, len(self.result.line_starts) - 1)
         before = self.result.line(index).encode()[: max(byte_column - 1, 0)]
         offset = self.result.line_starts[index] + len(before.decode(errors="ignore"))
@@ -86,18 +86,18 @@ _TRANSLATIONS = weakref.WeakKeyDictionary()
 _FILE_LOCATION = re.compile(r'"((?:[^"\\]|\\.)*)":(\d+):(\d+)')
 
 
-def register(source: Source, translated: str, origins: Sequence[Origin]) -> str:
-    """The text for MLIR to parse, so that `position_of` leads from its locations to `source`."""
+def register(source: SourceText, translated: str, origins: Sequence[Origin]) -> str:
+    """Returns the text for MLIR to parse, and lets `position_of` map its locations to `source`."""
     from sparsewave.compiler.ir.bindings import ir
 
     earlier = _TRANSLATIONS.setdefault(ir.Context.current, [])
     lines = sum(len(translation.result.line_starts) for translation in earlier)
-    earlier.append(Translation(source, Source(translated, _IN_MEMORY, lines + 1), origins))
+    earlier.append(Translation(source, SourceText(translated, _IN_MEMORY, lines + 1), origins))
     return "\n" * lines + translated
 
 
 def position_of(location: ir.Location) -> Position | None:
-    """The first place in a file that `location` mentions."""
+    """Returns the first place in a file that `location` mentions."""
     found = _FILE_LOCATION.search(str(location))
     if found is None:
         return None

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.kernel import Program
 from sparsewave.bundle.request import Request, Setting
-from sparsewave.compiler.backends.stage import Stage
+from sparsewave.compiler.backends.stage import ModuleStage
 from sparsewave.compiler.frontends.request import import_request, parameters_of
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.context import new_context
@@ -27,7 +27,7 @@ def compile_request(request: Request, *, assembly: bool = False) -> Program:
     with new_context():
         module = import_request(request)
         return compile_function(
-            module, request.operation, names, request.target, options, assembly=assembly
+            module, request.name, names, request.target, options, assembly=assembly
         )
 
 
@@ -40,7 +40,7 @@ def compile_function(
     *,
     assembly: bool = False,
 ) -> Program:
-    """The kernels that a function of `module` launches. `names` are for its arguments."""
+    """Compiles the kernels that a function of `module` launches. `names` name its arguments."""
     fixed: dict[str, Setting] = {
         "chip": target.chip.name,
         "wavefront-size": target.wave_size,
@@ -51,7 +51,7 @@ def compile_function(
         if name in options:
             raise CompileError(f"option '{name}' cannot be set when compiling for a runtime")
     pipeline = configure(PIPELINES[target.chip.vendor], {**options, **fixed})
-    run([*pipeline.to_kernels(), Stage(split_memref_arguments), *pipeline.lower()], module)
+    run([*pipeline.to_kernels(), ModuleStage(split_memref_arguments), *pipeline.lower()], module)
     listings = _listings(pipeline, module) if assembly else {}
     run(pipeline.serialize(), module)
     for op in children(module):
@@ -61,7 +61,7 @@ def compile_function(
 
 
 def _offered(settings: Mapping[str, Setting], target: Target) -> dict[str, Setting]:
-    """Those that the target's back end has an option for."""
+    """Returns the settings that the target's back end has an option for."""
     options = options_of(PIPELINES[target.chip.vendor])
     return {name: setting for name, setting in settings.items() if name in options}
 

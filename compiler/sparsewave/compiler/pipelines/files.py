@@ -13,7 +13,7 @@ from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.context import new_context
 from sparsewave.compiler.ir.diagnostics import CompileError, note, op_error
 from sparsewave.compiler.ir.operations import children, find
-from sparsewave.compiler.ir.source import Source
+from sparsewave.compiler.ir.source import SourceText
 from sparsewave.compiler.pipelines.integrated import IntegratedPipeline
 from sparsewave.compiler.pipelines.manager import run
 from sparsewave.compiler.pipelines.programs import binaries_in
@@ -24,11 +24,14 @@ STAGES = ("kernels", "lowered")
 
 
 def compile_sources(
-    sources: Sequence[Source],
+    sources: Sequence[SourceText],
     pipeline: IntegratedPipeline,
     keep: Callable[[str, str], None] | None = None,
 ) -> bytes:
-    """Host code is left out. `keep` is given the name and the text of each of `STAGES`."""
+    """Returns the file that holds the kernels of all `sources`, without their host code.
+
+    `keep` is given the name and the text of each of `STAGES`.
+    """
     with new_context():
         modules = [parse(source.text, source.name) for source in sources]
         for source, module in zip(sources, modules, strict=True):
@@ -55,7 +58,7 @@ def _definitions(module: ir.Operation) -> list[ir.Operation]:
 
 
 def _number_kernels(module: ir.Operation) -> None:
-    """Outlining names all the kernels of a function alike, each in a module named after it."""
+    """Numbers the kernels of each function, since outlining gives them all one name."""
     seen: Counter[str] = Counter()
     for op in _definitions(module):
         name = symbol_of(op)
@@ -67,7 +70,7 @@ def _number_kernels(module: ir.Operation) -> None:
 
 
 def _rename_private_clashes(modules: Sequence[ir.Operation]) -> None:
-    """One at a time, since a new name sets the callers apart from their own namesakes."""
+    """Renames private definitions that clash, one at a time: a new name changes their callers."""
     while clash := _private_clash(modules):
         name, taken = symbol_of(clash), {symbol_of(op) for m in modules for op in _definitions(m)}
         candidates = (f"{name}_{number}" for number in itertools.count())
@@ -77,7 +80,7 @@ def _rename_private_clashes(modules: Sequence[ir.Operation]) -> None:
 
 
 def _private_clash(modules: Sequence[ir.Operation]) -> ir.Operation | None:
-    """A private definition that cannot stand for a namesake."""
+    """Returns a private definition that differs from another of its name, if there is one."""
     namesakes: dict[str, list[tuple[int, ir.Operation]]] = defaultdict(list)
     for number, module in enumerate(modules):
         for op in _definitions(module):
@@ -90,7 +93,7 @@ def _private_clash(modules: Sequence[ir.Operation]) -> ir.Operation | None:
 
 
 def _device_code(modules: Sequence[ir.Operation]) -> ir.Operation:
-    """A module whose one `gpu.module` holds what all of theirs do."""
+    """Returns a module whose one `gpu.module` holds what all of theirs do."""
     chosen: dict[str, ir.Operation] = {}
     for op in (op for module in modules for op in _definitions(module)):
         earlier = chosen.setdefault(symbol_of(op), op)
@@ -114,7 +117,7 @@ def _device_code(modules: Sequence[ir.Operation]) -> ir.Operation:
 
 
 def _text_of(op: ir.Operation) -> str:
-    """With its values numbered as if it stood alone."""
+    """Returns the text of `op`, with its values numbered as if it stood alone."""
     return str(op.get_asm(use_local_scope=True))
 
 
@@ -124,7 +127,7 @@ def _is_private_definition(op: ir.Operation) -> bool:
 
 
 def _identity(input_number: int, op: ir.Operation) -> tuple[str, int | None]:
-    """Equal for definitions that can stand for each other, as two inputs' variables cannot."""
+    """Returns a key that is equal for interchangeable definitions. Variables never are."""
     is_variable = op.name == "memref.global" and "constant" not in op.attributes
     return _text_of(op), input_number if is_variable else None
 

@@ -13,11 +13,11 @@ from sparsewave.compiler.backends.nvptx.pipeline import NvptxPipeline
 from sparsewave.compiler.backends.outlining import outlining, sinking
 from sparsewave.compiler.backends.pipeline import Backend
 from sparsewave.compiler.backends.spirv.pipeline import SpirvPipeline
-from sparsewave.compiler.backends.stage import Stage
+from sparsewave.compiler.backends.stage import ModuleStage
+from sparsewave.compiler.codegen.options import LoweringOptions
 from sparsewave.compiler.frontends.torch.passes import ImportTorch
 from sparsewave.compiler.ir.diagnostics import CompileError
 from sparsewave.compiler.ir.passes import Step
-from sparsewave.compiler.kernels.schedule import Schedule
 from sparsewave.compiler.pipelines.tensors import LowerTensors
 from sparsewave.compiler.transforms.bare_pointers import PrepareBarePointers
 from sparsewave.compiler.transforms.sparsewave_to_gpu import ConvertSparseWaveToGpu
@@ -25,21 +25,21 @@ from sparsewave.compiler.transforms.sparsewave_to_gpu import ConvertSparseWaveTo
 
 @dataclass(frozen=True, kw_only=True)
 class IntegratedPipeline(Backend):
-    """What goes before a back end, whichever it is."""
+    """The passes that take any input to outlined kernels, ahead of any back end."""
 
-    spmv_mapping: str = Schedule.mapping
-    spmv_block_size: int = Schedule.block_size
-    spmv_position_chunk_size: int = Schedule.spmv_position_chunk_size
-    spmv_position_reduction: str = Schedule.spmv_position_reduction
-    spmm_mapping: str = Schedule.spmm_mapping
-    spmm_block_size: int = Schedule.spmm_block_size
-    spmm_tile_size: int = Schedule.spmm_tile_size
-    spmm_position_chunk_size: int = Schedule.spmm_position_chunk_size
-    position_block_size: int = Schedule.position_block_size
-    sddmm_block_size: int = Schedule.sddmm_block_size
-    row_reduction_block_size: int = Schedule.row_reduction_block_size
-    rowwise_map_block_size: int = Schedule.rowwise_map_block_size
-    elementwise_block_size: int = Schedule.elementwise_block_size
+    spmv_mapping: str = LoweringOptions.mapping
+    spmv_block_size: int = LoweringOptions.block_size
+    spmv_position_chunk_size: int = LoweringOptions.spmv_position_chunk_size
+    spmv_position_reduction: str = LoweringOptions.spmv_position_reduction
+    spmm_mapping: str = LoweringOptions.spmm_mapping
+    spmm_block_size: int = LoweringOptions.spmm_block_size
+    spmm_tile_size: int = LoweringOptions.spmm_tile_size
+    spmm_position_chunk_size: int = LoweringOptions.spmm_position_chunk_size
+    position_block_size: int = LoweringOptions.position_block_size
+    sddmm_block_size: int = LoweringOptions.sddmm_block_size
+    row_reduction_block_size: int = LoweringOptions.row_reduction_block_size
+    rowwise_map_block_size: int = LoweringOptions.rowwise_map_block_size
+    elementwise_block_size: int = LoweringOptions.elementwise_block_size
     sink_launch_index_computations: bool = False
     """Recomputes cheap index arithmetic in each kernel, instead of passing its results."""
     prepare_gpu_bare_ptr_abi: bool = False
@@ -57,7 +57,7 @@ class IntegratedPipeline(Backend):
         return [*self.to_kernels(), *bare_pointers, *self.lower(), *self.serialize()]
 
     def to_kernels(self) -> Sequence[Step]:
-        """From any input to outlined kernels whose launches are checked."""
+        """Returns the steps from any input to outlined kernels whose launches are checked."""
         return [
             *self._imports(),
             *self._to_launches(),
@@ -68,14 +68,16 @@ class IntegratedPipeline(Backend):
         ]
 
     def _imports(self) -> Sequence[Step]:
-        """From other dialects to ours, and from tensors to memrefs."""
+        """Returns the steps from other dialects to ours, and from tensors to memrefs."""
         return [ImportTorch(), LowerTensors()]
 
     def _to_launches(self) -> Sequence[Step]:
         return [self._lowering()]
 
     def _lowering(self) -> ConvertSparseWaveToGpu:
-        shared = {name: value for name, value in vars(self).items() if hasattr(Schedule, name)}
+        shared = {
+            name: value for name, value in vars(self).items() if hasattr(LoweringOptions, name)
+        }
         return ConvertSparseWaveToGpu(
             mapping=self.spmv_mapping,
             block_size=self.spmv_block_size,
@@ -102,7 +104,11 @@ class ToAmdgpuPipeline(AmdgpuPipeline, IntegratedPipeline):
         chiplets, steps = self.chiplets or self.target.chip.chiplets, super()._to_launches()
         if chiplets == 1:
             return steps
-        return [Stage(mark_foreign_launches), *steps, Stage(partial(renumber_blocks, chiplets))]
+        return [
+            ModuleStage(mark_foreign_launches),
+            *steps,
+            ModuleStage(partial(renumber_blocks, chiplets)),
+        ]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,14 +15,14 @@ from sparsewave.compiler.ir.context import located_errors
 from sparsewave.compiler.ir.operations import children
 from sparsewave.compiler.ir.passes import Pass, Pipeline, Step
 from sparsewave.compiler.ir.source import position_of
-from sparsewave.compiler.pipelines.text import ROOT, Entry, parse_pipeline, spell_pipeline
+from sparsewave.compiler.pipelines.text import ROOT, PipelineEntry, parse_pipeline, spell_pipeline
 
 # Upstream, these erase every unused operation that they know to be pure.
 _ERASE_DEAD_CODE = ("canonicalize", "cse")
 
 
 def run(
-    steps: Iterable[Step | Entry],
+    steps: Iterable[Step | PipelineEntry],
     module: ir.Operation,
     after_each: Callable[[str], None] | None = None,
     subjects: Sequence[ir.Operation] = (),
@@ -46,20 +46,22 @@ def run(
                 verify_dialect(module)
 
 
-def check(steps: Iterable[Step | Entry]) -> None:
+def check(steps: Iterable[Step | PipelineEntry]) -> None:
     """Raises what `run` would about the steps themselves, before there is a module."""
     for entry in filter(_is_upstream, expand(steps)):
         _pass_manager(entry)
 
 
-def expand(steps: Iterable[Step | Entry], anchors: tuple[str, ...] = ()) -> Iterator[Entry]:
-    """The single passes that `steps` stand for."""
+def expand(
+    steps: Iterable[Step | PipelineEntry], anchors: tuple[str, ...] = ()
+) -> Iterator[PipelineEntry]:
+    """Yields the single passes that `steps` stand for."""
     for step in steps:
         if isinstance(step, str):
             yield from expand(parse_pipeline(step), anchors)
             continue
-        entry = step if isinstance(step, Entry) else Entry(step)
-        entry = Entry(entry.step, anchors + entry.anchors)
+        entry = step if isinstance(step, PipelineEntry) else PipelineEntry(step)
+        entry = PipelineEntry(entry.step, anchors + entry.anchors)
         nests = isinstance(entry.step, str) or getattr(entry.step, "nests", False)
         if not nests and entry.anchors[-1:] not in ((), (ROOT,)):
             raise InputError(f"'{entry.name}' runs on a '{ROOT}', not in '{entry.anchors[-1]}'")
@@ -69,31 +71,31 @@ def expand(steps: Iterable[Step | Entry], anchors: tuple[str, ...] = ()) -> Iter
             yield entry
 
 
-def nested_as_needed(step: Step) -> Entry:
+def nested_as_needed(step: Step) -> PipelineEntry:
     """Nests an upstream pass in the operation that it is restricted to, as mlir-opt does."""
     if isinstance(step, str):
         try:
-            _pass_manager(Entry(step))
+            _pass_manager(PipelineEntry(step))
         except InputError as error:
             # Only this message tells where a pass runs.
             if restricted := re.search(r"restricted to '([\w.]+)'", str(error)):
-                return Entry(step, (restricted[1],))
+                return PipelineEntry(step, (restricted[1],))
             raise
-    return Entry(step)
+    return PipelineEntry(step)
 
 
-def _is_upstream(entry: Entry) -> bool:
+def _is_upstream(entry: PipelineEntry) -> bool:
     return isinstance(entry.step, str)
 
 
-def _run_ours(entry: Entry, module: ir.Operation) -> None:
+def _run_ours(entry: PipelineEntry, module: ir.Operation) -> None:
     if isinstance(entry.step, Pass):
         for target in _anchored(module, entry.anchors):
             entry.step.run(target)
     verify(module)
 
 
-def _run_upstream(entry: Entry, module: ir.Operation) -> None:
+def _run_upstream(entry: PipelineEntry, module: ir.Operation) -> None:
     manager = _pass_manager(entry)
     with ExitStack() as around:
         for target in _anchored(module, entry.anchors) if entry.name == OUTLINING else ():
@@ -107,7 +109,7 @@ def _run_upstream(entry: Entry, module: ir.Operation) -> None:
             _run_upstream(entry, module)
 
 
-def _pass_manager(entry: Entry) -> passmanager.PassManager:
+def _pass_manager(entry: PipelineEntry) -> passmanager.PassManager:
     try:
         return passmanager.PassManager.parse(spell_pipeline([entry]))
     except ValueError as error:

@@ -6,13 +6,13 @@ from dataclasses import replace
 from sparsewave.bundle.chips import Target, Vendor
 from sparsewave.bundle.code_object import KernelInfo, read_code_object
 from sparsewave.bundle.elements import dtype_of
-from sparsewave.bundle.formulas import OPERATORS, Formula
+from sparsewave.bundle.formulas import Formula, evaluate
 from sparsewave.bundle.kernel import Argument, Kernel, Program
 from sparsewave.compiler.ir.bindings import gpu, ir
 from sparsewave.compiler.ir.diagnostics import op_error
 from sparsewave.compiler.ir.operations import children, find, known_integer, producer
 from sparsewave.compiler.transforms.bare_pointers import extents_of
-from sparsewave.compiler.transforms.launches import Launch, argument_number, origin, symbol_of
+from sparsewave.compiler.transforms.launches import HostLaunch, argument_number, origin, symbol_of
 
 _POINTER_SIZE = 8
 _ARITHMETIC = {
@@ -39,7 +39,7 @@ def binaries_in(module: ir.Operation) -> dict[str, bytes]:
 def read_program(
     function: ir.Operation, names: Sequence[str], target: Target, listings: Mapping[str, str]
 ) -> Program:
-    """The launches of a host function whose arguments have those names.
+    """Returns the launches of a host function whose arguments have those names.
 
     Its module has been through a pipeline with bare pointers and `lower-host=false`.
     """
@@ -48,7 +48,7 @@ def read_program(
     kernels = []
     for op in children(function):
         if op.name == "gpu.launch_func":
-            launch = Launch(op)
+            launch = HostLaunch(op)
             binary = launch.callee[0]
             kernel = _kernel(launch, host, code[binary], target)
             kernels.append(replace(kernel, assembly=listings.get(binary)))
@@ -57,7 +57,7 @@ def read_program(
     return Program(target, tuple(kernels))
 
 
-def _kernel(launch: Launch, host: "_Host", code: bytes, target: Target) -> Kernel:
+def _kernel(launch: HostLaunch, host: "_Host", code: bytes, target: Target) -> Kernel:
     block_size = known_integer(launch.block[0])
     flat = (known_integer(size) == 1 for size in (*launch.grid[1:], *launch.block[1:]))
     if block_size is None or not all(flat):
@@ -79,7 +79,7 @@ def _kernel(launch: Launch, host: "_Host", code: bytes, target: Target) -> Kerne
     return Kernel(symbol, code, tuple(arguments), size, block_size, blocks, info.resources)
 
 
-def _check_layout(launch: Launch, arguments: list[Argument], info: KernelInfo) -> None:
+def _check_layout(launch: HostLaunch, arguments: list[Argument], info: KernelInfo) -> None:
     passed, taken = ([(a.offset, a.size) for a in side] for side in (arguments, info.arguments))
     if passed != taken:
         raise op_error(launch.op, f"passes (offset, size) {passed}, but the kernel takes {taken}")
@@ -114,7 +114,10 @@ class _Host:
         raise op_error(op, "computes a kernel's grid or argument in a way that no formula can")
 
     def _extent(self, memref: ir.Value, place: int) -> Formula:
-        """The offset, a size or a stride, in that order. An address includes the offset."""
+        """Returns the formula for that one of a memref's offset, sizes and strides.
+
+        The offset counts as 0, since an address includes it.
+        """
         while (op := producer(memref)) is not None and op.name == "memref.cast":
             memref = op.operands[0]
         name, rank = self._name(memref), memref.type.rank
@@ -133,5 +136,5 @@ class _Host:
 
 def _combined(operator: str, left: Formula, right: Formula) -> Formula:
     if isinstance(left, int) and isinstance(right, int):
-        return OPERATORS[operator](left, right)
+        return int(evaluate((operator, left, right), {}))
     return (operator, left, right)

@@ -16,7 +16,7 @@ COMMON_UPSTREAM_PASSES = (
     *("sparsification-and-bufferization", "gpu-launch-sink-index-computations"),
     *("gpu-kernel-outlining", "gpu-module-to-binary", "reconcile-unrealized-casts"),
 )
-"""MLIR's Python API has no way to list them all."""
+"""The upstream passes that `--help` names. MLIR's Python API cannot list them all."""
 _PREAMBLE = """\
 # Passes and pipelines
 

@@ -11,7 +11,7 @@ _FOLDERS = ("frontends", "transforms", "backends", "pipelines")
 
 @functools.cache
 def registered() -> dict[str, type[Pass | Pipeline]]:
-    """Every class of `_FOLDERS` that sets `name`. One without a name is private to its pipeline."""
+    """Returns each class of `_FOLDERS` that sets `name`. The others are private to a pipeline."""
     packages = list(
         filter(importlib.util.find_spec, (f"sparsewave.compiler.{f}" for f in _FOLDERS))
     )

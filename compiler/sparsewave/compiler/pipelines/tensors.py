@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sparsewave.compiler.backends.stage import Stage
+from sparsewave.compiler.backends.stage import ModuleStage
 from sparsewave.compiler.frontends.linalg.dense_operands import erase_overwritten_fills
 from sparsewave.compiler.frontends.linalg.formats import is_dense
 from sparsewave.compiler.frontends.linalg.passes import (
@@ -19,7 +19,7 @@ from sparsewave.compiler.transforms import host_registration
 
 @dataclass(frozen=True, kw_only=True)
 class LowerTensors(Pass):
-    """Leaves a module without tensors as it is."""
+    """Lowers a module's tensors to memrefs, and leaves a module without any as it is."""
 
     def run(self, module: ir.Operation) -> None:
         if not any(map(_handles_tensors, walk(module))):
@@ -40,10 +40,10 @@ def _bufferization() -> list[Step]:
     everywhere = "{modify-public-functions}" if TOOLCHAIN.has_public_function_options else ""
     return [
         "sparsification-and-bufferization",
-        Stage(rewrite=erase_overwritten_fills),
+        ModuleStage(rewrite=erase_overwritten_fills),
         f"drop-equivalent-buffer-results{everywhere}",
         "sparse-storage-specifier-to-llvm, expand-realloc, canonicalize, cse, canonicalize",
-        Stage(rewrite=host_registration.register_new_buffers),
+        ModuleStage(rewrite=host_registration.register_new_buffers),
     ]
 
 

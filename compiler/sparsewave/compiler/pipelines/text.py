@@ -15,7 +15,7 @@ _TOKEN = re.compile(r""""[^"]*"|'[^']*'|[^\s(){},="']+|\s+|.""", re.DOTALL)
 
 
 @dataclass(frozen=True)
-class Entry:
+class PipelineEntry:
     """One pass or pipeline, and the operations that it is nested in, outermost first."""
 
     step: Pass | Pipeline | str
@@ -32,8 +32,8 @@ class Entry:
         return "".join(f"{a}(" for a in self.anchors) + spell(self.step) + ")" * len(self.anchors)
 
 
-def parse_pipeline(text: str, anchors: tuple[str, ...] = ()) -> list[Entry]:
-    """The entries of a list such as `canonicalize, func.func(cse, name{option=1})`."""
+def parse_pipeline(text: str, anchors: tuple[str, ...] = ()) -> list[PipelineEntry]:
+    """Returns the entries of a list such as `canonicalize, func.func(cse, name{option=1})`."""
     entries = []
     for element in _split(text, separators=","):
         name, bracket, inside = re.split(r"([({]|$)", element, maxsplit=1)
@@ -42,7 +42,7 @@ def parse_pipeline(text: str, anchors: tuple[str, ...] = ()) -> list[Entry]:
         if not (re.fullmatch(r"[\w.-]+", name) and is_closed):
             raise InputError(f"cannot read '{element}' in the pass pipeline")
         if bracket != "(":
-            entries.append(Entry(named_step(name, inside[:-1]), anchors))
+            entries.append(PipelineEntry(named_step(name, inside[:-1]), anchors))
         elif len(anchors) < _MAX_DEPTH:
             entries += parse_pipeline(inside[:-1], (*anchors, name))
         else:
@@ -50,8 +50,8 @@ def parse_pipeline(text: str, anchors: tuple[str, ...] = ()) -> list[Entry]:
     return entries
 
 
-def parse_anchored_pipeline(text: str) -> list[Entry]:
-    """The entries of `builtin.module(...)`."""
+def parse_anchored_pipeline(text: str) -> list[PipelineEntry]:
+    """Returns the entries of `builtin.module(...)`."""
     anchor, bracket, inside = text.strip().partition("(")
     if anchor.strip() not in (ROOT, "any") or not _is_group(bracket + inside):
         raise InputError(f"expected the pass pipeline to be wrapped in '{ROOT}(...)'")
@@ -59,7 +59,7 @@ def parse_anchored_pipeline(text: str) -> list[Entry]:
 
 
 def named_step(name: str, options: str) -> Pass | Pipeline | str:
-    """Our pass of that name with options such as `a=1 b=2`, or else the text of an upstream one."""
+    """Returns our pass of that name with options such as `a=1 b=2`, or an upstream one's text."""
     declaration = registered().get(name)
     if declaration is None:
         return f"{name}{{{options}}}" if options.strip() else name
@@ -74,19 +74,19 @@ def named_step(name: str, options: str) -> Pass | Pipeline | str:
 
 
 def spell(step: Pass | Pipeline | str) -> str:
-    """The inverse of `named_step`, with every option that has a value."""
+    """Returns `step` as text, with every option that has a value. It inverts `named_step`."""
     if isinstance(step, str):
         return step
     options = " ".join(f"{name}={_quoted(text)}" for name, text in settings_of(step).items())
     return f"{step.name}{{{options}}}" if options else step.name
 
 
-def spell_pipeline(entries: Sequence[Entry]) -> str:
+def spell_pipeline(entries: Sequence[PipelineEntry]) -> str:
     return f"{ROOT}({','.join(map(str, entries))})"
 
 
 def _depths(text: str) -> Iterator[tuple[str, int]]:
-    """Each token, and the number of brackets that are open after it."""
+    """Yields each token, and the number of brackets that are open after it."""
     closers = []
     for token in _TOKEN.findall(text):
         if token in ("(", "{"):
@@ -101,7 +101,7 @@ def _depths(text: str) -> Iterator[tuple[str, int]]:
 
 
 def _split(text: str, separators: str) -> list[str]:
-    """Splits outside brackets and quotes."""
+    """Splits `text` at the separators that are outside brackets and quotes."""
     parts = [""]
     for token, depth in _depths(text):
         if depth == 0 and token[0] in separators:
@@ -112,7 +112,7 @@ def _split(text: str, separators: str) -> list[str]:
 
 
 def _is_group(text: str) -> bool:
-    """Whether the bracket that begins `text` closes at its end."""
+    """Returns whether the bracket that begins `text` closes at its end."""
     depths = [depth for _, depth in _depths(text)]
     return len(depths) > 1 and all(depths[:-1])
 

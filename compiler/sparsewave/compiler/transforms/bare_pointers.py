@@ -11,7 +11,7 @@ from sparsewave.compiler.ir.diagnostics import CompileError, op_error
 from sparsewave.compiler.ir.operations import before, create, find, known_integer, walk
 from sparsewave.compiler.ir.passes import Pass
 from sparsewave.compiler.transforms.launches import (
-    Launch,
+    HostLaunch,
     argument_attributes,
     argument_number,
     is_only_read,
@@ -61,7 +61,7 @@ def prepare_if_deferred(module: ir.Operation) -> None:
 
 
 def split_memref_arguments(module: ir.Operation) -> None:
-    """Like `PrepareBarePointers`, but passes as scalars the sizes and strides that are in use."""
+    """Works like `PrepareBarePointers`, but passes the sizes and strides in use as scalars."""
     _prepare_all(module, passes_extents=True)
 
 
@@ -74,7 +74,7 @@ def _prepare_all(module: ir.Operation, passes_extents: bool) -> None:
             _prepare(kernel, its_launches, passes_extents)
 
 
-def _prepare(kernel: ir.Operation, callers: list[Launch], passes_extents: bool) -> None:
+def _prepare(kernel: ir.Operation, callers: list[HostLaunch], passes_extents: bool) -> None:
     entry = kernel.regions[0].blocks[0]
     parameters = list(entry.arguments)[: len(callers[0].arguments)]
     attributions = list(entry.arguments)[len(parameters) :]
@@ -104,9 +104,9 @@ def _prepare(kernel: ir.Operation, callers: list[Launch], passes_extents: bool) 
 
 
 def _needed_extents(
-    memref: ir.Value, number: int, launch: Launch, passes_extents: bool
+    memref: ir.Value, number: int, launch: HostLaunch, passes_extents: bool
 ) -> list[int]:
-    """Which of the memref's dynamic extents the kernel cannot do without."""
+    """Returns the memref's dynamic extents that the kernel cannot do without."""
     subject = f"cannot pass argument {number} ({memref.type}) as a bare pointer"
     extents = extents_of(memref.type)
     if extents is None:
@@ -128,7 +128,7 @@ def _needed_extents(
 
 
 def extents_of(type: ir.Type) -> list[int | None] | None:
-    """A memref's offset, sizes and strides in one list, with None for the dynamic ones."""
+    """Returns a memref's offset, sizes and strides in one list, with None for the dynamic ones."""
     if not isinstance(type, ir.MemRefType):
         return None
     sizes = [None if type.is_dynamic_dim(axis) else type.shape[axis] for axis in range(type.rank)]
@@ -159,7 +159,7 @@ def _empty(type: ir.Type, shape: list[int]) -> ir.Type:
 
 
 def _reinterpret(source: ir.Value, type: ir.Type, known: dict[int, ir.Value]) -> ir.Operation:
-    """`source` as `type`. A dynamic extent that is not `known` is one that nothing reads."""
+    """Casts `source` to `type`. A dynamic extent that is not `known` is one that nothing reads."""
     extents, rank = extents_of(type) or [], type.rank
     dynamic = ir.ShapedType.get_dynamic_size()
     groups = {"offsets": [0], "sizes": range(1, 1 + rank), "strides": range(1 + rank, len(extents))}
@@ -181,7 +181,7 @@ def _receive_bare(parameter: ir.Value, passed: dict[int, ir.Value]) -> None:
     parameter.set_type(_empty(parameter.type, [0]))
 
 
-def _pass_bare(launch: Launch, needs: dict[int, list[int]]) -> None:
+def _pass_bare(launch: HostLaunch, needs: dict[int, list[int]]) -> None:
     arguments = list(launch.arguments)
     with before(launch.op):
         for at, needed in needs.items():
@@ -194,12 +194,12 @@ def _pass_bare(launch: Launch, needs: dict[int, list[int]]) -> None:
     launch.pass_instead(arguments)
 
 
-def _unaliased(parameters: list[ir.Value], callers: list[Launch]) -> list[int]:
-    """The memrefs that the kernel only reads, and that every caller promises are not written."""
+def _unaliased(parameters: list[ir.Value], callers: list[HostLaunch]) -> list[int]:
+    """Returns the memrefs that the kernel only reads, and that callers promise nothing writes."""
     memrefs = [at for at, p in enumerate(parameters) if isinstance(p.type, ir.MemRefType)]
     written = [at for at in memrefs if not is_only_read(parameters[at])]
 
-    def is_promised(launch: Launch, at: int) -> bool:
+    def is_promised(launch: HostLaunch, at: int) -> bool:
         source = origin(launch.arguments[at])
         number = argument_number(source)
         return (

@@ -1,4 +1,4 @@
-"""Who calls whom in a module's host code."""
+"""The call graph of a module's host code."""
 
 from collections import defaultdict
 
@@ -22,7 +22,7 @@ class Calls:
         return self._calls[symbol_of(function)]
 
     def parameters(self, call: ir.Operation) -> list[ir.Value]:
-        """Of the callee; none if it is only declared."""
+        """Returns the parameters of the callee, or none if it is only declared."""
         callee = self._functions.get(call.attributes["callee"].value)
         blocks = list(callee.regions[0].blocks) if callee is not None else []
         return list(blocks[0].arguments) if blocks else []

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
+from sparsewave.compiler.codegen.traversals.per_position import as_keyed_sum
 from sparsewave.compiler.dialect.checks import outputs_apart
 from sparsewave.compiler.dialect.positions import PositionReduce
 from sparsewave.compiler.dialect.products import Spmm, Spmv
 from sparsewave.compiler.dialect.regions import Yield
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.passes import Pass
-from sparsewave.compiler.kernels.pieces.keyed_sum import KeyedSum
-from sparsewave.compiler.kernels.product_terms import spmm_terms, spmv_terms
+from sparsewave.compiler.transforms.generalize import check_flattens, generalized
 from sparsewave.compiler.transforms.rewriting import rewrite
 
 
@@ -30,7 +30,7 @@ class DecomposePositionSpmv(Pass):
     nests = True
 
     def run(self, module: ir.Operation) -> None:
-        rewrite(module, [Spmv], lambda op: _reduce(op, spmv_terms(op)))
+        rewrite(module, [Spmv], _decompose)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,11 +45,15 @@ class DecomposePositionSpmm(Pass):
     nests = True
 
     def run(self, module: ir.Operation) -> None:
-        rewrite(module, [Spmm], lambda op: _reduce(op, spmm_terms(op)))
+        rewrite(module, [Spmm], _decompose)
 
 
-def _reduce(op: Spmv | Spmm, terms: KeyedSum) -> None:
+def _decompose(op: Spmv | Spmm) -> None:
     outputs_apart(op)
+    if isinstance(op, Spmm):
+        check_flattens(op)
+    compute = generalized(op)
+    terms = as_keyed_sum(compute)
     lower, upper = terms.positions
     reduce = PositionReduce.build(
         lower=lower, upper=upper, out=terms.output, kind="sum", kernel_name=op.kernel_name
@@ -57,3 +61,4 @@ def _reduce(op: Spmv | Spmm, terms: KeyedSum) -> None:
     with reduce.body.define() as (position,):
         key, value = terms.term_at(position)
         Yield.build(values=[key, value.to(terms.output.element)])
+    compute.handle.erase()

@@ -21,7 +21,7 @@ def mark_existing_buffers(module: ir.Operation) -> None:
 
 
 def register_new_buffers(module: ir.Operation) -> None:
-    """Those made since `mark_existing_buffers` that may reach a kernel unregistered."""
+    """Registers the buffers made since `mark_existing_buffers` that may reach a kernel."""
     calls = Calls(module)
     for op in find(module, *_BUFFERS):
         if _WRITTEN_BY_USER in op.attributes:
@@ -47,7 +47,7 @@ def _register(buffer: ir.Operation) -> None:
 
 
 def _eventual_users(buffer: ir.Value, calls: Calls) -> set[str]:
-    """The names of the operations that may get `buffer`, or a view of it."""
+    """Returns the names of the operations that may get `buffer`, or a view of it."""
     names, seen, pending = set(), {buffer}, [buffer]
     while pending:
         for use in pending.pop().uses:
@@ -62,7 +62,7 @@ def _eventual_users(buffer: ir.Value, calls: Calls) -> set[str]:
 
 
 def _onward(op: ir.Operation, number: int, calls: Calls) -> Iterator[ir.Value]:
-    """The values that the operand `number` of `op` may become."""
+    """Yields the values that the operand `number` of `op` may become."""
     if op.name == "func.call":
         yield from calls.parameters(op)[number : number + 1]
     elif op.name == "func.return":

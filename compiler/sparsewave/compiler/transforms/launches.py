@@ -14,7 +14,7 @@ _VIEWS = frozenset(
 _LOADS = frozenset({"memref.load", "vector.load", "llvm.load"})
 
 
-class Launch:
+class HostLaunch:
     """A `gpu.launch_func`."""
 
     def __init__(self, op: ir.Operation) -> None:
@@ -25,7 +25,7 @@ class Launch:
 
     @property
     def callee(self) -> tuple[str, str]:
-        """The names of the kernel's module, and of the kernel."""
+        """Returns the names of the kernel's module, and of the kernel."""
         module, kernel = ir.SymbolRefAttr(self.op.attributes["kernel"]).value
         return module, kernel
 
@@ -52,13 +52,16 @@ class Launch:
         replace(old, self.op.results)
 
 
-def launches(module: ir.Operation) -> list[Launch]:
+def launches(module: ir.Operation) -> list[HostLaunch]:
     hosts = (op for op in children(module) if op.name != "gpu.module")
-    return [Launch(op) for host in hosts for op in find(host, "gpu.launch_func")]
+    return [HostLaunch(op) for host in hosts for op in find(host, "gpu.launch_func")]
 
 
 def members(module: ir.Operation, *names: str) -> list[ir.Operation]:
-    """The operations of those names directly in `module`. Unlike `find`, it enters no function."""
+    """Returns the operations of those names directly in `module`.
+
+    Unlike `find`, it enters no function.
+    """
     return [op for op in children(module) if op.name in names]
 
 
@@ -67,7 +70,7 @@ def symbol_of(op: ir.Operation) -> str:
 
 
 def argument_number(value: ir.Value) -> int | None:
-    """Which argument of its function `value` is, if any."""
+    """Returns which argument of its function `value` is, or None if it is not one."""
     if producer(value) is not None:
         return None
     block = value.owner
@@ -77,14 +80,14 @@ def argument_number(value: ir.Value) -> int | None:
 
 
 def origin(memory: ir.Value) -> ir.Value:
-    """The memref or pointer of which `memory` is a view."""
+    """Returns the memref or pointer of which `memory` is a view."""
     while (op := producer(memory)) is not None and op.name in _VIEWS:
         memory = op.operands[0]
     return memory
 
 
 def is_only_read(memory: ir.Value) -> bool:
-    """Whether a memref or pointer and its views are loaded from, and go nowhere else."""
+    """Returns whether a memref or pointer and its views are loaded from, and go nowhere else."""
     return all(op.name in _LOADS or op.name == "memref.dim" for op in _final_users(memory))
 
 
@@ -104,7 +107,7 @@ def argument_attributes(function: ir.Operation, number: int) -> dict[str, ir.Att
 
 
 def _entries(listed: ir.DictAttr) -> dict[str, ir.Attribute]:
-    """By position, since the two toolchains iterate differently."""
+    """Returns a dictionary's entries, read by position since the toolchains iterate differently."""
     return {listed[at].name: listed[at].attr for at in range(len(listed))}
 
 

@@ -6,14 +6,14 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import reduce, singledispatch
 
+from sparsewave.compiler.codegen.primitives.offsets import Offsets
+from sparsewave.compiler.codegen.primitives.ranges import Range, unravel
 from sparsewave.compiler.dialect import positions
 from sparsewave.compiler.dialect.operation import Operation
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder.control import loop, when
 from sparsewave.compiler.ir.builder.values import Value
 from sparsewave.compiler.ir.passes import Pass
-from sparsewave.compiler.kernels.pieces.ranges import Range, unravel
-from sparsewave.compiler.kernels.pieces.storage import Offsets
 from sparsewave.compiler.transforms.rewriting import ancestors, rewrite
 
 
@@ -87,7 +87,7 @@ def _find_row(op: positions.CsrRowAtPosition | positions.CsrCoordinates) -> Valu
 
 
 def _outside_kernel(op: ir.Operation, array: ir.Value) -> ir.InsertionPoint:
-    """Where to ask for the size of `array`, so that a kernel can take it as a bare pointer."""
+    """Returns where to ask for the size of `array`, so that a kernel can take a bare pointer."""
     owner = array.owner
     scope = owner.owner.operation if isinstance(owner, ir.Block) else owner.operation.parent
     for outer in ancestors(op):

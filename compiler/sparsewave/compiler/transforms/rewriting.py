@@ -28,6 +28,6 @@ def rewrite(
 
 
 def ancestors(op: ir.Operation) -> Iterator[ir.Operation]:
-    """The operations around `op`, innermost first."""
+    """Yields the operations around `op`, innermost first."""
     while (op := op.parent) is not None:
         yield op

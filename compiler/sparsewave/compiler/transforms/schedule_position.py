@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
+from sparsewave.compiler.codegen.options import PositionSchedule
+from sparsewave.compiler.codegen.positions import schedule_reduce
 from sparsewave.compiler.dialect.positions import PositionReduce
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.passes import Pass
-from sparsewave.compiler.kernels.positions import schedule_reduce
-from sparsewave.compiler.kernels.schedule import PositionSchedule
 from sparsewave.compiler.transforms.rewriting import rewrite
 
 

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from sparsewave.bundle.elements import FLOATS
-from sparsewave.compiler import kernels
+from sparsewave.compiler import codegen
+from sparsewave.compiler.codegen.lowering import has_lowering, lower
+from sparsewave.compiler.codegen.options import LoweringOptions
 from sparsewave.compiler.dialect.checks import outputs_apart
 from sparsewave.compiler.dialect.operation import Operation, declarations, view
 from sparsewave.compiler.dialect.positions import PositionParallel
@@ -13,27 +15,28 @@ from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.discovery import import_all
 from sparsewave.compiler.ir.operations import find
 from sparsewave.compiler.ir.passes import Pass
-from sparsewave.compiler.kernels.lowering import has_lowering, lower
-from sparsewave.compiler.kernels.schedule import Schedule
+from sparsewave.compiler.transforms.generalize import NAMED_OPERATIONS, generalize_all
 from sparsewave.compiler.transforms.lower_position_space import LowerPositionSpace
 from sparsewave.compiler.transforms.rewriting import ancestors, rewrite
 
 
 @dataclass(frozen=True, kw_only=True)
-class ConvertSparseWaveToGpu(Schedule, Pass):
+class ConvertSparseWaveToGpu(LoweringOptions, Pass):
     """Lowers SparseWave operations to one-dimensional gpu.launch."""
 
     name = "convert-sparsewave-to-gpu"
     nests = True
 
     def run(self, module: ir.Operation) -> None:
-        import_all(kernels.__name__)
+        import_all(codegen.__name__)
         kinds = {name: kind for name, kind in declarations().items() if has_lowering(kind)}
-        for op in find(module, *kinds):
-            _check_lowerable(view(op), device_scopes={"gpu.launch", "gpu.func", *kinds})
-        rewrite(module, kinds.values(), partial(lower, schedule=self))
+        launching = {*kinds, *(kind.name for kind in NAMED_OPERATIONS)}
+        for op in find(module, *launching):
+            _check_lowerable(view(op), device_scopes={"gpu.launch", "gpu.func", *launching})
+        generalize_all(module, self)
+        rewrite(module, kinds.values(), partial(lower, options=self))
         # Sums by key have left these behind.
-        rewrite(module, [PositionParallel], partial(lower, schedule=self))
+        rewrite(module, [PositionParallel], partial(lower, options=self))
         LowerPositionSpace().run(module)
 
 

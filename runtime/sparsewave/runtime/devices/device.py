@@ -91,7 +91,7 @@ class Device(ABC):
 
     def load(self, code: bytes, symbol: str) -> Function:
         """The kernel `symbol` of a code object or of PTX. It stays loaded."""
-        return self._functions.once((code, symbol), lambda: self._load(code, symbol))
+        return self._functions.get_or_create((code, symbol), lambda: self._load(code, symbol))
 
     def load_kernel(self, kernel: Kernel) -> Function:
         return self.load(kernel.code, kernel.symbol)

@@ -13,6 +13,7 @@ from sparsewave.bundle.errors import InputError
 from sparsewave.bundle.kernel import Kernel
 from sparsewave.runtime import emulator
 from sparsewave.runtime.devices.device import DEFAULT_STREAM, Device, Enqueue, Function, Launch
+from sparsewave.runtime.memo import fork_safe
 
 
 class EmulatorDevice(Device):
@@ -22,7 +23,8 @@ class EmulatorDevice(Device):
             raise InputError(f"the emulator runs AMD code only, and {chip} is not an AMD chip")
         super().__init__("emulator", chip, target, f"emulated {chip}")
         self._memory = emulator.Memory()
-        self._busy = threading.RLock()  # Reentrant: collection may free an array at any point.
+        # The lock is reentrant, because collection may free an array at any point.
+        self._busy = fork_safe(threading.RLock())
         self._streams = itertools.count(16)
         self._registered: dict[int, int] = {}
         self._sizes: dict[int, int] = {}

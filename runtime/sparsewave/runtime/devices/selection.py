@@ -13,6 +13,7 @@ from sparsewave.bundle.chips import Vendor, find_chip
 from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.devices.device import Device, DeviceError
 from sparsewave.runtime.devices.gpu import DriverError, Gpu
+from sparsewave.runtime.memo import fork_safe
 
 DEFAULT_EMULATED_CHIP = "gfx1101"
 
@@ -52,7 +53,7 @@ _DRIVERS = {
 }
 _WSL_NODE = Path("/dev/dxg")
 """Under WSL2 it takes the place of every vendor's node."""
-_opening = threading.Lock()
+_opening = fork_safe(threading.Lock())
 
 
 def open_device(name: str | Device = "auto", chip: str | None = None) -> Device:

@@ -9,7 +9,12 @@ import numpy as np
 from sparsewave.bundle.code_object import KernelInfo
 from sparsewave.runtime.emulator.isa.decoder import Mode
 from sparsewave.runtime.emulator.memory.buffers import Memory
-from sparsewave.runtime.emulator.memory.local import LDS_APERTURE, SCRATCH_APERTURE, Lds, Scratch
+from sparsewave.runtime.emulator.memory.local import (
+    LDS_APERTURE,
+    SCRATCH_APERTURE,
+    Lds,
+    PrivateMemory,
+)
 from sparsewave.runtime.emulator.memory.storage import POISON, Array
 from sparsewave.runtime.emulator.waves import EXEC, SCALAR_COLUMNS, SCC, TTMP, WAVE, Batch, Waves
 
@@ -85,7 +90,7 @@ class Dispatch:
         """The waves of the blocks with the given linear numbers, arranged in `order`."""
         size, per_block = self.mode.wave_size, self.waves_per_block
         lds = Lds(self.lds_bytes, len(blocks), per_block * size, size)
-        scratch = Scratch(self.info.descriptor.scratch_bytes, len(order) * size)
+        scratch = PrivateMemory(self.info.descriptor.scratch_bytes, len(order) * size)
         slot, wave = np.divmod(order, per_block)
         threads = np.arange(per_block * size, dtype=np.uint32).reshape(per_block, size)
 

@@ -13,7 +13,7 @@ from sparsewave.bundle.errors import InputError
 from sparsewave.bundle.llvm_tools import MissingToolError, find_disassembler
 from sparsewave.runtime.emulator.code.assembly import read_assembly
 from sparsewave.runtime.emulator.code.disassembly import disassemble
-from sparsewave.runtime.emulator.code.flow import Program
+from sparsewave.runtime.emulator.code.flow import DecodedKernel
 from sparsewave.runtime.emulator.code.listing import Listing
 from sparsewave.runtime.emulator.code.waits import check_waits
 from sparsewave.runtime.emulator.dispatch import Addresses, Dispatch, Shape, register_count
@@ -34,7 +34,7 @@ class LoadedKernel:
         self._image = listing.image
         first_accumulator = ((info.descriptor.rsrc3 & 0x3F) + 1) * 4 if chip.generation == 9 else 0
         mode = Mode(chip.generation, info.wave_size, first_accumulator)
-        self._program = Program(listing, mode, register_count(info, chip.generation))
+        self._program = DecodedKernel(listing, mode, register_count(info, chip.generation))
         with self._named_in_errors():
             if info.descriptor.rsrc1 >> 12 & 0xFF != _IEEE_FLOAT_MODE:
                 raise EmulationError("it flushes denormals or rounds other than to nearest")

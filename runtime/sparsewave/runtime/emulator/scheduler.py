@@ -8,7 +8,12 @@ from collections import defaultdict
 
 import numpy as np
 
-from sparsewave.runtime.emulator.code.flow import BasicBlock, Exit, Program, save_program_counter
+from sparsewave.runtime.emulator.code.flow import (
+    BasicBlock,
+    DecodedKernel,
+    Exit,
+    save_program_counter,
+)
 from sparsewave.runtime.emulator.code.syntax import parse
 from sparsewave.runtime.emulator.code.waits import check_waits
 from sparsewave.runtime.emulator.errors import EmulationError
@@ -26,7 +31,7 @@ _Place = tuple[int, int]
 
 class Scheduler:
     def __init__(
-        self, program: Program, random: np.random.Generator, cohorts: int, step_limit: int
+        self, program: DecodedKernel, random: np.random.Generator, cohorts: int, step_limit: int
     ) -> None:
         self._program = program
         self._random = random

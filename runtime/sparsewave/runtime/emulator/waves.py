@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparsewave.runtime.emulator.memory.buffers import Memory
-from sparsewave.runtime.emulator.memory.local import Lds, Scratch
+from sparsewave.runtime.emulator.memory.local import Lds, PrivateMemory
 from sparsewave.runtime.emulator.memory.storage import EVERY, Array, Selection
 
 # Columns of the scalar file. Up to EXEC they follow the instruction encoding.
@@ -27,7 +27,7 @@ class Batch:
 
     memory: Memory
     lds: Lds
-    scratch: Scratch
+    scratch: PrivateMemory
     image_address: int
     waves_per_block: int
 

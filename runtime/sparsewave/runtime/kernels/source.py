@@ -1,4 +1,4 @@
-"""The source of kernels that the runtime is handed."""
+"""Finds a request's kernel in the packs or in the cache, or else has it compiled."""
 
 import json
 import os
@@ -41,7 +41,7 @@ class KernelSource:
         self._found: Memo[Request, Program] = Memo(in_parallel=True)
 
     def program(self, request: Request) -> Program:
-        return self._found.once(request, lambda: self._find(request))
+        return self._found.get_or_create(request, lambda: self._find(request))
 
     def programs(self, requests: Iterable[Request]) -> Iterator[Program]:
         """Yields each request's program in order, and compiles the missing ones on every core.
@@ -67,14 +67,17 @@ class KernelSource:
         packs = " or ".join(str(pack.path) for pack in self._packs)
         where = f"is not in {packs}" if packs else f"is in no pack ({PACK_VARIABLE} is not set)"
         return (
-            f"the {request.operation} kernel for {request.target} {where}, and {why}. "
+            f"the {request.name} kernel for {request.target} {where}, and {why}. "
             "On a machine with MLIR, run\n"
             f"  sparsewave-pack --chip {request.target.chip.name} -o kernels.pack\n"
-            f"and set {PACK_VARIABLE} to that file here. For a schedule that is not a default, "
-            "add --requests FILE, where FILE holds the line\n"
+            f"and set {PACK_VARIABLE} to that file here. "
+            "If an earlier SparseWave made the pack, run instead\n"
+            "  sparsewave-pack --upgrade OLD.pack -o kernels.pack\n"
+            "For your own function, or a schedule that is not a default, add --requests FILE, "
+            "where FILE holds the line\n"
             f"  {json.dumps(request.to_json())}"
         )
 
 
 LazySource = Callable[[], KernelSource]
-"""For callers that seldom lack a kernel, since finding the source takes longer than a launch."""
+"""Returns the source. It is called only for a missing kernel, as it is slower than a launch."""

@@ -6,11 +6,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from sparsewave.bundle.errors import SparseWaveError
+from sparsewave.runtime.formats.plan import Plan
+from sparsewave.runtime.formats.schedule import Settings
 from sparsewave.runtime.kernels.source import MissingKernelError
-from sparsewave.runtime.planning.candidates import Candidate, Settings
-from sparsewave.runtime.planning.plan import Plan
 from sparsewave.runtime.tuning import pruning
-from sparsewave.runtime.tuning.rig import Rig
+from sparsewave.runtime.tuning.candidates import Candidate
+from sparsewave.runtime.tuning.harness import Harness
 
 _NOISE = 1.02
 """The default is given up only for a candidate that is this much faster."""
@@ -26,35 +27,35 @@ class Outcome:
     timed: list[tuple[Settings, float]] = field(default_factory=list)
     dropped: list[tuple[Settings, str]] = field(default_factory=list)
     is_complete: bool = True
-    """False if some were dropped for want of a kernel or of memory, which may not last."""
+    """False if schedules were dropped for want of a kernel or of memory, which may not last."""
 
 
-def search(candidates: Sequence[Candidate], rig: Rig, exhaustive: bool, title: str) -> Outcome:
-    """The first candidate is the default. It is never pruned, and its failure is an error."""
+def search(
+    candidates: Sequence[Candidate], harness: Harness, exhaustive: bool, title: str
+) -> Outcome:
+    """The first candidate is the default. It is never pruned, and the others must agree with it."""
     from tqdm import tqdm  # Only tuning pays for the import.
 
     default, *others = candidates
     with tqdm(total=len(candidates), desc=title, unit="schedule", leave=False, disable=None) as bar:
-        outcome = _baseline(default, rig)
+        outcome = _baseline(default, harness)
         fitting = []
         for candidate in others:
-            if not exhaustive and (why := pruning.will_not_fit(candidate, rig.device.target)):
+            if not exhaustive and (why := pruning.will_not_fit(candidate, harness.device.target)):
                 outcome.dropped.append((candidate.settings, why))
             else:
                 fitting.append(candidate)
         bar.update(len(candidates) - len(fitting))
         for candidate, planning in _planned(fitting):
-            if why := _contend(candidate, planning, rig, exhaustive, outcome):
+            if why := _contend(candidate, planning, harness, exhaustive, outcome):
                 outcome.dropped.append((candidate.settings, why))
             bar.update()
     return outcome
 
 
-def _baseline(default: Candidate, rig: Rig) -> Outcome:
+def _baseline(default: Candidate, harness: Harness) -> Outcome:
     plan = default.plan()
-    enqueue = rig.load(plan)
-    seconds = rig.time(enqueue)
-    rig.check(enqueue)
+    seconds = harness.time(harness.load(plan, is_default=True))
     return Outcome(default, plan, seconds, seconds, [(default.settings, seconds)])
 
 
@@ -68,23 +69,28 @@ def _planned(candidates: Sequence[Candidate]) -> Iterator[tuple[Candidate, Futur
 
 
 def _contend(
-    candidate: Candidate, planning: Future[Plan], rig: Rig, exhaustive: bool, outcome: Outcome
+    candidate: Candidate,
+    planning: Future[Plan],
+    harness: Harness,
+    exhaustive: bool,
+    outcome: Outcome,
 ) -> str | None:
     """Enters the candidate in `outcome`, or says why not. Only one that would lead is checked."""
     try:
         plan = planning.result()
-        if not exhaustive and (why := pruning.spills(plan, rig.device, rig.kernels)):
+        if not exhaustive and (why := pruning.spills(plan, harness.device, harness.kernels())):
             return why
-        enqueue = rig.load(plan)
-        seconds = rig.time(enqueue)
+        enqueue = harness.load(plan)
+        seconds = harness.time(enqueue)
         if seconds < min(outcome.seconds, outcome.default_seconds / _NOISE):
-            rig.check(enqueue)
+            harness.check(enqueue)
             outcome.winner, outcome.plan, outcome.seconds = candidate, plan, seconds
     except MissingKernelError:
-        outcome.is_complete = False
+        # An upgraded pack has every schedule but no flipped option, and must not search for ever.
+        outcome.is_complete &= bool(candidate.options)
         return "its kernel is in no pack; sparsewave-pack --candidates adds it"
     except SparseWaveError as error:
-        rig.device.synchronize()  # Raises again if a fault has ruined the device for the others.
+        harness.device.synchronize()  # This raises again if a fault has ruined the device.
         outcome.is_complete &= not isinstance(error, MemoryError)
         return str(error)
     outcome.timed.append((candidate.settings, seconds))

@@ -2,39 +2,38 @@
 
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from sparsewave.bundle.chips import Target
 from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.devices import Device
 from sparsewave.runtime.devices.gpu import Gpu
+from sparsewave.runtime.execution.arguments import Operands
+from sparsewave.runtime.formats.plan import Plan
+from sparsewave.runtime.formats.schedule import Settings
+from sparsewave.runtime.formats.structure import Structure
+from sparsewave.runtime.formats.workload import Workload
 from sparsewave.runtime.kernels.cache import cache_folder
 from sparsewave.runtime.kernels.source import KernelSource, MissingKernelError
-from sparsewave.runtime.matrices.csr import Csr
-from sparsewave.runtime.planning.candidates import Candidate, Settings
-from sparsewave.runtime.planning.plan import Plan
+from sparsewave.runtime.patterns.matrix import Matrix
 from sparsewave.runtime.tuning import records
-from sparsewave.runtime.tuning.rig import Rig
+from sparsewave.runtime.tuning.candidates import Candidate, candidates_for
+from sparsewave.runtime.tuning.harness import Harness
 from sparsewave.runtime.tuning.search import Outcome, search
-from sparsewave.runtime.tuning.tasks import Task
 
 EXHAUSTIVE = "exhaustive"
-_ONE_SEARCH_AT_A_TIME = threading.Lock()
+_ONE_SEARCH_AT_A_TIME = threading.RLock()
 """Two would share a device's timing stream, and land in each other's graphs."""
 
 
 @dataclass(frozen=True)
 class Tuner:
-    """A planner, whose options are a function of `tasks` and then that function's arguments."""
-
     device: Gpu
-    kernels: KernelSource
     exhaustive: bool = False
 
     @staticmethod
-    def on(device: Device, kernels: KernelSource, level: object) -> "Tuner":
+    def on(device: Device, level: object) -> "Tuner":
         """`level` is what a user gave: True, or `EXHAUSTIVE`."""
         if level is not True and not (isinstance(level, str) and level == EXHAUSTIVE):
             raise InputError(f"tune must be False, True or '{EXHAUSTIVE}', not {level!r}")
@@ -43,32 +42,31 @@ class Tuner:
                 f"tuning compares times, and {device} has none: tune on a HIP or CUDA device, "
                 "or leave tuning off for the planner's own choice"
             )
-        return Tuner(device, kernels, level == EXHAUSTIVE)
+        return Tuner(device, level == EXHAUSTIVE)
 
-    def __call__(self, csr: Csr, target: Target, kind: Callable[..., Task], *options: int) -> Plan:
-        task = kind(*options)
-        candidates = task.candidates(csr, target)
-        if not csr.nnz or any(0 in shape for shape in task.row_shapes.values()):
-            return _explained(candidates[0].plan(), "not tuned: there is nothing to multiply")
+    def plan(self, name: str, matrix: Matrix, workload: Workload, operands: Operands) -> Plan:
+        """Returns the fastest plan for the operation `name`, on operands like these."""
+        candidates = _candidates(matrix, workload)
+        if not matrix.nnz or any(0 in shape for shape in workload.extents.values()):
+            return _explained(candidates[0].plan(), "not tuned: there is nothing to compute")
         folder = cache_folder()
-        path = folder and records.path_of(folder, task, csr, self.device)
+        path = folder and records.path_of(folder, name, workload, matrix.pattern.csr, self.device)
         with _ONE_SEARCH_AT_A_TIME:  # From here, so that a thread finds the last one's record.
-            if path and (plan := self._recall(path, candidates)):
+            if path and (plan := self._recall(path, candidates, matrix.pattern.kernels())):
                 return plan
-            outcome = self._search(task, csr, candidates)
+            outcome = self.search(name, matrix, workload, operands)
             kept = self._remember(path, outcome, candidates) if path else []
         return _explained(outcome.plan, *_report(outcome), *kept)
 
-    def search(self, task: Task, csr: Csr) -> Outcome:
+    def search(self, name: str, matrix: Matrix, workload: Workload, operands: Operands) -> Outcome:
         """Measures afresh, and remembers nothing."""
         with _ONE_SEARCH_AT_A_TIME:
-            return self._search(task, csr, task.candidates(csr, self.device.target))
+            harness = Harness(matrix, workload, operands, self.device)
+            return search(_candidates(matrix, workload), harness, self.exhaustive, f"tuning {name}")
 
-    def _search(self, task: Task, csr: Csr, candidates: Sequence[Candidate]) -> Outcome:
-        rig = Rig(task, csr, self.device, self.kernels)
-        return search(candidates, rig, self.exhaustive, f"tuning {task.signature.name}")
-
-    def _recall(self, path: Path, candidates: Sequence[Candidate]) -> Plan | None:
+    def _recall(
+        self, path: Path, candidates: Sequence[Candidate], kernels: KernelSource
+    ) -> Plan | None:
         record = records.Record.read(path)
         known = record and record.exhaustive >= self.exhaustive and record.pick(candidates)
         if not record or not known:
@@ -76,7 +74,7 @@ class Tuner:
         plan = known.plan()
         try:
             for step in plan.steps:
-                self.kernels.program(step)
+                kernels.program(step.request)
         except MissingKernelError:
             return None
         times = _times(record.seconds, record.default_seconds)
@@ -98,6 +96,12 @@ class Tuner:
         return [f"remembered in {path}"]
 
 
+def _candidates(matrix: Matrix, workload: Workload) -> list[Candidate]:
+    if not isinstance(structure := matrix.pattern.outline, Structure):
+        raise InputError("a matrix made with plan=False has no schedules to tune; give it a plan")
+    return candidates_for(workload, structure)
+
+
 def _report(outcome: Outcome) -> Iterator[str]:
     default = outcome.timed[0][0]
 
@@ -116,4 +120,4 @@ def _times(seconds: float, default_seconds: float) -> str:
 
 
 def _explained(plan: Plan, *lines: str) -> Plan:
-    return replace(plan, reasons=(*plan.reasons, *lines))
+    return plan._replace(reasons=(*plan.reasons, *lines))

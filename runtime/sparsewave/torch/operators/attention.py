@@ -3,43 +3,15 @@
 from typing import Any
 
 import torch
-from sparsewave.bundle.layouts.learning import STATISTICS
-from sparsewave.runtime import planning
-from sparsewave.runtime.planning import learning
-from sparsewave.torch.call import Call, accumulator_of
+from sparsewave.runtime.operations import autograd
+from sparsewave.torch.call import apply, check_floats
 from sparsewave.torch.operands import refuse_second_derivative
-from sparsewave.torch.patterns import pattern_of
 from torch import Tensor
-
-_AXES = {
-    "query": "rows depth",
-    "key": "columns depth",
-    "value": "columns width",
-    "output": "rows width",
-    "gradient": "rows width",
-}
-
-
-def _call(graph: Tensor, *tensors: Tensor) -> tuple[Call, dict[str, Tensor]]:
-    """For tensors in the order of `_AXES`."""
-    operands = {name: (one, _AXES[name]) for name, one in zip(_AXES, tensors, strict=False)}
-    call = Call(pattern_of(graph), **operands)
-    return call, {name: call[name] for name in operands}
 
 
 def _attention(graph: Tensor, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-    call, inputs = _call(graph, query, key, value)
-    result, heads = call.empty(_AXES["output"]), 1  # The kernel's own heads come after the rows.
-    call.run(
-        planning.plan_attention,
-        heads,
-        call.sizes["depth"],
-        call.sizes["width"],
-        inputs={name: tensor.unsqueeze(-2) for name, tensor in inputs.items()},
-        outputs={"output": result.unsqueeze(-2)},
-        scale=scale,
-    )
-    return result
+    check_floats(query=query, key=key, value=value)
+    return apply(autograd.attention, graph, [query, key, value], float(scale))[0]
 
 
 def _traced(_: Tensor, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
@@ -56,25 +28,13 @@ def _gradients(
     gradient: Tensor,
     scale: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    call, inputs = _call(graph, query, key, value, output, gradient)
-    call.sizes["statistics"] = STATISTICS
-    statistics = call.empty("rows statistics", accumulator_of(query.dtype))
-    of_query, of_key, of_value = (call.empty(_AXES[name]) for name in ("query", "key", "value"))
-    halves = (
-        {"query_gradient": of_query, "statistics": statistics},
-        {"key_gradient": of_key, "value_gradient": of_value},
+    inputs, scale = [query, key, value], float(scale)
+    of_query, *statistics = apply(
+        autograd.query_gradient, graph, [*inputs, output, gradient], scale
     )
-    for keys, outputs in zip((False, True), halves, strict=True):
-        call.run(
-            learning.plan_attention_gradient,
-            call.sizes["depth"],
-            call.sizes["width"],
-            keys,
-            inputs={**inputs, "statistics": statistics},
-            outputs=outputs,
-            scale=scale,
-            transposed=keys,
-        )
+    of_key, of_value = apply(
+        autograd.key_value_gradient, graph, [*inputs, gradient, *statistics], scale, transposed=True
+    )
     return (
         of_query.sum_to_size(query.shape),
         of_key.sum_to_size(key.shape),

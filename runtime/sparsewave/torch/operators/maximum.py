@@ -3,24 +3,21 @@
 from typing import Any
 
 import torch
-from sparsewave.runtime.planning import learning
-from sparsewave.torch.call import Call, accumulator_of
+from sparsewave.bundle.errors import InputError
+from sparsewave.runtime.operations import autograd
+from sparsewave.torch.call import apply, check_floats
 from sparsewave.torch.operands import refuse_second_derivative
 from sparsewave.torch.operators.products import traced_spmm
-from sparsewave.torch.patterns import pattern_of
+from sparsewave.torch.patterns import edges_of
 from torch import Tensor
 
 
 def _spmm_max(graph: Tensor, values: Tensor, x: Tensor, rows: int) -> tuple[Tensor, Tensor]:
-    call = Call(pattern_of(graph), x=(x, "columns width"), values=(values, "entries"))
-    result, winners = call.empty("rows width"), call.empty("rows width", torch.int32)
-    call.run(
-        learning.plan_maximum,
-        call.sizes["width"],
-        inputs={"values": call["values"], "b": call["x"]},
-        outputs={"c": result, "winners": winners},
-    )
-    return result, winners
+    check_floats(x=x, values=values)
+    if edges_of(graph).csr.nnz >= autograd.MOST_ENTRIES_FOR_ARGMAX:
+        raise InputError("the maximum needs fewer than 2**31 - 1 entries")
+    largest, argmax = apply(autograd.maximum, graph, [x, values])
+    return largest, argmax
 
 
 def _traced(graph: Tensor, values: Tensor, x: Tensor, rows: int) -> tuple[Tensor, Tensor]:
@@ -28,25 +25,18 @@ def _traced(graph: Tensor, values: Tensor, x: Tensor, rows: int) -> tuple[Tensor
     return result, torch.empty_like(result, dtype=torch.int32)
 
 
-def _gradients(
-    graph: Tensor, values: Tensor, x: Tensor, winners: Tensor, gradient: Tensor
-) -> tuple[Tensor, Tensor]:
-    call = Call(
-        pattern_of(graph),
-        x=(x, "columns width"),
-        values=(values, "entries"),
-        gradient=(gradient, "rows width"),
-    )
-    of_values, of_x = (
-        call.empty(axes, accumulator_of(x.dtype)).zero_() for axes in ("entries", "columns width")
-    )
-    operands = {"values": call["values"], "b": call["x"], "gradient": call["gradient"]}
-    call.run(
-        learning.plan_maximum_gradient,
-        inputs={**operands, "winners": winners.contiguous()},
-        outputs={"values_gradient": of_values, "b_gradient": of_x},
-    )
-    return of_values.sum_to_size(values.shape).to(x.dtype), of_x.sum_to_size(x.shape).to(x.dtype)
+def _x_gradient(
+    graph: Tensor, values: Tensor, x: Tensor, argmax: Tensor, gradient: Tensor
+) -> Tensor:
+    [of_x] = apply(autograd.maximum_x_gradient, graph, [gradient, argmax, values], transposed=True)
+    return of_x.sum_to_size(x.shape)
+
+
+def _values_gradient(
+    graph: Tensor, values: Tensor, x: Tensor, argmax: Tensor, gradient: Tensor
+) -> Tensor:
+    [of_values] = apply(autograd.maximum_values_gradient, graph, [gradient, argmax, x])
+    return of_values.sum_to_size(values.shape)
 
 
 def _keep(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
@@ -54,17 +44,26 @@ def _keep(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> N
 
 
 def _backward(ctx: Any, gradient: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
-    return None, *spmm_max_backward(*ctx.saved_tensors, gradient), None
+    of_values, of_x = (
+        operator(*ctx.saved_tensors, gradient) if is_needed else None
+        for operator, is_needed in zip(
+            (values_gradient, x_gradient), ctx.needs_input_grad[1:3], strict=True
+        )
+    )
+    return None, of_values, of_x, None
 
 
 spmm_max = torch.library.custom_op("sparsewave::spmm_max", _spmm_max, mutates_args=())
 spmm_max.register_fake(_traced)
 spmm_max.register_autograd(_backward, setup_context=_keep)
 
-spmm_max_backward = torch.library.custom_op(
-    "sparsewave::spmm_max_backward", _gradients, mutates_args=()
+x_gradient = torch.library.custom_op(
+    "sparsewave::spmm_max_x_gradient", _x_gradient, mutates_args=()
 )
-spmm_max_backward.register_fake(
-    lambda _, values, x, *__: (values.new_empty(values.shape), x.new_empty(x.shape))
+x_gradient.register_fake(lambda _, values, x, *__: x.new_empty(x.shape))
+values_gradient = torch.library.custom_op(
+    "sparsewave::spmm_max_values_gradient", _values_gradient, mutates_args=()
 )
-refuse_second_derivative(spmm_max_backward, 'spmm with reduce="max"')
+values_gradient.register_fake(lambda _, values, *__: values.new_empty(values.shape))
+for _operator in (x_gradient, values_gradient):
+    refuse_second_derivative(_operator, 'spmm with reduce="max"')

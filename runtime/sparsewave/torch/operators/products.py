@@ -3,26 +3,17 @@
 from typing import Any
 
 import torch
-from sparsewave.runtime.planning import learning
-from sparsewave.torch.call import Call
-from sparsewave.torch.patterns import pattern_of
+from sparsewave.runtime.operations import autograd
+from sparsewave.torch.call import apply, check_floats
+from sparsewave.torch.patterns import edges_of
 from torch import Tensor
 
 
 def _spmm(graph: Tensor, values: Tensor | None, x: Tensor, rows: int, transposed: bool) -> Tensor:
-    source, target = ("rows", "columns") if transposed else ("columns", "rows")
-    weights = {} if values is None else {"values": (values, "entries")}
-    call = Call(pattern_of(graph), x=(x, f"{source} width"), **weights)
-    result = call.empty(f"{target} width")
-    call.run(
-        learning.plan_sum,
-        call.sizes["width"],
-        bool(weights),
-        inputs={"b": call["x"], **{name: call[name] for name in weights}},
-        outputs={"c": result},
-        transposed=transposed,
-    )
-    return result
+    tensors = {"x": x} if values is None else {"x": x, "values": values}
+    check_floats(**tensors)
+    operation = autograd.neighbour_sum if values is None else autograd.weighted_sum
+    return apply(operation, graph, [*tensors.values()], transposed=transposed)[0]
 
 
 def traced_spmm(_: Tensor, values: Tensor | None, x: Tensor, rows: int, *__: bool) -> Tensor:
@@ -48,15 +39,8 @@ def _spmm_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
 
 
 def _sddmm(graph: Tensor, left: Tensor, right: Tensor, entries: int) -> Tensor:
-    call = Call(pattern_of(graph), left=(left, "rows depth"), right=(right, "columns depth"))
-    result = call.empty("entries")
-    call.run(
-        learning.plan_products,
-        call.sizes["depth"],
-        inputs={"lhs": call["left"], "rhs": call["right"]},
-        outputs={"products": result},
-    )
-    return result
+    check_floats(left=left, right=right)
+    return apply(autograd.dot_products, graph, [left, right])[0]
 
 
 def _traced_sddmm(_: Tensor, left: Tensor, right: Tensor, entries: int) -> Tensor:
@@ -77,7 +61,7 @@ def _sddmm_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
 
 
 def _row_lengths(graph: Tensor, rows: int, device: torch.device) -> Tensor:
-    return pattern_of(graph).row_lengths(device).clone()
+    return edges_of(graph).row_lengths(device).clone()
 
 
 spmm = torch.library.custom_op("sparsewave::spmm", _spmm, mutates_args=())

@@ -3,26 +3,19 @@
 from typing import Any
 
 import torch
-from sparsewave.runtime.planning import learning
-from sparsewave.torch.call import Call
+from sparsewave.runtime.operations import autograd
+from sparsewave.torch.call import apply, check_floats
 from sparsewave.torch.operands import refuse_second_derivative
-from sparsewave.torch.patterns import pattern_of
 from torch import Tensor
 
 
-def _normalized(graph: Tensor, **operands: Tensor) -> Tensor:
-    call = Call(pattern_of(graph), **{name: (one, "entries") for name, one in operands.items()})
-    result, inputs = call.empty("entries"), {name: call[name] for name in operands}
-    call.run(learning.plan_softmax, "gradient" in inputs, inputs=inputs, outputs={"out": result})
-    return result
-
-
 def _softmax(graph: Tensor, values: Tensor) -> Tensor:
-    return _normalized(graph, values=values)
+    check_floats(values=values)
+    return apply(autograd.softmax, graph, [values])[0]
 
 
 def _gradient(graph: Tensor, weights: Tensor, gradient: Tensor) -> Tensor:
-    return _normalized(graph, values=weights, gradient=gradient)
+    return apply(autograd.softmax_gradient, graph, [weights, gradient])[0]
 
 
 def _traced(_: Tensor, values: Tensor, *__: Tensor) -> Tensor:

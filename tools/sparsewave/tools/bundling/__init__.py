@@ -1,1 +1,1 @@
-"""What `sparsewave-bundle` does between a module and a folder."""
+"""The steps by which `sparsewave-bundle` turns a module into a bundle."""

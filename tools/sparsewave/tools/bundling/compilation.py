@@ -28,12 +28,12 @@ from sparsewave.compiler.pipelines.manager import run
 from sparsewave.compiler.transforms.bare_pointers import NO_ALIAS
 from sparsewave.compiler.transforms.launches import set_argument_attributes, symbol_of
 from sparsewave.tools.bundling.fusion import scale_of
-from sparsewave.tools.bundling.recognition import CONSTANT, Workload, operands_of, recognize
+from sparsewave.tools.bundling.recognition import CONSTANT, Recognized, operands_of, recognize
 from sparsewave.tools.bundling.settings import Settings
 
 _HOST = "host function"  # No kernel may have a space in its name.
 
-Body = Callable[[Stage, Mapping[str, Array]], ir.Operation]
+BuildStage = Callable[[Stage, Mapping[str, Array]], ir.Operation]
 """Builds a stage's operation over the buffers of those names."""
 
 
@@ -41,7 +41,7 @@ def compile_bundle(module: ir.Operation, operation: str, settings: Settings) -> 
     run([ImportTorch()], module)
     workload = recognize(module, operation)
     signature = workload.signature
-    bodies: list[Body] = [partial(_copy, op) for op in workload.operations]
+    bodies: list[BuildStage] = [partial(_copy, op) for op in workload.operations]
     if settings.fused:
         if not signature.application.is_attention:
             name = signature.application.name
@@ -65,7 +65,7 @@ def compile_bundle(module: ir.Operation, operation: str, settings: Settings) -> 
     return Contents(signature, tuple(kernels))
 
 
-def _symbol(workload: Workload) -> str:
+def _symbol(workload: Recognized) -> str:
     [op] = workload.operations
     symbol = view(op).kernel_name or f"{symbol_of(workload.function)}_kernel"
     if objection := symbol_objection(symbol):
@@ -76,7 +76,7 @@ def _symbol(workload: Workload) -> str:
 
 
 def _compile(
-    signature: Signature, stage: Stage, body: Body, symbol: str, settings: Settings
+    signature: Signature, stage: Stage, body: BuildStage, symbol: str, settings: Settings
 ) -> Kernel:
     names = list(dict.fromkeys([*stage.arguments, *operands_of(stage)]))
     memrefs = [_memref(signature, stage, name) for name in names]
@@ -114,7 +114,7 @@ def _promises(signature: Signature, stage: Stage, name: str) -> dict[str, ir.Att
 
 
 def _copy(original: ir.Operation, stage: Stage, arrays: Mapping[str, Array]) -> ir.Operation:
-    """With the constants of its function, which its region may use."""
+    """Copies an operation onto `arrays`, with the function's constants that its region may use."""
     constants = [op for op in children(original.parent) if op.name == CONSTANT]
     copies = {op.result: op.clone().operation.result for op in constants}
     copy = original.clone().operation
@@ -140,7 +140,7 @@ def _fused_attention(scale: float, stage: Stage, arrays: Mapping[str, Array]) ->
 
 
 def _check_agreement(bundled: BundledKernel, compiled: Kernel) -> None:
-    """That a launch by the manifest is the one that the compiler's host code makes."""
+    """Checks that a launch by the manifest is the one that the compiler's host code makes."""
     grid, blocks = bundled.grid, evaluate(compiled.blocks, {})
     spare = grid.work_items(bundled.n or 0) - blocks * compiled.block_size
     passed = [argument.value for argument in compiled.arguments]

@@ -6,11 +6,11 @@ from sparsewave.compiler.dialect.rows import CsrRowwiseMap
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.diagnostics import CompileError
 from sparsewave.compiler.ir.operations import producer
-from sparsewave.tools.bundling.recognition import CONSTANT, Workload
+from sparsewave.tools.bundling.recognition import CONSTANT, Recognized
 
 
-def scale_of(attention: Workload) -> float:
-    """What the dot products are multiplied by. Raises unless the rest is a plain softmax."""
+def scale_of(attention: Recognized) -> float:
+    """Returns the factor of the dot products, and raises unless the rest is a plain softmax."""
     exponential, quotient = CsrRowwiseMap.find_in(attention.function)
     shifted = _operands(_yielded(exponential), "math.exp")
     if not shifted or _operands(shifted[0], "arith.subf") != list(exponential.body.block.arguments):
@@ -35,7 +35,7 @@ def _yielded(op: Sddmm | CsrRowwiseMap) -> ir.Value:
 
 
 def _operands(value: ir.Value, name: str) -> list[ir.Value]:
-    """Those of the operation that gives `value`, if it is of that name."""
+    """Returns the operands of the operation that gives `value`, if it has that name."""
     op = producer(value)
     return list(op.operands) if op is not None and op.name == name else []
 

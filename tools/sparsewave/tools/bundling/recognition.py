@@ -32,17 +32,17 @@ _WHAT_WORKS = (
 
 
 @dataclass(frozen=True)
-class Workload:
+class Recognized:
     """A function that carries out an application."""
 
     function: ir.Operation
     operations: Sequence[ir.Operation]
-    """One for each stage."""
+    """The function's operations, one for each stage."""
     signature: Signature
 
 
-def recognize(module: ir.Operation, operation: str) -> Workload:
-    """`operation` is a key of `OPERATIONS`, or `auto`."""
+def recognize(module: ir.Operation, operation: str) -> Recognized:
+    """Finds the workload in `module`. `operation` is a key of `OPERATIONS`, or `auto`."""
     function, application = _choose(module, operation)
     operations = _operations_in(function)
     for op in children(function):
@@ -62,11 +62,14 @@ def recognize(module: ir.Operation, operation: str) -> Workload:
         for op, kind in zip(CsrRowReduce.find_in(function), ("max", "sum"), strict=True):
             if op.kind != kind:
                 raise op.error(f'must be of kind "{kind}" at this point of attention')
-    return Workload(function, operations, _signature(operations[-1], application, buffers))
+    return Recognized(function, operations, _signature(operations[-1], application, buffers))
 
 
 def operands_of(stage: Stage) -> tuple[str, ...]:
-    """The buffers that a stage's operation takes. A row operation's kernel needs only some."""
+    """Returns the buffers that a stage's operation takes.
+
+    A row operation's kernel needs only some.
+    """
     matrix = ("rowOffsets", "columnIndices", "scores")
     return {
         CsrRowReduce.name: (*matrix, stage.arguments[-1]),

@@ -9,7 +9,7 @@ from sparsewave.bundle.errors import InputError
 from sparsewave.bundle.manifest.applications import Application, Stage
 from sparsewave.bundle.manifest.contents import TILED_MAPPING, TRIPLE
 from sparsewave.bundle.request import Setting
-from sparsewave.compiler.kernels.schedule import POSITION_MAPPINGS
+from sparsewave.compiler.codegen.options import POSITION_MAPPINGS
 
 DEFAULT_BLOCK_SIZE, DEFAULT_TILE_SIZE = 64, 4
 
@@ -50,7 +50,7 @@ class Settings:
     """Options of the AMD pipeline."""
 
     def check(self, application: Application) -> None:
-        """`mapping` and `tile_size` are about the kernel that writes the output."""
+        """Refuses a `mapping` or `tile_size` that the application's last kernel cannot take."""
         stage = application.stages[-1]
         if self.mapping not in (None, *stage.mappings):
             reason = ""
@@ -81,7 +81,7 @@ class Settings:
         return (self.tile_size or DEFAULT_TILE_SIZE) if is_tiled else 1
 
     def options_of(self, stage: Stage) -> dict[str, Setting]:
-        """For the integrated pipeline."""
+        """Returns the integrated pipeline's options for one stage."""
         options = {**self.backend, _BLOCK_SIZE_OPTIONS[stage.operation]: self.block_size}
         if stage.operation in ("spmv", "spmm"):
             options[f"{stage.operation}-mapping"] = self.mapping_of(stage)

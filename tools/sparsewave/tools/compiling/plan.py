@@ -12,11 +12,11 @@ from sparsewave.compiler.ir.options import options_of
 from sparsewave.compiler.pipelines.files import STAGES
 from sparsewave.compiler.pipelines.integrated import PIPELINES, IntegratedPipeline
 from sparsewave.tools import cli
-from sparsewave.tools.compiling.programs import Program
+from sparsewave.tools.compiling.programs import ExternalProgram
 from sparsewave.tools.compiling.steps import Compile, Invoke, Link, Step
 
 _ANY_SPIRV = "spirv-unknown-unknown"
-"""For inputs that have an address width already."""
+"""The triple for inputs that have an address width already."""
 TRIPLES = {
     "amdgcn-amd-amdhsa": Vendor.AMD,
     "nvptx64-nvidia-cuda": Vendor.NVIDIA,
@@ -33,7 +33,7 @@ _LIBRARY = "--create-library"
 
 
 def plan(flags: cli.Flags, scratch: Path) -> list[Step]:
-    """Files between steps go to `scratch`."""
+    """Returns the steps that the flags ask for. Files between steps go to `scratch`."""
     kind = _SpirvPlanner if TRIPLES[flags.target] is Vendor.KHRONOS else _Planner
     planner = kind(flags, scratch)
     planner.plan()
@@ -41,12 +41,15 @@ def plan(flags: cli.Flags, scratch: Path) -> list[Step]:
 
 
 def _place(path: str | Path) -> str:
-    """Not `Path.resolve`, which raises a `RuntimeError` for a loop of links."""
+    """Returns the real path. `Path.resolve` would raise a `RuntimeError` for a loop of links."""
     return os.path.realpath(path)
 
 
 class _Planner:
-    """For AMD and NVIDIA, where a pipeline does nearly all. A file's suffix tells its kind."""
+    """Plans for AMD and NVIDIA, where a pipeline does nearly all.
+
+    A file's suffix tells its kind.
+    """
 
     reads: tuple[str, ...] = (".mlir",)
     assembly, object = ".s", ".o"
@@ -88,13 +91,15 @@ class _Planner:
 
     def _make(self, kind: str, name: str, output: str) -> None:
         if kind == ".ll":
-            program = Program("llvm-dis", "llvm-tools", "--llvm-dis-path", self.flags.llvm_dis_path)
+            program = ExternalProgram(
+                "llvm-dis", "llvm-tools", "--llvm-dis-path", self.flags.llvm_dis_path
+            )
             self.steps.append(Invoke(program, [self._as(".bc", name)], output))
         else:
             self._compile(kind, [name], output)
 
     def _as(self, kind: str, name: str) -> str:
-        """The input `name` as a file of that kind."""
+        """Returns a file of that kind for the input `name`, and plans its conversion if need be."""
         if name.endswith(kind):
             return name
         temporary = self._temporary(name, kind)
@@ -124,7 +129,7 @@ class _Planner:
         self.steps.append(Compile(pipeline, given, inputs, output, kept))
 
     def _temporary(self, name: str, kind: str) -> str:
-        stem = Path(name).stem.lstrip("-")  # Or another program would take it for a flag.
+        stem = Path(name).stem.lstrip("-")  # Otherwise a program would take it for a flag.
         stems = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(1)))
         paths = (self._scratch / f"{stem}{kind}" for stem in stems)
         return self._claim(str(next(path for path in paths if _place(path) not in self._taken)))
@@ -137,7 +142,7 @@ class _Planner:
 
 
 class _SpirvPlanner(_Planner):
-    """Every road leads through a `.spv`."""
+    """Plans for SPIR-V, where every output is made by way of a `.spv` file."""
 
     reads = (".mlir", ".bc", ".spv")
     assembly, object = ".spt", ".spv"
@@ -168,7 +173,9 @@ class _SpirvPlanner(_Planner):
         else:
             super()._make(kind, name, output)
 
-    def _program(self, name: str, package: str, flag: str) -> Program:
+    def _program(self, name: str, package: str, flag: str) -> ExternalProgram:
         own_place = getattr(self.flags, flag.replace("-", "_"))
         flags = dict.fromkeys([f"--{flag}", "--spirv-path"])
-        return Program(name, package, " or ".join(flags), own_place or self.flags.spirv_path)
+        return ExternalProgram(
+            name, package, " or ".join(flags), own_place or self.flags.spirv_path
+        )

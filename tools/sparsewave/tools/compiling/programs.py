@@ -10,12 +10,12 @@ from sparsewave.bundle.llvm_tools import MissingToolError
 
 
 @dataclass(frozen=True)
-class Program:
+class ExternalProgram:
     name: str
     package: str
-    """conda-forge's."""
+    """The conda-forge package that has the program."""
     flag: str
-    """The one that says where it is."""
+    """The flag that says where the program is."""
     place: str | None
     """That flag's value: the program, or its folder."""
 

@@ -12,13 +12,13 @@ from sparsewave.bundle.errors import InputError, SparseWaveError
 from sparsewave.bundle.spirv import HEADER_BYTES
 from sparsewave.compiler.dialect.syntax import decode
 from sparsewave.compiler.ir.options import configure, spell
-from sparsewave.compiler.ir.source import Source
+from sparsewave.compiler.ir.source import SourceText
 from sparsewave.compiler.pipelines.files import compile_sources
 from sparsewave.compiler.pipelines.integrated import IntegratedPipeline
 from sparsewave.compiler.workers import call_in_fork
 from sparsewave.tools import cli
-from sparsewave.tools.compiling.mending import mend, version_of, with_version
-from sparsewave.tools.compiling.programs import Program
+from sparsewave.tools.compiling.fixups import fix_up, version_of, with_version
+from sparsewave.tools.compiling.programs import ExternalProgram
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Compile:
         def keep(stage: str, text: str) -> None:
             _write(self.kept[stage], text.encode())
 
-        sources = [Source(decode(cli.read_input(name)), name) for name in self.inputs]
+        sources = [SourceText(decode(cli.read_input(name)), name) for name in self.inputs]
         pipeline = configure(self.pipeline, self.options)
         code = call_in_fork(lambda: compile_sources(sources, pipeline, keep if self.kept else None))
         _write(self.output, code)
@@ -55,7 +55,7 @@ class Compile:
 class Invoke:
     """Runs another program."""
 
-    program: Program
+    program: ExternalProgram
     arguments: Sequence[str]
     output: str
 
@@ -68,7 +68,7 @@ class Invoke:
             _write(self.output, made)
 
     def _made(self, arguments: Sequence[str]) -> bytes | None:
-        """The program writes elsewhere, since one that fails may leave an empty file."""
+        """Runs the program into a scratch file, since one that fails may leave an empty file."""
         sys.stdout.flush()
         with tempfile.TemporaryDirectory(prefix="sparsewave-") as scratch:
             draft = Path(scratch, "output")
@@ -84,7 +84,7 @@ class Invoke:
 
 @dataclass(frozen=True)
 class Link(Invoke):
-    """Runs spirv-link, and mends what it wrote."""
+    """Runs spirv-link, and applies the post-link fix-ups to what it wrote."""
 
     modules: Sequence[str]
 
@@ -102,7 +102,7 @@ class Link(Invoke):
                     Path(copies[name]).write_bytes(with_version(module, highest))
             linked = self._made([copies.get(argument, argument) for argument in self.arguments])
         if linked is not None:
-            _write(self.output, mend(linked, modules))
+            _write(self.output, fix_up(linked, modules))
 
 
 Step = Compile | Invoke

@@ -7,22 +7,22 @@ from typing import Any
 from numpy.typing import NDArray
 
 from sparsewave.bundle.kernel import Resources
-from sparsewave.runtime.arguments import Value
 from sparsewave.runtime.arrays import DeviceArray
-from sparsewave.runtime.device_matrix import DeviceMatrix
-from sparsewave.runtime.devices import Device
+from sparsewave.runtime.devices import DEFAULT_STREAM, Device
 from sparsewave.runtime.devices.timing import Timing, measure
+from sparsewave.runtime.execution.queues import queue_of
+from sparsewave.runtime.formats.plan import Plan
 from sparsewave.runtime.matrices.csr import Csr
-from sparsewave.runtime.planning.plan import Plan
-from sparsewave.runtime.reference import Comparison
+from sparsewave.runtime.patterns.matrix import Matrix
+from sparsewave.runtime.tuning.tuner import Tuner
 from sparsewave.sparse.compilation import default_source
-from sparsewave.sparse.schedules import tuned
-from sparsewave.tools.running.operations import Operation, Options
+from sparsewave.tools.running.operations import Routine, RunOptions
+from sparsewave.tools.running.reference import Comparison
 
 
 @dataclass(frozen=True)
 class Trial:
-    operation: Operation
+    operation: Routine
     width: int
     matrix: Csr
     device: Device
@@ -35,33 +35,36 @@ class Trial:
 
 
 def run_trial(
-    operation: Operation,
+    operation: Routine,
     matrix: Csr,
     inputs: Mapping[str, NDArray[Any]],
     device: Device,
-    options: Options,
+    options: RunOptions,
     tune: bool | str = False,
 ) -> Trial:
-    uploaded = DeviceMatrix.upload(matrix, device, default_source())
-    if tune:
-        call = tuned(uploaded, tune, operation.task, options.width)
-    else:
-        call = uploaded.operation(operation.plan, options)
-    scalars = operation.scalars(options.width)
-    expected = operation.expect(matrix, *inputs.values(), **scalars)
+    uploaded, width = Matrix.upload(matrix, device, default_source), options.width
+    expected = operation.expect(matrix, *inputs.values(), **operation.scalars(width))
     output = DeviceArray.from_numpy(device, expected.poison())
-    operands: dict[str, Value] = {**scalars, operation.output: output}
-    operands |= {name: DeviceArray.from_numpy(device, array) for name, array in inputs.items()}
+    arrays = [DeviceArray.from_numpy(device, array) for array in inputs.values()]
+    operands = operation.operands(matrix, width, arrays, output)
+    if tune:
+        plan = Tuner.on(device, tune).plan(
+            operation.name, uploaded, operation.workload(matrix, width), operands
+        )
+    else:
+        plan = operation.plan(matrix, device.target, options)
+    loaded = uploaded.try_out(plan)
+
+    def enqueue(stream: int) -> None:
+        loaded.run(operands, queue_of(device, stream))
 
     has_work = expected.exact.size > 0
     if has_work:
-        call(operands)
+        enqueue(DEFAULT_STREAM)
     result = output.to_numpy()
     comparison = expected.compare(result)
     timing = None
     if has_work and comparison.is_right:
-        timing = measure(device, lambda stream: call(operands, stream))
-    kernels = tuple(call.resources)
-    return Trial(
-        operation, options.width, matrix, device, call.plan, kernels, result, comparison, timing
-    )
+        timing = measure(device, enqueue)
+    kernels = tuple(loaded.resources(device))
+    return Trial(operation, width, matrix, device, plan, kernels, result, comparison, timing)

@@ -23,7 +23,7 @@ _WITHOUT_RELEASE = {ACQUIRE_RELEASE: ACQUIRE, RELEASE: RELAXED}
 
 
 def expand_float_adds(module: ir.Operation) -> None:
-    """Makes them compare-and-swap loops, which LLVM does not do unasked on every chip."""
+    """Rewrites atomic float adds as compare-and-swap loops. LLVM does not on every chip."""
     for op in find(module, "llvm.atomicrmw"):
         pointer, value = map(Value, op.operands)
         if _adds_floats(op) and str(value.type) in ("f32", "f64") and not _is_local(op):
@@ -51,7 +51,7 @@ def acquire_late(module: ir.Operation, index_bits: int) -> None:
 
 
 def set_scopes(module: ir.Operation, is_device_local: bool) -> None:
-    """One device's threads are all that a ticket, or any atomic in its own memory, must reach."""
+    """Limits atomics to one device, which suffices for arrival counters and its own memory."""
     for op in find(module, "llvm.atomicrmw"):
         if "syncscope" not in op.attributes and (is_device_local or not _adds_floats(op)):
             op.attributes["syncscope"] = ir.StringAttr.get("agent")
@@ -60,7 +60,11 @@ def set_scopes(module: ir.Operation, is_device_local: bool) -> None:
 
 
 def spell_out_releases(module: ir.Operation) -> None:
-    """On CDNA, LLVM 19 may drop the wait for the cache's write-back, so a ticket overtakes data."""
+    """Writes the release of each atomic as a fence and an explicit wait.
+
+    On CDNA, LLVM 19 may drop the wait for the cache's write-back, so that an arrival counter is
+    updated before the partial sums are visible.
+    """
     for op in find(module, "llvm.atomicrmw", "llvm.cmpxchg"):
         ordering = "ordering" if op.name == "llvm.atomicrmw" else "success_ordering"
         rest = _WITHOUT_RELEASE.get(op.attributes[ordering].value)

@@ -43,7 +43,7 @@ def add_alu_waits(assembly: str) -> str:
 
 
 def _waits_ahead_of(statement: str, unwaited: Mapping[int, int]) -> set[int]:
-    """Nothing is left unwaited from one block to the next."""
+    """Returns the waits that must precede `statement`. A label or a branch needs all of them."""
     if _JOIN_OR_JUMP.match(statement):
         return set(unwaited.values())
     used = _registers(statement) if _ALU.match(statement) else set()

@@ -68,7 +68,7 @@ def dpp(
     banks: int = _ALL,
     zero_fill: bool = True,
 ) -> Value:
-    """With these defaults LLVM folds the move into the instruction that uses it."""
+    """Builds a DPP move. With the defaults, LLVM folds it into the instruction that uses it."""
     operands = [i32(0) if old is None else old, word, *map(i32, (control, rows, banks))]
     return intrinsic("llvm.amdgcn.update.dpp", [*operands, flag(zero_fill)], word.type)
 
@@ -97,7 +97,7 @@ def read_lane(word: Value, lane: Value) -> Value:
 
 
 def _exchange(target: Target, mask: int, is_uniform: bool, word: Value) -> Value:
-    """Each lane gets the word of the lane whose number differs from its own by `mask`."""
+    """Returns, in each lane, the `word` of lane `lane ^ mask`."""
     is_uniform = is_uniform and mask.bit_count() == 1
     if mask & _HALF:
         if target.chip.generation >= 11:
@@ -120,7 +120,10 @@ def _exchange(target: Target, mask: int, is_uniform: bool, word: Value) -> Value
 
 
 def _controls_within_row(target: Target, mask: int, is_uniform: bool) -> list[int]:
-    """CDNA has no DPP for xor, but a mirror is xor 7 or 15, and a rotation by 8 is xor 8."""
+    """Returns the DPP controls that together read lane `lane ^ mask` within a row of 16.
+
+    CDNA has no DPP for xor, but a mirror is xor 7 or 15, and a rotation by 8 is xor 8.
+    """
     if mask < 4:
         return [quad_permutation([lane ^ mask for lane in range(4)])] if mask else []
     if is_rdna(target):
@@ -139,12 +142,18 @@ def _swap_halves(word: Value) -> Value:
 
 
 def _pinned(word: Value) -> Value:
-    """LLVM 19 would sink a permlane into the branch that uses it, where its sources are off."""
+    """Returns `word`, pinned in place so that LLVM 19 cannot sink its permlane into a branch.
+
+    In the branch, the lanes that the permlane reads would be inactive.
+    """
     return assembly("", "=v,0", [word], [word.type], has_side_effects=True)[0]
 
 
 def _source_lane(target: Target, mode: str, offset: Value, width: Value) -> tuple[Value, Value]:
-    """The lane to read, and whether it is in the reader's group; if not, it reads itself."""
+    """Returns the lane that a shuffle reads, and whether that is in the reader's group.
+
+    If it is not, the reader reads itself.
+    """
     lane = _lane(target)
     first = select(lane < width, i32(0), lane & -width)
     sources = {
@@ -159,7 +168,7 @@ def _source_lane(target: Target, mode: str, offset: Value, width: Value) -> tupl
 
 
 def _gather(target: Target, source: Value, span: int, word: Value) -> Value:
-    """Each lane gets the word of its `source`, which is among the same `span` lanes."""
+    """Returns, in each lane, the `word` of lane `source`, which is among the same `span` lanes."""
 
     def permute(lane: Value, moved: Value) -> Value:
         return intrinsic("llvm.amdgcn.ds.bpermute", [lane << 2, moved], word.type)

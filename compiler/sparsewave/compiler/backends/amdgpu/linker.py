@@ -36,7 +36,7 @@ class _Section:
     link: "_Section | None" = None
     entry_size: int = 0
     address: int = 0
-    """Also its offset in the file."""
+    """The section's address, which is also its offset in the file."""
 
 
 def link(object_file: bytes) -> bytes:
@@ -113,7 +113,7 @@ def _aligned(offset: int, alignment: int) -> int:
 
 
 def _lay_out(sections: list[_Section]) -> None:
-    """Each change of permissions starts a page."""
+    """Gives each section its address, and starts a page wherever the permissions change."""
     end, flags = _HEADER.size + _SEGMENT.size * (len(_PERMISSIONS) + 2), _ALLOCATE
     for section in sections:
         starts_page = section.flags not in (flags, 0)

@@ -52,7 +52,7 @@ def _is_program(path: Path) -> bool:
 
 
 def protect_symbols(module: ir.Operation) -> None:
-    """Code then reaches a definition by its distance, and leaves nothing for a loader to patch."""
+    """Makes definitions protected, so that code reaches them by distance, with no relocation."""
     for op in members(module, "llvm.func", "llvm.mlir.global"):
         is_defined = len(op.regions[0].blocks) or "value" in op.attributes
         is_external = op.attributes["linkage"] == ir.Attribute.parse("#llvm.linkage<external>")
@@ -84,7 +84,10 @@ def _linked(lld: Path | None, object_file: bytes) -> bytes:
 def write_with_alu_waits(
     format: str, lld: Path | None, machine: Sequence[str], module: ir.Operation
 ) -> None:
-    """By way of assembly text. `machine` is the assembler's flags for the chip."""
+    """Writes each `gpu.module` by way of assembly text, to which it adds RDNA 4's ALU waits.
+
+    `machine` is the assembler's flags for the chip.
+    """
 
     def finish(text: bytes) -> bytes:
         text = add_alu_waits(text.decode()).encode()
@@ -125,7 +128,7 @@ def _serialize(
 
 
 def _require_defined(binary: ir.Operation, objects: Sequence[gpu.ObjectAttr]) -> None:
-    """lld leaves undefined symbols to a loader that has nowhere to find them."""
+    """Refuses undefined symbols, which lld would leave to a loader that cannot find them."""
     for each in objects:
         if undefined := read_code_object(bytes(each.object)).undefined_symbols:
             raise op_error(binary, f"needs the undefined symbol '{undefined[0]}'")

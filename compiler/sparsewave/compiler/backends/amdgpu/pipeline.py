@@ -28,6 +28,7 @@ from sparsewave.compiler.backends.amdgpu.linking import (
     write_code_objects,
     write_with_alu_waits,
 )
+from sparsewave.compiler.backends.amdgpu.loops import hide_carried_conditions
 from sparsewave.compiler.backends.llvm import builder as llvm
 from sparsewave.compiler.backends.llvm.kernels import (
     hoist_array_copies,
@@ -36,7 +37,7 @@ from sparsewave.compiler.backends.llvm.kernels import (
 )
 from sparsewave.compiler.backends.llvm.pipeline import LlvmPipeline, spelled
 from sparsewave.compiler.backends.llvm.sizes import AXES
-from sparsewave.compiler.backends.stage import Stage
+from sparsewave.compiler.backends.stage import ModuleStage
 from sparsewave.compiler.ir.bindings import TOOLCHAIN, ir
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.values import Value
@@ -147,6 +148,8 @@ class AmdgpuPipeline(LlvmPipeline):
             acquire_late(module, self.index_bitwidth)
         if not self.hardware_atomics:
             expand_float_adds(module)
+        if TOOLCHAIN.loses_subregisters:
+            hide_carried_conditions(module)
 
     def convert(self) -> str:
         return "convert-gpu-to-rocdl" + spelled(
@@ -190,7 +193,7 @@ class AmdgpuPipeline(LlvmPipeline):
         chip, format = self.target.chip, self.binary_format
         if chip.generation == _RDNA_4 and not TOOLCHAIN.has_late_waits and format != "llvm":
             machine = f"-triple={self.triple}", f"-mcpu={chip.name}", f"-mattr={self._features()}"
-            return Stage(partial(write_with_alu_waits, format, self._lld(), machine))
+            return ModuleStage(partial(write_with_alu_waits, format, self._lld(), machine))
         if format in ("bin", "fatbin"):
-            return Stage(partial(write_code_objects, format, self._lld()))
+            return ModuleStage(partial(write_code_objects, format, self._lld()))
         return super().write_binaries()

@@ -9,7 +9,10 @@ _METADATA = re.compile(r"\.symbol:\s+'?(\S+)\.kd\b.*?\.vgpr_spill_count:\s+(\d+)
 
 
 def warn_of_spills(code: bytes, format: str) -> None:
-    """`code` is a code object, or assembly text if `format` is `isa`."""
+    """Warns of each kernel that spills.
+
+    `code` is a code object, or assembly if `format` is `isa`.
+    """
     if format == "isa":
         counts = {name: int(count) for name, count in _METADATA.findall(code.decode())}
     else:

@@ -1,1 +1,1 @@
-"""What the back ends that go through LLVM share."""
+"""The code that the AMD and NVIDIA back ends share, since both go through LLVM."""

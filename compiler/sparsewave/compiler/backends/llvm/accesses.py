@@ -19,7 +19,7 @@ from sparsewave.compiler.ir.operations import (
 from sparsewave.compiler.transforms.bare_pointers import extents_of
 
 WIDEST_ACCESS = 16
-"""In bytes, on both vendors."""
+"""The most bytes that one load or store moves, on both vendors."""
 
 _GPU_SPACES = {"global": llvm.GLOBAL, "workgroup": llvm.WORKGROUP, "private": llvm.PRIVATE}
 # MLIR's numbering of memref.atomic_rmw's kinds, and of llvm.atomicrmw's operations and orderings.
@@ -55,7 +55,10 @@ def lower_accesses(module: ir.Operation, index_bits: int) -> None:
 
 
 def lower_generic_atomics(module: ir.Operation, index_bits: int) -> None:
-    """MLIR 19 would compare and swap floats as floats. Its maximum and minimum come here too."""
+    """Lowers `memref.generic_atomic_rmw` on floats to a compare-and-swap of their bits.
+
+    MLIR 19 would compare them as floats. It also lowers atomic maximum and minimum to this.
+    """
     for op in find(module, "memref.generic_atomic_rmw"):
         memref, *indices = map(Value, op.operands)
         if types.is_float(op.result.type) and _is_addressable(memref.type):
@@ -94,14 +97,14 @@ def _is_addressable(memref: ir.Type) -> bool:
 
 
 def _is_plain(vector: ir.Type, memref: ir.Type) -> bool:
-    """Whether the vector is a power of two of whole bytes, read straight from memory."""
+    """Returns whether the vector is a power of two of whole bytes, read straight from memory."""
     if vector.rank != 1 or types.is_index(vector) or vector.element_type != memref.element_type:
         return False
     return types.bits(vector) >= 8 and llvm.size_in_bits(vector).bit_count() == 1
 
 
 def address_of(memref: Value, indices: list[Value], index_bits: int) -> Value:
-    """Reads the descriptor that the memref is about to become."""
+    """Returns the address of an element, from the descriptor that the memref is about to become."""
     index, rank = types.integer(index_bits), memref.type.rank
     pointer = llvm.pointer_type(address_space(memref.type) or llvm.GENERIC)
     sizes_and_strides = [f"!llvm.array<{rank} x {index}>"] * 2 if rank else []
@@ -123,13 +126,13 @@ def _access_widely(op: ir.Operation, address: Value, type: ir.Type) -> None:
     step = min(size, WIDEST_ACCESS)
     alignment = min(step, op.attributes["alignment"].value)
     word_bits = max(32, types.bits(type))
-    whole, piece = (llvm.packed_type(8 * count, word_bits) for count in (size, step))
+    whole, access = (llvm.packed_type(8 * count, word_bits) for count in (size, step))
     is_streaming = "nontemporal" in op.attributes and op.attributes["nontemporal"].value
     hints = {"nontemporal": ir.UnitAttr.get()} if is_streaming else {}
-    places = [llvm.advance(address, llvm.i32(at), piece) for at in range(size // step)]
+    places = [llvm.advance(address, llvm.i32(at), access) for at in range(size // step)]
     if op.name == "vector.load":
-        pieces = [llvm.load(place, piece, alignment, **hints) for place in places]
-        words = [word for loaded in pieces for word in loaded.elements()]
+        loads = [llvm.load(place, access, alignment, **hints) for place in places]
+        words = [word for loaded in loads for word in loaded.elements()]
         replace(op, [llvm.reinterpret(vector_of(words), type).handle])
         return
     words = llvm.reinterpret(Value(op.operands[0]), whole).elements()

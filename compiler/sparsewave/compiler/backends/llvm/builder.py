@@ -45,7 +45,7 @@ def assembly(
     *,
     has_side_effects: bool = False,
 ) -> list[Value]:
-    """One statement of inline assembly. In `text`, the results are numbered before the operands."""
+    """Builds a statement of inline assembly. In `text`, results are numbered before operands."""
     attributes = {
         "asm_string": ir.StringAttr.get(text),
         "constraints": ir.StringAttr.get(constraints),
@@ -64,7 +64,7 @@ def member(aggregate: Value, type: ir.Type, *path: int) -> Value:
 
 
 def advance(pointer: Value, count: Value, element: ir.Type) -> Value:
-    """The address `count` elements further on."""
+    """Returns the address `count` elements further on."""
     return emit(
         "llvm.getelementptr",
         [pointer, count],
@@ -84,7 +84,7 @@ def to_space(pointer: Value, space: int) -> Value:
 
 
 def reinterpret(value: Value, type: ir.Type) -> Value:
-    """The same bits as another type, of any shape."""
+    """Returns the bits of `value` as another type, of any shape."""
     return value if value.type == type else emit("llvm.bitcast", [value], type)
 
 
@@ -93,7 +93,7 @@ def size_in_bits(type: ir.Type) -> int:
 
 
 def packed_type(bits: int, word_bits: int = 32) -> ir.Type:
-    """That many bits as words, or as one integer if they fit in a word."""
+    """Returns the type that holds `bits` as words, or as one integer if they fit in a word."""
     if bits <= word_bits:
         return types.integer(bits)
     return ir.VectorType.get([bits // word_bits], types.integer(word_bits))
@@ -112,5 +112,5 @@ def map_words(move: Callable[..., Value], *values: Value) -> Value:
 
 
 def enumerator(attribute: ir.Attribute, template: str, *names: str) -> str:
-    """Which of `names` an enumeration's attribute holds; `template` spells one."""
+    """Returns the one of `names` that an enumeration's attribute holds. `template` spells one."""
     return next(name for name in names if attribute == ir.Attribute.parse(template.format(name)))

@@ -22,7 +22,7 @@ _CAST = "builtin.unrealized_conversion_cast"
 
 
 def refuse_local_memory_in_flat_pointers(module: ir.Operation) -> None:
-    """LLVM takes a kernel's flat pointer for a global one, and would read the wrong memory."""
+    """Refuses local memory in a flat pointer, which LLVM would read as global memory."""
     calls = defaultdict(list)
     for call in find(module, "func.call", "llvm.call"):
         if "callee" in call.attributes:
@@ -48,7 +48,7 @@ def _space(type: ir.Type) -> int | None:
 
 
 def _sources(pointer: ir.Value, calls: dict[str, list[ir.Operation]]) -> Iterator[ir.Value]:
-    """Every memref or pointer from which `pointer` may derive."""
+    """Yields every memref or pointer from which `pointer` may derive."""
     seen, pending = {pointer}, [pointer]
     while pending:
         yield (value := pending.pop())
@@ -102,7 +102,7 @@ def _size_in_bytes(memref: ir.Type) -> int:
 
 
 def require_static_memrefs(module: ir.Operation) -> None:
-    """The bare pointer convention has nowhere to put a size or a stride."""
+    """Refuses dynamic memref arguments, since a bare pointer carries no size or stride."""
     for function in members(module, "gpu.func"):
         for number, type in enumerate(function.attributes["function_type"].value.inputs):
             if is_dynamic(type):
@@ -114,7 +114,7 @@ def require_static_memrefs(module: ir.Operation) -> None:
 
 
 def require_plain_names(module: ir.Operation, marks: str) -> None:
-    """LLVM writes names into assembly unquoted. Beside letters and digits, that takes `marks`."""
+    """Refuses names of more than letters, digits and `marks`: LLVM writes them out unquoted."""
     allowed = re.escape(marks)
     for function in members(module, "llvm.func"):
         name, is_defined = symbol_of(function), len(function.regions[0].blocks)
@@ -127,7 +127,7 @@ def require_plain_names(module: ir.Operation, marks: str) -> None:
 
 
 def require_lowered(module: ir.Operation, dialect: str) -> None:
-    """Only LLVM's dialect and the vendor's may remain, and nothing may need a library."""
+    """Refuses operations outside LLVM's and the vendor's dialects, or that need a library."""
     allowed = ("llvm.", f"{dialect}.", "gpu.module")
     if left := walk(
         module, lambda name: not name.startswith(allowed) or name.startswith(_NEED_LIBRARY)

@@ -1,4 +1,4 @@
-"""What LLVM needs to be told about a kernel's pointers, once the kernel is in its dialect."""
+"""Annotates and adjusts a kernel's pointers, once the kernel is in the LLVM dialect."""
 
 from sparsewave.compiler.backends.llvm import builder as llvm
 from sparsewave.compiler.ir.bindings import TOOLCHAIN, ir
@@ -45,9 +45,10 @@ def describe_pointers(kernel: ir.Operation) -> None:
 
 
 def hoist_array_copies(module: ir.Operation) -> None:
-    """MLIR 24 lowers `memref.dim` through a copy of the sizes on the stack, made on the spot.
+    """Moves each stack copy of a memref's sizes to its function's entry block.
 
-    Outside the entry block that is a dynamic allocation, for which a launch reserves no scratch.
+    MLIR 24 makes such a copy wherever it lowers `memref.dim`. Outside the entry block that is a
+    dynamic allocation, for which a launch reserves no scratch.
     """
     for function in find(module, "llvm.func"):
         for op in find(function, "llvm.alloca"):
@@ -60,7 +61,7 @@ def hoist_array_copies(module: ir.Operation) -> None:
 
 
 def make_allocations_private(module: ir.Operation) -> None:
-    """AMD's code generator aborts on a stack slot in the generic address space."""
+    """Moves stack slots to the private address space: AMD's back end aborts on generic ones."""
     for op in find(module, "llvm.alloca"):
         if op.result.type == llvm.pointer_type(llvm.GENERIC):
             with before(op):
@@ -82,14 +83,14 @@ def is_global(pointer: ir.Value) -> bool:
 
 
 def is_read_only(pointer: ir.Value) -> bool:
-    """Whether it points into an argument that `describe_pointers` marked."""
+    """Returns whether `pointer` points into an argument that is marked as read-only."""
     source = origin(pointer)
     number = argument_number(source)
     return number is not None and _READ_ONLY in argument_attributes(source.owner.owner, number)
 
 
 def mark_in_bounds(module: ir.Operation) -> None:
-    """A memref is never indexed outside itself, and LLVM folds more offsets if it knows."""
+    """Marks global addresses as in bounds, as a memref's are, so that LLVM folds more offsets."""
     name, spelling = TOOLCHAIN.in_bounds_attribute
     promise = ir.Attribute.parse(spelling)
     for op in find(module, "llvm.getelementptr"):
@@ -98,7 +99,7 @@ def mark_in_bounds(module: ir.Operation) -> None:
 
 
 def resolve_bf16_casts(module: ir.Operation) -> None:
-    """MLIR 19 holds bf16 as i16 in AMD's memory and signatures, and leaves casts between them."""
+    """Turns the casts that MLIR 19 leaves between bf16 and AMD's i16 storage into bitcasts."""
     pair = {types.named("bf16"), types.integer(16)}
     for op in find(module, "builtin.unrealized_conversion_cast"):
         if {types.element(value.type) for value in (*op.operands, *op.results)} == pair:

@@ -41,7 +41,10 @@ _IGNORING_NAN = {"llvm.maximum": "llvm.maxnum", "llvm.minimum": "llvm.minnum"}
 
 
 def lower_math(module: ir.Operation, exp2: Function, native_extrema: Collection[str]) -> None:
-    """`exp2` is the hardware's, in f32. Narrower types are computed in f32."""
+    """Rewrites the `math` operations in terms of arithmetic and the hardware's f32 `exp2`.
+
+    Types narrower than f32 are computed in f32.
+    """
     for op in walk(module, lambda name: name.startswith(("math.", "arith.remf"))):
         if op.name in _COMPOSED:
             is_double = types.bits(op.result.type) == 64

@@ -12,7 +12,7 @@ from sparsewave.compiler.backends.llvm.math import lower_math
 from sparsewave.compiler.backends.llvm.sizes import lower_launch_sizes, lower_wave_queries
 from sparsewave.compiler.backends.locations import locate_in_source
 from sparsewave.compiler.backends.pipeline import TO_LOOPS, Backend
-from sparsewave.compiler.backends.stage import DeviceStage, Stage
+from sparsewave.compiler.backends.stage import DeviceStage, ModuleStage
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder.values import Value
 from sparsewave.compiler.ir.diagnostics import CompileError
@@ -21,7 +21,7 @@ from sparsewave.compiler.ir.passes import Step
 
 
 def spelled(**options: object) -> str:
-    """Options as upstream's pipeline text has them. Empty ones are left out."""
+    """Returns options as upstream's pipeline text spells them, without the empty ones."""
     words = (
         f"{name.replace('_', '-')}={spell(value)}" for name, value in options.items() if value != ""
     )
@@ -33,7 +33,7 @@ class LlvmPipeline(Backend, reductions.PartialWaves):
     """Takes outlined kernels to machine code. A vendor fills in the abstract methods."""
 
     dialect: ClassVar[str]
-    """The vendor's, beside LLVM's own."""
+    """The vendor's dialect, which may remain beside LLVM's."""
     native_extrema: ClassVar[tuple[str, ...]] = ()
     """The types whose NaN-propagating maximum and minimum are one instruction."""
     name_marks: ClassVar[str] = "_$."
@@ -59,7 +59,7 @@ class LlvmPipeline(Backend, reductions.PartialWaves):
                 raise CompileError(f"a feature must be '+name' or '-name', not '{feature}'")
 
     def lower(self) -> Sequence[Step]:
-        """To the LLVM dialect."""
+        """Returns the steps that lower kernels to the LLVM dialect."""
         steps: list[Step] = [
             *([DeviceStage(locate_in_source)] if self.line_information else []),
             self.attach_target(),
@@ -74,7 +74,7 @@ class LlvmPipeline(Backend, reductions.PartialWaves):
         return steps
 
     def serialize(self) -> Sequence[Step]:
-        """From the LLVM dialect to `binary_format`."""
+        """Returns the steps from the LLVM dialect to `binary_format`."""
         return [] if self.binary_format == "none" else [self.write_binaries()]
 
     def write_binaries(self) -> Step:
@@ -119,7 +119,7 @@ class LlvmPipeline(Backend, reductions.PartialWaves):
             use_bare_pointers_for_kernels=self.kernel_bare_ptr_calling_convention,
         )
         return [
-            Stage(checks.require_outlined),
+            ModuleStage(checks.require_outlined),
             f"func.func(expand-realloc, {TO_LOOPS}, convert-complex-to-standard, arith-expand, "
             "convert-scf-to-cf, convert-math-to-llvm, convert-index-to-llvm)",
             "convert-math-to-libm",
@@ -135,19 +135,19 @@ class LlvmPipeline(Backend, reductions.PartialWaves):
 
     @abc.abstractmethod
     def exp2(self, power: Value, flushes: bool = False) -> Value:
-        """The hardware's 2 ** power in f32. It is faster if it `flushes` subnormals to zero."""
+        """Builds the hardware's 2 ** power in f32, which is faster if it `flushes` subnormals."""
 
     @abc.abstractmethod
     def launch_size(self, of_grid: bool, axis: str) -> Value:
-        """Threads in a block, or blocks in the grid, as an i32."""
+        """Builds the number of threads in a block, or of blocks in the grid, as an i32."""
 
     @abc.abstractmethod
     def lower_own_operations(self, module: ir.Operation) -> None:
-        """Shuffles, and whatever else the vendor does better than upstream's pass."""
+        """Lowers shuffles, and whatever else the vendor lowers better than upstream's pass."""
 
     @abc.abstractmethod
     def convert(self) -> str:
-        """Upstream's pass from the GPU dialect to the vendor's."""
+        """Returns upstream's pass from the GPU dialect to the vendor's."""
 
     @abc.abstractmethod
     def tune(self, module: ir.Operation) -> None:

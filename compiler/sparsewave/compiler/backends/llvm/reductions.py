@@ -11,8 +11,8 @@ from sparsewave.compiler.backends.llvm.sizes import block_threads, thread_number
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.arrays import Array
-from sparsewave.compiler.ir.builder.control import cond, for_loop, when, while_loop
-from sparsewave.compiler.ir.builder.lanes import Combiner, Wave
+from sparsewave.compiler.ir.builder.control import Combine, cond, for_loop, when, while_loop
+from sparsewave.compiler.ir.builder.lanes import Wave
 from sparsewave.compiler.ir.builder.values import Value, ceil_div, constant, emit, minimum, select
 from sparsewave.compiler.ir.diagnostics import op_error
 from sparsewave.compiler.ir.operations import (
@@ -41,11 +41,11 @@ class PartialWaves(abc.ABC):
 
     @abc.abstractmethod
     def active_lanes(self) -> Value:
-        """Those that run this operation together."""
+        """Returns the set of lanes that run this operation together."""
 
     @abc.abstractmethod
     def read_lane(self, lanes: Value, source: Value, word: Value) -> Value:
-        """The word of `source`. All of `lanes` ask at once, and `source` is one of them."""
+        """Returns the `word` of lane `source`. All of `lanes` ask at once, and `source` is one."""
 
 
 def lower_group_reductions(module: ir.Operation, wave_size: int, vendor: PartialWaves) -> None:
@@ -66,7 +66,7 @@ def lower_group_reductions(module: ir.Operation, wave_size: int, vendor: Partial
 
 
 def lower_vector_reductions(module: ir.Operation) -> None:
-    """Upstream's pass for `vector.multi_reduction` enters no `gpu.func`."""
+    """Lowers `vector.multi_reduction`, since upstream's pass for it enters no `gpu.func`."""
     for op in find(module, "vector.multi_reduction"):
         source, initial = map(Value, op.operands)
         reduced = {int(getattr(axis, "value", axis)) for axis in op.attributes["reduction_dims"]}
@@ -83,13 +83,13 @@ def lower_vector_reductions(module: ir.Operation) -> None:
         replace(op, [total.handle])
 
 
-def _combiner(kind: ir.Attribute, template: str, type: ir.Type) -> Combiner:
+def _combiner(kind: ir.Attribute, template: str, type: ir.Type) -> Combine[Value]:
     names = _ON_FLOATS if types.is_float(type) else _ON_INTEGERS
     name = names[llvm.enumerator(kind, template, *names)]
     return lambda left, right: emit(f"arith.{name}", [left, right], left.type)
 
 
-def _combiner_of(op: ir.Operation) -> Combiner:
+def _combiner_of(op: ir.Operation) -> Combine[Value]:
     if "op" in op.attributes:
         return _combiner(op.attributes["op"], _GPU_KIND, op.result.type)
     body, *others = op.regions[0].blocks
@@ -105,7 +105,7 @@ def _is_in_entry(op: ir.Operation) -> bool:
 
 
 def _cluster_bits(op: ir.Operation, wave: Wave) -> int:
-    """The bits of a lane's number in which the lanes of one cluster differ."""
+    """Returns the bits of a lane's number in which the lanes of one cluster differ."""
     if "cluster_size" not in op.attributes:
         return wave.size - 1
     size, stride = (op.attributes[f"cluster_{name}"].value for name in ("size", "stride"))
@@ -115,7 +115,7 @@ def _cluster_bits(op: ir.Operation, wave: Wave) -> int:
 
 
 def _existing_lanes(wave: Wave) -> Value:
-    """All of them, but in the last wave of a block that is not whole waves."""
+    """Returns the set of a wave's lanes that exist: all, but in a block's partial last wave."""
     count = minimum(block_threads() - (thread_number() - wave.lane), wave.size)
     bits = types.integer(wave.size)
     return constant(-1, bits) >> (wave.size - count).to(bits)
@@ -123,13 +123,13 @@ def _existing_lanes(wave: Wave) -> Value:
 
 def _across_lanes(
     value: Value,
-    combine: Combiner,
+    combine: Combine[Value],
     wave: Wave,
     cluster_bits: int,
     lanes: Value,
     read: Callable[[Value, Value], Value],
 ) -> Value:
-    """A butterfly needs every lane. Where some are off, the others are read one by one."""
+    """Reduces `value` over `lanes`: by a butterfly if all are active, or else lane by lane."""
 
     def butterfly() -> Value:
         total = value
@@ -154,7 +154,7 @@ def _across_lanes(
     return cond(is_whole, butterfly, cond(~is_whole, one_by_one, value))
 
 
-def _across_waves(total: Value, combine: Combiner, wave: Wave, totals: Array) -> Value:
+def _across_waves(total: Value, combine: Combine[Value], wave: Wave, totals: Array) -> Value:
     with when(wave.lane == 0):
         totals[thread_number() // wave.size] = total
     create("gpu.barrier")
@@ -168,7 +168,7 @@ def _across_waves(total: Value, combine: Combiner, wave: Wave, totals: Array) ->
 
 
 def _workgroup_array(module: ir.Operation, number: int, count: int, element: ir.Type) -> Array:
-    """A global, since a function that is no kernel has no attributions."""
+    """Declares workgroup memory as a global, since only a kernel can have attributions."""
     name = f"__all_reduce_{number}"
     type = ir.MemRefType.get([count], element, memory_space=integer_attribute(llvm.WORKGROUP))
     with ir.InsertionPoint.at_block_begin(module.regions[0].blocks[0]):

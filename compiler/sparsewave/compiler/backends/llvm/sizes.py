@@ -14,7 +14,7 @@ AXES = ("x", "y", "z")
 
 
 def thread_number() -> Value:
-    """A thread's place in its block. Neighbours in this order share a wave."""
+    """Returns the thread's linear number in its block. Neighbours in this order share a wave."""
     x, y, z = (_along("gpu.thread_id", axis) for axis in AXES)
     return (z * _along("gpu.block_dim", "y") + y) * _along("gpu.block_dim", "x") + x
 
@@ -39,7 +39,7 @@ def lower_wave_queries(module: ir.Operation, wave_size: int) -> None:
 
 
 def lower_launch_sizes(module: ir.Operation, read: Callable[[bool, str], Value]) -> None:
-    """A size that the kernel declares becomes a constant; `read` supplies the others."""
+    """Lowers block and grid sizes: to a constant if the kernel declares one, or with `read`."""
     for op in find(module, "gpu.block_dim", "gpu.grid_dim", "gpu.global_id"):
         axis = enumerator(op.attributes["dimension"], "#gpu<dim {}>", *AXES)
         of_grid = op.name == "gpu.grid_dim"

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from sparsewave.compiler.backends.math.floats import (
     LN_2,
-    Format,
+    FloatFormat,
     Pair,
     apply,
     either_is_nan,
@@ -23,7 +23,7 @@ _SATURATION = 40
 
 
 def exp_by_hardware(x: Value, exp2: Callable[[Value], Value]) -> Value:
-    """2 ** (x / ln 2), corrected for the rounding of that quotient."""
+    """Returns e ** x as 2 ** (x / ln 2), corrected for the rounding of that quotient."""
     power = Pair.constant(1 / LN_2, x)
     high = x * power.high
     low = fma(x, power.low, fma(x, power.high, -high))
@@ -33,7 +33,7 @@ def exp_by_hardware(x: Value, exp2: Callable[[Value], Value]) -> Value:
 
 
 def exp_of_pair(x: Pair) -> Value:
-    format = Format.of(x.high)
+    format = FloatFormat.of(x.high)
     limit = (format.bias + format.fraction_bits + 2) * float(LN_2)
     twos, rest = _reduce(x)
     half = apply("arith.shrsi", twos, twos.like(1))
@@ -57,7 +57,7 @@ def expm1(x: Value) -> Value:
 
 
 def tanh(x: Value) -> Value:
-    """t / (t + 2), where t = e ** 2x - 1."""
+    """Returns tanh x = t / (t + 2), where t = e ** 2x - 1."""
     doubled = magnitude(x) * 2
     t = _expm1_of_moderate(doubled)
     result = (t / (t + Pair.of(x.like(2)))).rounded()
@@ -71,7 +71,7 @@ def _expm1_of_moderate(x: Value) -> Pair:
 
 
 def _reduce(x: Pair) -> tuple[Value, Value]:
-    """The integer n and the small number m for which e ** x = 2 ** n * (1 + m)."""
+    """Returns the integer n and the small number m for which e ** x = 2 ** n * (1 + m)."""
     ln_2 = Pair.constant(LN_2, x.high)
     twos = apply("math.roundeven", x.high * float(1 / LN_2))
     head, tail = fma(-twos, ln_2.high, x.high), fma(-twos, ln_2.low, x.low)
@@ -84,5 +84,5 @@ def _reduce(x: Pair) -> tuple[Value, Value]:
 
 
 def _power_of_two(exponent: Value, model: Value) -> Value:
-    format = Format.of(model)
+    format = FloatFormat.of(model)
     return ((exponent + format.bias).to(format.integer) << format.fraction_bits).bitcast(model.type)

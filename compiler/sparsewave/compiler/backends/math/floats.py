@@ -1,4 +1,4 @@
-"""The anatomy of f32 and f64, and arithmetic at twice their precision."""
+"""The bit fields of f32 and f64, and arithmetic at twice their precision."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,14 +18,16 @@ _UNORDERED = 14  # MLIR's number for arith.cmpf's predicate `uno`.
 
 
 @dataclass(frozen=True)
-class Format:
+class FloatFormat:
     bits: int
     fraction_bits: int
     bias: int
 
     @staticmethod
-    def of(value: Value) -> "Format":
-        return Format(64, 52, 1023) if types.bits(value.type) == 64 else Format(32, 23, 127)
+    def of(value: Value) -> "FloatFormat":
+        return (
+            FloatFormat(64, 52, 1023) if types.bits(value.type) == 64 else FloatFormat(32, 23, 127)
+        )
 
     @property
     def integer(self) -> ir.Type:
@@ -36,7 +38,7 @@ class Format:
 
 
 def apply(name: str, *operands: Value) -> Value:
-    """An operation whose result has its operands' type."""
+    """Builds an operation whose result has its operands' type."""
     return emit(name, operands, operands[0].type)
 
 
@@ -54,7 +56,7 @@ def either_is_nan(left: Value, right: Value) -> Value:
 
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
-    """The constant term comes first."""
+    """Returns the sum over k of coefficients[k] * x ** k."""
     total = x.like(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
         total = fma(total, x, x.like(coefficient))
@@ -74,7 +76,7 @@ class Pair:
 
     @staticmethod
     def constant(number: Fraction, model: Value) -> "Pair":
-        high = Format.of(model).rounded(number)
+        high = FloatFormat.of(model).rounded(number)
         return Pair(model.like(high), model.like(float(number - Fraction(high))))
 
     def __add__(self, other: "Pair") -> "Pair":

@@ -6,7 +6,7 @@ from fractions import Fraction
 from sparsewave.compiler.backends.math.exponentials import exp_of_pair
 from sparsewave.compiler.backends.math.floats import (
     LN_2,
-    Format,
+    FloatFormat,
     Pair,
     apply,
     either_is_nan,
@@ -34,7 +34,7 @@ def log1p(x: Value) -> Value:
 
 
 def power(base: Value, exponent: Value) -> Value:
-    """e ** (exponent * log |base|), with the special cases of C's pow."""
+    """Returns e ** (exponent * log |base|), with the special cases of C's pow."""
     size = magnitude(base)
     logarithm = _log_of_positive(size)
     high = logarithm.rounded()
@@ -59,7 +59,7 @@ def _with_special_cases(x: Value, logarithm: Value) -> Value:
 
 
 def _log_of_positive(x: Value) -> Pair:
-    """n ln 2 + 2 atanh s, where x = 2 ** n * m and s = (m - 1) / (m + 1)."""
+    """Returns log x = n ln 2 + 2 atanh s, where x = 2 ** n * m and s = (m - 1) / (m + 1)."""
     twos, mantissa = _decompose(x)
     s = Pair.of(mantissa - 1) / (Pair.of(mantissa) + Pair.of(x.like(1)))
     square = s * s
@@ -71,8 +71,8 @@ def _log_of_positive(x: Value) -> Pair:
 
 
 def _decompose(x: Value) -> tuple[Value, Value]:
-    """The n and m, with m within a factor of sqrt 2 of 1, for which x = 2 ** n * m."""
-    format = Format.of(x)
+    """Returns the n and m, with m within a factor of sqrt 2 of 1, for which x = 2 ** n * m."""
+    format = FloatFormat.of(x)
     is_subnormal = x < 2.0 ** (1 - format.bias)
     bits = select(is_subnormal, x * 2.0**format.fraction_bits, x).bitcast(format.integer)
     above_root = bits - x.like(math.sqrt(0.5)).bitcast(format.integer)

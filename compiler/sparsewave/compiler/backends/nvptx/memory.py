@@ -1,4 +1,4 @@
-"""The PTX for streaming accesses and tickets, whose qualifiers LLVM would drop."""
+"""The PTX for streaming accesses and arrival counters, whose qualifiers LLVM would drop."""
 
 from sparsewave.compiler.backends.llvm import builder as llvm
 from sparsewave.compiler.backends.llvm.accesses import ADD_FLOAT, ADD_INTEGER, WIDEST_ACCESS
@@ -6,7 +6,7 @@ from sparsewave.compiler.backends.llvm.kernels import is_global, is_read_only
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.values import Value, emit
-from sparsewave.compiler.ir.operations import before, find, replace
+from sparsewave.compiler.ir.operations import before, find, integer_attribute, replace
 
 _REGISTER_CLASSES = {16: "h", 32: "r", 64: "l"}
 
@@ -27,8 +27,23 @@ def lower_streaming_accesses(module: ir.Operation) -> None:
                 replace(op, [_load(Value(pointer), type).handle])
 
 
+def state_alignments(module: ir.Operation) -> None:
+    """States the alignments that LLVM would otherwise guess wrongly.
+
+    It would split a 64-bit integer's access in two, and ptxas miscompiles such a store of an f64's
+    bits. It also assumes that a workgroup array is aligned for wide loads, but does not declare so.
+    """
+    for op in find(module, "llvm.load", "llvm.store"):
+        type = op.result.type if op.name == "llvm.load" else op.operands[0].type
+        if "alignment" not in op.attributes and str(type) == "i64":
+            op.attributes["alignment"] = integer_attribute(8)
+    for op in find(module, "llvm.mlir.global"):
+        if "alignment" not in op.attributes:
+            op.attributes["alignment"] = integer_attribute(WIDEST_ACCESS)
+
+
 def keep_loads_whole(module: ir.Operation) -> None:
-    """LLVM would give a wide load the type of its uses, and then split one of four bf16."""
+    """Freezes wide loads, since LLVM would give one the type of its uses and split four bf16."""
     for op in find(module, "llvm.load"):
         if types.is_vector(op.result.type) and "alignment" in op.attributes:
             with before(op):
@@ -71,14 +86,14 @@ def _is_one_access(op: ir.Operation, type: ir.Type) -> bool:
 
 
 def _registers(type: ir.Type) -> tuple[ir.Type, int]:
-    """The type and number of the registers that hold a value."""
+    """Returns the type and number of the registers that hold a value."""
     bits = llvm.size_in_bits(type)
     width = min(bits, max(32, types.bits(type)), 64)
     return types.integer(width), bits // width
 
 
 def _spelling(word: ir.Type, count: int, first: int) -> tuple[str, str]:
-    """An access's type suffix, and its list of registers."""
+    """Returns an access's type suffix, and its list of registers."""
     if count == 1:
         return f"b{word.width}", f"${first}"
     listed = ", ".join(f"${first + at}" for at in range(count))
@@ -93,7 +108,7 @@ def _load(pointer: Value, type: ir.Type) -> Value:
         f"={_REGISTER_CLASSES[word.width]}," * count + "l",
         [llvm.to_space(pointer, llvm.GLOBAL)],
         [word] * count,
-        has_side_effects=True,  # Or LLVM sinks it to its use, behind the loads it should overlap.
+        has_side_effects=True,  # Otherwise LLVM sinks it behind the loads it should overlap.
     )
     packed = words[0]
     if count > 1:

@@ -12,6 +12,7 @@ from sparsewave.compiler.backends.nvptx.memory import (
     keep_loads_whole,
     lower_atomics,
     lower_streaming_accesses,
+    state_alignments,
 )
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder import types
@@ -69,7 +70,7 @@ class NvptxPipeline(LlvmPipeline):
         return llvm.intrinsic("llvm.nvvm.shfl.sync.idx.i32", operands, word.type)
 
     def lower_own_operations(self, module: ir.Operation) -> None:
-        """Upstream lowers shuffles well, but only those of 32 bits."""
+        """Splits shuffles into words, since upstream lowers only those of 32 bits."""
         for op in find(module, "gpu.shuffle"):
             value = Value(op.operands[0])
             if str(value.type) not in ("i32", "f32"):
@@ -86,6 +87,7 @@ class NvptxPipeline(LlvmPipeline):
 
     def tune(self, module: ir.Operation) -> None:
         lower_streaming_accesses(module)
+        state_alignments(module)
         keep_loads_whole(module)
         lower_atomics(module)
 

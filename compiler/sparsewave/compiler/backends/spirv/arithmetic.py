@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from sparsewave.bundle.elements import dtype_of
-from sparsewave.compiler.backends.spirv.assembler import Module, Value
+from sparsewave.compiler.backends.spirv.assembler import SpirvModule, SpirvValue
 from sparsewave.compiler.backends.spirv.conversions import narrow, widen, working_type
 from sparsewave.compiler.backends.spirv.grammar import Op, OpenCl
 from sparsewave.compiler.backends.spirv.translation import (
-    Body,
+    FunctionBody,
     Parts,
     Untranslatable,
     part_types,
@@ -90,7 +90,7 @@ _PREDICATES = {
 
 
 def _elementwise(
-    body: Body, op: ir.Operation, compute: Callable[..., Value], signed: bool = False
+    body: FunctionBody, op: ir.Operation, compute: Callable[..., SpirvValue], signed: bool = False
 ) -> Parts:
     """Applies `compute`, which takes and gives working types, to each element."""
     columns = [
@@ -102,7 +102,7 @@ def _elementwise(
 
 
 @translates(*_INSTRUCTIONS)
-def _instruction(body: Body, op: ir.Operation) -> Parts:
+def _instruction(body: FunctionBody, op: ir.Operation) -> Parts:
     instruction = _INSTRUCTIONS[op.name]
     type = working_type(body.module, types.element(op.result.type))
     return _elementwise(
@@ -111,8 +111,8 @@ def _instruction(body: Body, op: ir.Operation) -> Parts:
 
 
 @translates(*_EXTREMA)
-def _extremum(body: Body, op: ir.Operation) -> Parts:
-    def propagating_nan(left: Value, right: Value) -> Value:
+def _extremum(body: FunctionBody, op: ir.Operation) -> Parts:
+    def propagating_nan(left: SpirvValue, right: SpirvValue) -> SpirvValue:
         code = body.code
         has_nan = code.compute(Op.Unordered, body.module.boolean, left, right)
         nan, best = (code.combine(how, left, right) for how in (Op.FAdd, _EXTREMA[op.name]))
@@ -122,7 +122,7 @@ def _extremum(body: Body, op: ir.Operation) -> Parts:
 
 
 @translates(*_PREDICATES, *_CLASSES)
-def _test(body: Body, op: ir.Operation) -> Parts:
+def _test(body: FunctionBody, op: ir.Operation) -> Parts:
     test = _CLASSES.get(op.name) or Op[_PREDICATES[op.name][op.attributes["predicate"].value]]
     if test in (Op.ConstantFalse, Op.ConstantTrue):
         answer = body.module.constant(body.module.boolean, test is Op.ConstantTrue)
@@ -134,13 +134,13 @@ def _test(body: Body, op: ir.Operation) -> Parts:
 
 
 @translates(*_RESIZES)
-def _resize(body: Body, op: ir.Operation) -> Parts:
+def _resize(body: FunctionBody, op: ir.Operation) -> Parts:
     how, element = _RESIZES[op.name], types.element(op.result.type)
     type = working_type(body.module, element)
     if "roundingmode" in op.attributes and op.attributes["roundingmode"].value:
         raise Untranslatable("it rounds only to the nearest")
 
-    def resize(value: Value) -> Value:
+    def resize(value: SpirvValue) -> SpirvValue:
         rounds_by_itself = how is Op.FConvert and types.bits(element) == 16
         is_done = value.type == type or rounds_by_itself
         return value if is_done else body.code.compute(how, type, value)
@@ -149,20 +149,20 @@ def _resize(body: Body, op: ir.Operation) -> Parts:
 
 
 @translates(*_BITWISE)
-def _bitwise(body: Body, op: ir.Operation) -> Parts:
+def _bitwise(body: FunctionBody, op: ir.Operation) -> Parts:
     instruction = _BITWISE[op.name][types.bits(op.result.type) == 1]
     pairs = zip(body[op.operands[0]], body[op.operands[1]], strict=True)
     return [body.code.combine(instruction, *pair) for pair in pairs]
 
 
 @translates("arith.bitcast")
-def _bitcast(body: Body, op: ir.Operation) -> Parts:
+def _bitcast(body: FunctionBody, op: ir.Operation) -> Parts:
     type = scalar_type(body.module, types.element(op.result.type))
     return [body.code.bitcast(part, type) for part in body[op.operands[0]]]
 
 
 @translates("builtin.unrealized_conversion_cast")
-def _change_signedness(body: Body, op: ir.Operation) -> Parts:
+def _change_signedness(body: FunctionBody, op: ir.Operation) -> Parts:
     sides = [types.signless(value.type) for value in (*op.operands, *op.results)]
     if len(op.operands) != 1 or sides[1:] != sides[:1]:
         raise Untranslatable("it changes more than signedness")
@@ -170,7 +170,7 @@ def _change_signedness(body: Body, op: ir.Operation) -> Parts:
 
 
 @translates("arith.select")
-def _select(body: Body, op: ir.Operation) -> Parts:
+def _select(body: FunctionBody, op: ir.Operation) -> Parts:
     condition, if_true, if_false = op.operands
     pairs = list(zip(body.handed_on([if_true]), body.handed_on([if_false]), strict=True))
     return [
@@ -180,7 +180,7 @@ def _select(body: Body, op: ir.Operation) -> Parts:
 
 
 @translates("arith.constant")
-def _constant(body: Body, op: ir.Operation) -> Parts:
+def _constant(body: FunctionBody, op: ir.Operation) -> Parts:
     type, attribute = op.result.type, op.attributes["value"]
     count = len(part_types(body.module, type))
     if not types.is_vector(type):
@@ -194,7 +194,7 @@ def _constant(body: Body, op: ir.Operation) -> Parts:
     return [_number(body.module, number, types.element(type)) for number in numbers]
 
 
-def _number(module: Module, number: float, type: ir.Type) -> Value:
+def _number(module: SpirvModule, number: float, type: ir.Type) -> SpirvValue:
     held = scalar_type(module, type)
     if types.is_float(type):
         number = int.from_bytes(np.array(number, dtype_of(str(type))).tobytes(), "little")
@@ -202,30 +202,30 @@ def _number(module: Module, number: float, type: ir.Type) -> Value:
 
 
 @translates("ub.poison")
-def _anything(body: Body, op: ir.Operation) -> Parts:
+def _anything(body: FunctionBody, op: ir.Operation) -> Parts:
     return [body.module.null(type) for type in part_types(body.module, op.result.type)]
 
 
 @translates("vector.broadcast", "vector.splat", "vector.from_elements", "vector.to_elements")
-def _regroup(body: Body, op: ir.Operation) -> Parts:
+def _regroup(body: FunctionBody, op: ir.Operation) -> Parts:
     count = sum(len(part_types(body.module, result.type)) for result in op.results)
     return _repeated(body.handed_on(op.operands), count)
 
 
 @translates("vector.extract")
-def _extract(body: Body, op: ir.Operation) -> Parts:
+def _extract(body: FunctionBody, op: ir.Operation) -> Parts:
     return [body[op.operands[0]][_position(op, operands=1)]]
 
 
 @translates("vector.insert")
-def _insert(body: Body, op: ir.Operation) -> Parts:
+def _insert(body: FunctionBody, op: ir.Operation) -> Parts:
     parts = list(body[op.operands[1]])
     parts[_position(op, operands=2)] = body.scalar(op.operands[0])
     return parts
 
 
 @translates("vector.shuffle")
-def _permute(body: Body, op: ir.Operation) -> Parts:
+def _permute(body: FunctionBody, op: ir.Operation) -> Parts:
     both = body.handed_on(op.operands)
     return [both[getattr(at, "value", at)] for at in op.attributes["mask"]]
 
@@ -236,5 +236,5 @@ def _position(op: ir.Operation, operands: int) -> int:
     return int(op.attributes["static_position"][0])
 
 
-def _repeated(parts: Sequence[Value], count: int) -> Parts:
+def _repeated(parts: Sequence[SpirvValue], count: int) -> Parts:
     return list(parts) * (count // len(parts))

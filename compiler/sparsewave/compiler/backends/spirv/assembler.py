@@ -14,7 +14,7 @@ from sparsewave.compiler.backends.spirv.grammar import (
     Decoration,
     Op,
     OpenCl,
-    Storage,
+    StorageClass,
 )
 
 _CAPABILITY_OF_TYPE = {
@@ -28,28 +28,28 @@ _SUBGROUP_CAPABILITIES = {Capability.SubgroupDispatch, Capability.GroupNonUnifor
 
 
 @dataclass(frozen=True)
-class Type:
+class SpirvType:
     id: int
     kind: Op
     bits: int = 0
-    """Of an integer or a float."""
-    storage: Storage | None = None
-    """Of a pointer."""
+    """The width of an integer or a float."""
+    storage: StorageClass | None = None
+    """The storage class of a pointer."""
 
 
 @dataclass(frozen=True)
-class Value:
+class SpirvValue:
     id: int
-    type: Type
+    type: SpirvType
 
 
-Operand = int | str | Type | Value
+Operand = int | str | SpirvType | SpirvValue
 Instruction = list[Operand]
 """The opcode, then the operands. It may grow until the module is encoded, as a phi does."""
 
 
 class Section(IntEnum):
-    """In the order of the file."""
+    """The sections of a SPIR-V module, in the order of the file."""
 
     PREAMBLE = auto()
     ENTRY_POINTS = auto()
@@ -62,16 +62,16 @@ class Section(IntEnum):
     FUNCTIONS = auto()
 
 
-class Module:
-    """Types and constants are declared once, and bring the capabilities that they need."""
+class SpirvModule:
+    """A SPIR-V module. It declares each type and constant once, with the capabilities it needs."""
 
     def __init__(self, address_bits: int) -> None:
         self.capabilities = {Capability.Addresses, Capability.Kernel}
         self.sections: dict[Section, list[Instruction]] = {section: [] for section in Section}
-        self.built_ins: dict[BuiltIn, Value] = {}
+        self.built_ins: dict[BuiltIn, SpirvValue] = {}
         self._ids = itertools.count(1)
         self._declared: dict[tuple[Operand, ...], int] = {}
-        self.opencl = self._once(Section.PREAMBLE, [Op.ExtInstImport], "OpenCL.std")
+        self.opencl = self._get_or_declare(Section.PREAMBLE, [Op.ExtInstImport], "OpenCL.std")
         addressing = grammar.ADDRESSING_MODELS[address_bits]
         self.add(Section.PREAMBLE, Op.MemoryModel, addressing, grammar.OPENCL_MEMORY_MODEL)
         self.index = self.integer(address_bits)
@@ -84,57 +84,57 @@ class Module:
         self.sections[section].append(list(instruction))
 
     def string(self, text: str) -> int:
-        return self._once(Section.STRINGS, [Op.String], text)
+        return self._get_or_declare(Section.STRINGS, [Op.String], text)
 
-    def integer(self, bits: int) -> Type:
+    def integer(self, bits: int) -> SpirvType:
         return self._type(Op.TypeInt, bits, 0, bits=bits)
 
-    def floating(self, bits: int) -> Type:
+    def floating(self, bits: int) -> SpirvType:
         return self._type(Op.TypeFloat, bits, bits=bits)
 
-    def vector(self, element: Type, count: int) -> Type:
+    def vector(self, element: SpirvType, count: int) -> SpirvType:
         if count > 4:
             self.capabilities.add(Capability.Vector16)
         return self._type(Op.TypeVector, element, count)
 
-    def array(self, element: Type, count: int) -> Type:
+    def array(self, element: SpirvType, count: int) -> SpirvType:
         return self._type(Op.TypeArray, element, self.word(count))
 
-    def pointer(self, storage: Storage, pointee: Type) -> Type:
+    def pointer(self, storage: StorageClass, pointee: SpirvType) -> SpirvType:
         return self._type(Op.TypePointer, storage, pointee, storage=storage)
 
-    def signature(self, result: Type, parameters: Sequence[Type]) -> Type:
+    def signature(self, result: SpirvType, parameters: Sequence[SpirvType]) -> SpirvType:
         return self._type(Op.TypeFunction, result, *parameters)
 
-    def constant(self, type: Type, bits: int) -> Value:
-        """The integer or the float that has those bits, or a truth value."""
+    def constant(self, type: SpirvType, bits: int) -> SpirvValue:
+        """Returns the integer or the float that has those bits, or a truth value."""
         if type == self.boolean:
             head = [Op.ConstantTrue if bits else Op.ConstantFalse, type]
-            return Value(self._once(Section.GLOBALS, head), type)
+            return SpirvValue(self._get_or_declare(Section.GLOBALS, head), type)
         words = (bits % 2**type.bits >> at & 0xFFFFFFFF for at in range(0, type.bits, 32))
-        return Value(self._once(Section.GLOBALS, [Op.Constant, type], *words), type)
+        return SpirvValue(self._get_or_declare(Section.GLOBALS, [Op.Constant, type], *words), type)
 
-    def word(self, number: int) -> Value:
+    def word(self, number: int) -> SpirvValue:
         return self.constant(self.integer(32), number)
 
-    def null(self, type: Type) -> Value:
-        return Value(self._once(Section.GLOBALS, [Op.ConstantNull, type]), type)
+    def null(self, type: SpirvType) -> SpirvValue:
+        return SpirvValue(self._get_or_declare(Section.GLOBALS, [Op.ConstantNull, type]), type)
 
-    def variable(self, storage: Storage, type: Type) -> Value:
-        variable = Value(self.new_id(), self.pointer(storage, type))
+    def variable(self, storage: StorageClass, type: SpirvType) -> SpirvValue:
+        variable = SpirvValue(self.new_id(), self.pointer(storage, type))
         self.add(Section.GLOBALS, Op.Variable, variable.type, variable, storage)
         return variable
 
-    def built_in(self, which: BuiltIn) -> Value:
-        """The variable that holds its x, y and z."""
+    def built_in(self, which: BuiltIn) -> SpirvValue:
+        """Returns the variable that holds the x, y and z of a built-in."""
         if which not in self.built_ins:
-            variable = self.variable(Storage.Input, self.vector(self.index, 3))
+            variable = self.variable(StorageClass.Input, self.vector(self.index, 3))
             self.add(Section.DECORATIONS, Op.Decorate, variable, Decoration.BuiltIn, which)
             self.built_ins[which] = variable
         return self.built_ins[which]
 
     def encode(self) -> bytes:
-        """As SPIR-V 1.0, which every consumer takes, unless subgroups need 1.3."""
+        """Encodes the module as SPIR-V 1.0, which all consumers take, or 1.3 for subgroups."""
         minor = 3 if self.capabilities & _SUBGROUP_CAPABILITIES else 0
         words = [MAGIC, 1 << 16 | minor << 8, 0, self.new_id(), 0]
         needs: list[Instruction] = [[Op.Capability, c] for c in sorted(self.capabilities)]
@@ -144,14 +144,16 @@ class Module:
         return struct.pack(f"<{len(words)}I", *words)
 
     def _type(
-        self, kind: Op, *operands: Operand, bits: int = 0, storage: Storage | None = None
-    ) -> Type:
+        self, kind: Op, *operands: Operand, bits: int = 0, storage: StorageClass | None = None
+    ) -> SpirvType:
         if capability := _CAPABILITY_OF_TYPE.get((kind, bits)):
             self.capabilities.add(capability)
-        return Type(self._once(Section.GLOBALS, [kind], *operands), kind, bits, storage)
+        return SpirvType(
+            self._get_or_declare(Section.GLOBALS, [kind], *operands), kind, bits, storage
+        )
 
-    def _once(self, section: Section, head: Sequence[Operand], *tail: Operand) -> int:
-        """The id of an instruction, which stands between its `head` and `tail`."""
+    def _get_or_declare(self, section: Section, head: Sequence[Operand], *tail: Operand) -> int:
+        """Returns the id of the instruction `head`, id, `tail`, and declares it if it is new."""
         key = (*head, *tail)
         if key not in self._declared:
             self._declared[key] = self.new_id()
@@ -163,9 +165,9 @@ class Module:
 class Code:
     """The body of a function."""
 
-    module: Module
+    module: SpirvModule
     label: int = 0
-    """Of the block that is being written."""
+    """The label of the block that is being written."""
     variables: list[Instruction] = field(default_factory=list)
     instructions: list[Instruction] = field(default_factory=list)
 
@@ -177,36 +179,38 @@ class Code:
         self.instructions.append(list(instruction))
         return self.instructions[-1]
 
-    def compute(self, op: Op | OpenCl, type: Type, *operands: Operand) -> Value:
+    def compute(self, op: Op | OpenCl, type: SpirvType, *operands: Operand) -> SpirvValue:
         if isinstance(op, OpenCl):
             return self.compute(Op.ExtInst, type, self.module.opencl, op, *operands)
-        result = Value(self.module.new_id(), type)
+        result = SpirvValue(self.module.new_id(), type)
         self.do(op, type, result, *operands)
         return result
 
-    def combine(self, op: Op | OpenCl, left: Value, right: Value | int) -> Value:
-        """An operation within one type. A number becomes a constant."""
+    def combine(self, op: Op | OpenCl, left: SpirvValue, right: SpirvValue | int) -> SpirvValue:
+        """Builds a binary operation within one type. A number becomes a constant."""
         other = self.module.constant(left.type, right) if isinstance(right, int) else right
         return self.compute(op, left.type, left, other)
 
-    def bitcast(self, value: Value, type: Type) -> Value:
+    def bitcast(self, value: SpirvValue, type: SpirvType) -> SpirvValue:
         return value if value.type == type else self.compute(Op.Bitcast, type, value)
 
-    def pointer_to(self, type: Type, pointer: Value) -> Value:
-        """The same address, as that of a `type`."""
+    def pointer_to(self, type: SpirvType, pointer: SpirvValue) -> SpirvValue:
+        """Returns `pointer`, cast to a pointer to `type`."""
         return self.bitcast(pointer, self.module.pointer(storage_of(pointer), type))
 
-    def variable(self, type: Type) -> Value:
-        variable = Value(self.module.new_id(), self.module.pointer(Storage.Function, type))
-        self.variables.append([Op.Variable, variable.type, variable, Storage.Function])
+    def variable(self, type: SpirvType) -> SpirvValue:
+        variable = SpirvValue(
+            self.module.new_id(), self.module.pointer(StorageClass.Function, type)
+        )
+        self.variables.append([Op.Variable, variable.type, variable, StorageClass.Function])
         return variable
 
     def finished(self) -> list[Instruction]:
-        """Variables must open the first block."""
+        """Returns the function's instructions, with the variables first in the first block."""
         return [*self.instructions[:1], *self.variables, *self.instructions[1:]]
 
 
-def storage_of(pointer: Value) -> Storage:
+def storage_of(pointer: SpirvValue) -> StorageClass:
     if pointer.type.storage is None:
         raise TypeError(f"%{pointer.id} is not a pointer")
     return pointer.type.storage

@@ -1,6 +1,6 @@
 """Takes the types that SPIR-V cannot compute in, i1, f16 and bf16, to those that it can."""
 
-from sparsewave.compiler.backends.spirv.assembler import Code, Module, Type, Value
+from sparsewave.compiler.backends.spirv.assembler import Code, SpirvModule, SpirvType, SpirvValue
 from sparsewave.compiler.backends.spirv.grammar import ROUND_TO_NEAREST_EVEN, Op, OpenCl
 from sparsewave.compiler.backends.spirv.translation import (
     NARROW_FLOATS,
@@ -12,14 +12,14 @@ from sparsewave.compiler.ir.bindings import ir
 _QUIET_BF16_NAN = 0x7FC0
 
 
-def working_type(module: Module, type: ir.Type) -> Type:
+def working_type(module: SpirvModule, type: ir.Type) -> SpirvType:
     if str(type) in NARROW_FLOATS:
         return module.floating(32)
     return module.integer(32) if str(type) == "i1" else scalar_type(module, type)
 
 
-def widen(code: Code, value: Value, type: ir.Type, signed: bool) -> Value:
-    """`value`, which is a `type`, in its working type."""
+def widen(code: Code, value: SpirvValue, type: ir.Type, signed: bool) -> SpirvValue:
+    """Converts `value`, which is of `type`, to the type in which SPIR-V computes with it."""
     module, working = code.module, working_type(code.module, type)
     match str(type):
         case "i1":
@@ -35,8 +35,8 @@ def widen(code: Code, value: Value, type: ir.Type, signed: bool) -> Value:
     return value
 
 
-def narrow(code: Code, value: Value, type: ir.Type) -> Value:
-    """The inverse of `widen`. Floats round to the nearest, ties to even."""
+def narrow(code: Code, value: SpirvValue, type: ir.Type) -> SpirvValue:
+    """Converts a result of `widen` back to `type`. Floats round to the nearest, ties to even."""
     module = code.module
     match str(type):
         case "i1" if value.type != module.boolean:
@@ -53,13 +53,16 @@ def narrow(code: Code, value: Value, type: ir.Type) -> Value:
     return value
 
 
-def _half_variable(code: Code) -> tuple[Value, Value]:
-    """As bits and as a half. Every device converts halves on their way to and from memory."""
+def _half_variable(code: Code) -> tuple[SpirvValue, SpirvValue]:
+    """Returns a new 16-bit variable, as a pointer to bits and as a pointer to a half.
+
+    Every device can convert halves on their way to and from memory.
+    """
     bits = code.variable(code.module.integer(16))
     return bits, code.pointer_to(code.module.floating(16), bits)
 
 
-def _round_to_bf16(code: Code, value: Value) -> Value:
+def _round_to_bf16(code: Code, value: SpirvValue) -> SpirvValue:
     module = code.module
     if value.type.bits != 32:
         raise Untranslatable("going from f64 to bf16 would round twice")

@@ -1,4 +1,4 @@
-"""The numbers that the SPIR-V specification gives to what SparseWave writes or mends."""
+"""The numbers that the SPIR-V specification gives to what SparseWave writes or fixes up."""
 
 from enum import IntEnum
 
@@ -125,7 +125,7 @@ class Capability(IntEnum):
     GroupNonUniformShuffle = 65
 
 
-class Storage(IntEnum):
+class StorageClass(IntEnum):
     Input = 1
     Workgroup = 4
     CrossWorkgroup = 5
@@ -157,7 +157,7 @@ class Linkage(IntEnum):
     Import = 1
 
 
-class Scope(IntEnum):
+class ThreadScope(IntEnum):
     Device = 1
     Workgroup = 2
     Subgroup = 3

@@ -24,17 +24,17 @@ from sparsewave.compiler.ir.operations import before, children, find, replace, w
 Vote = Callable[[Value], Value]
 """Whether a condition holds in any thread of the block."""
 
-_MEETINGS = ("gpu.shuffle", "gpu.barrier")
+_COLLECTIVES = ("gpu.shuffle", "gpu.barrier")
 _HARMLESS = ("arith.", "math.", "ub.", "vector.extract", "vector.insert", "vector.broadcast")
 _DIVISIONS = tuple(f"arith.{name}" for name in ("div", "rem", "ceildiv", "floordiv"))
 
 
 def keep_in_step(kernel: ir.Operation, any_thread: Vote) -> None:
-    """Its loops must be `scf.while`."""
+    """Makes all threads reach each shuffle and barrier of `kernel`, whose loops are `scf.while`."""
     with ir.InsertionPoint.at_block_begin(kernel.regions[0].blocks[0]):
         everyone = constant(True, types.integer(1))
     for op in children(kernel):
-        if len(op.regions) and find(op, *_MEETINGS):
+        if len(op.regions) and find(op, *_COLLECTIVES):
             with before(op):
                 results = _Flattener(any_thread).run(op, everyone)
             replace(op, [result.handle for result in results])
@@ -48,9 +48,9 @@ class _Flattener:
         self._copies: dict[ir.Value, ir.Value] = {}
 
     def run(self, op: ir.Operation, active: Value) -> Sequence[Value]:
-        if op.name in _MEETINGS or _is_harmless(op):
+        if op.name in _COLLECTIVES or _is_harmless(op):
             return self._copy(op)
-        if not find(op, *_MEETINGS):
+        if not find(op, *_COLLECTIVES):
             return self._guarded(op, active)
         if op.name == "scf.if":
             return self._if(op, active)
@@ -73,7 +73,10 @@ class _Flattener:
         return [select(condition, *pair) for pair in zip(*branches, strict=True)]
 
     def _while(self, op: ir.Operation, active: Value) -> Sequence[Value]:
-        """Each trip runs the test and then the body. A thread keeps what its last test gave."""
+        """Copies a loop so that all threads make every trip.
+
+        Each keeps what its own last test gave.
+        """
         test, body = op.regions
         State = tuple[Value, Value, Sequence[Value], Sequence[Value]]
         initial: State = (active.like(True), active, self._operands(op), _placeholders(op))
@@ -90,7 +93,7 @@ class _Flattener:
         return final[3]
 
     def _region(self, region: ir.Region, arguments: Sequence[Value], active: Value) -> list[Value]:
-        """Returns the operands of its terminator."""
+        """Copies a region, and returns the operands of its terminator."""
         (block,) = region.blocks
         self._map(block.arguments, arguments)
         *ops, terminator = (op.operation for op in block.operations)
@@ -115,17 +118,17 @@ class _Flattener:
 
 
 def _is_harmless(op: ir.Operation) -> bool:
-    """Whether it may run on placeholders."""
+    """Returns whether `op` may run on placeholders."""
     return bool(op.name.startswith(_HARMLESS) and not op.name.startswith(_DIVISIONS))
 
 
 def _both(active: Value, condition: Value) -> Value:
-    """Not `and`, since an idle thread's condition may be poison."""
+    """Returns `active and condition` as a select: an idle thread's condition may be poison."""
     return select(active, condition, False)
 
 
 def _placeholders(op: ir.Operation) -> list[Value]:
-    """What an idle thread has for the results of `op`."""
+    """Returns the values that an idle thread has for the results of `op`."""
     return [
         emit("ub.poison", [], type) if isinstance(type, ir.MemRefType) else _zero(type)
         for type in (result.type for result in op.results)

@@ -4,18 +4,24 @@ import itertools
 import math
 from collections.abc import Sequence
 
-from sparsewave.compiler.backends.spirv.assembler import Code, Module, Section, Value, storage_of
+from sparsewave.compiler.backends.spirv.assembler import (
+    Code,
+    Section,
+    SpirvModule,
+    SpirvValue,
+    storage_of,
+)
 from sparsewave.compiler.backends.spirv.grammar import (
     Capability,
     Decoration,
     MemoryAccess,
     Op,
-    Scope,
     Semantics,
-    Storage,
+    StorageClass,
+    ThreadScope,
 )
 from sparsewave.compiler.backends.spirv.translation import (
-    Body,
+    FunctionBody,
     Parts,
     Untranslatable,
     part_types,
@@ -32,8 +38,8 @@ _WIDEST_ALIGNMENT = 128
 _ADD_FLOAT, _ADD_INTEGER = 0, 1  # MLIR's numbering of memref.atomic_rmw's kinds.
 
 
-def static_view(module: Module, pointer: Value, type: ir.Type) -> Parts:
-    """The memref at `pointer`, whose type must say all the rest."""
+def static_view(module: SpirvModule, pointer: SpirvValue, type: ir.Type) -> Parts:
+    """Returns the parts of the memref at `pointer`, whose type must have static extents."""
     extents = extents_of(type) or [None]
     if None in extents:
         raise Untranslatable(f"the sizes and strides of {type} must be static here")
@@ -41,29 +47,29 @@ def static_view(module: Module, pointer: Value, type: ir.Type) -> Parts:
 
 
 def allocate(code: Code, type: ir.Type) -> Parts:
-    """Workgroup memory if the type says so, and otherwise the thread's own."""
+    """Allocates a memref: in workgroup memory if its type says so, or else in private memory."""
     module, element = code.module, scalar_type(code.module, type.element_type)
     if not type.has_static_shape or isinstance(type.layout, ir.StridedLayoutAttr):
         raise Untranslatable(f"it cannot allocate a {type}")
     array = module.array(element, max(math.prod(type.shape), 1))
-    is_shared = part_types(module, type)[0].storage is Storage.Workgroup
-    variable = module.variable(Storage.Workgroup, array) if is_shared else code.variable(array)
+    is_shared = part_types(module, type)[0].storage is StorageClass.Workgroup
+    variable = module.variable(StorageClass.Workgroup, array) if is_shared else code.variable(array)
     module.add(Section.DECORATIONS, Op.Decorate, variable, Decoration.Alignment, _WIDEST_ALIGNMENT)
     return static_view(module, code.pointer_to(element, variable), type)
 
 
 @translates("memref.alloca")
-def _alloca(body: Body, op: ir.Operation) -> Parts:
+def _alloca(body: FunctionBody, op: ir.Operation) -> Parts:
     return allocate(body.code, op.result.type)
 
 
 @translates("memref.cast")
-def _cast(body: Body, op: ir.Operation) -> Parts:
+def _cast(body: FunctionBody, op: ir.Operation) -> Parts:
     return body[op.operands[0]]
 
 
 @translates("memref.dim")
-def _dim(body: Body, op: ir.Operation) -> Parts:
+def _dim(body: FunctionBody, op: ir.Operation) -> Parts:
     axis = known_integer(op.operands[1])
     if axis is None or not 0 <= axis < op.operands[0].type.rank:
         raise Untranslatable("its axis must be a constant below the rank")
@@ -71,13 +77,13 @@ def _dim(body: Body, op: ir.Operation) -> Parts:
 
 
 @translates("memref.extract_strided_metadata")
-def _metadata(body: Body, op: ir.Operation) -> Parts:
+def _metadata(body: FunctionBody, op: ir.Operation) -> Parts:
     pointer, *extents = body[op.operands[0]]
     return [*static_view(body.module, pointer, op.results[0].type), *extents]
 
 
 @translates("memref.reinterpret_cast")
-def _reinterpret(body: Body, op: ir.Operation) -> Parts:
+def _reinterpret(body: FunctionBody, op: ir.Operation) -> Parts:
     source, *given = op.operands
     module, dynamic = body.module, map(body.scalar, given)
     groups = (op.attributes[f"static_{group}"] for group in ("offsets", "sizes", "strides"))
@@ -89,8 +95,8 @@ def _reinterpret(body: Body, op: ir.Operation) -> Parts:
     return [body[source][0], *extents]
 
 
-def _address(body: Body, place: Sequence[ir.Value], further: int = 0) -> Value:
-    """`place` is a memref and its indices."""
+def _address(body: FunctionBody, place: Sequence[ir.Value], further: int = 0) -> SpirvValue:
+    """Returns the address `further` elements past `place`, which is a memref and its indices."""
     code, (memref, *indices) = body.code, place
     pointer, *held = body[memref]
     static = extents_of(memref.type) or []
@@ -104,7 +110,7 @@ def _address(body: Body, place: Sequence[ir.Value], further: int = 0) -> Value:
     return pointer
 
 
-def _access(body: Body, op: ir.Operation, alignment: int) -> tuple[int, int]:
+def _access(body: FunctionBody, op: ir.Operation, alignment: int) -> tuple[int, int]:
     hints: int = MemoryAccess.Aligned
     if "nontemporal" in op.attributes and op.attributes["nontemporal"].value:
         hints |= MemoryAccess.Nontemporal
@@ -125,7 +131,7 @@ def _is_one_access(op: ir.Operation, count: int, size: int) -> bool:
 
 
 @translates("memref.load", "vector.load")
-def _load(body: Body, op: ir.Operation) -> Parts:
+def _load(body: FunctionBody, op: ir.Operation) -> Parts:
     code, place = body.code, list(op.operands)
     element, *others = part_types(body.module, op.result.type)
     count, size = 1 + len(others), element.bits // 8
@@ -139,7 +145,7 @@ def _load(body: Body, op: ir.Operation) -> Parts:
 
 
 @translates("memref.store", "vector.store")
-def _store(body: Body, op: ir.Operation) -> None:
+def _store(body: FunctionBody, op: ir.Operation) -> None:
     code, (value, *place) = body.code, op.operands
     parts = body[value]
     count, size = len(parts), parts[0].type.bits // 8
@@ -153,18 +159,20 @@ def _store(body: Body, op: ir.Operation) -> None:
 
 
 @translates("memref.atomic_rmw")
-def _atomic_add(body: Body, op: ir.Operation) -> Parts:
-    """A float's is relaxed. An integer's also orders memory, as a ticket needs."""
+def _atomic_add(body: FunctionBody, op: ir.Operation) -> Parts:
+    """Translates an atomic add. An integer's also orders memory, as an arrival counter needs."""
     module, (operand, *place) = body.module, op.operands
     value, address, kind = body.scalar(operand), _address(body, place), op.attributes["kind"].value
     storage = storage_of(address)
     if kind not in (_ADD_FLOAT, _ADD_INTEGER) or value.type.bits < 32:
         raise Untranslatable("the atomics are addf and addi, on 32 or 64 bits")
-    if storage is Storage.Function:
+    if storage is StorageClass.Function:
         raise Untranslatable("private memory has no atomics")
     if value.type.bits == 64:
         module.capabilities.add(Capability.Int64Atomics)
-    scope = module.word(Scope.Workgroup if storage is Storage.Workgroup else Scope.Device)
+    scope = module.word(
+        ThreadScope.Workgroup if storage is StorageClass.Workgroup else ThreadScope.Device
+    )
     if kind == _ADD_FLOAT:
         return [_add_by_swapping(body.code, address, value, scope)]
     memory = Semantics.WorkgroupMemory | Semantics.CrossWorkgroupMemory
@@ -172,8 +180,13 @@ def _atomic_add(body: Body, op: ir.Operation) -> Parts:
     return [body.code.compute(Op.AtomicIAdd, value.type, address, scope, semantics, value)]
 
 
-def _add_by_swapping(code: Code, address: Value, value: Value, scope: Value) -> Value:
-    """Core SPIR-V has no atomic float add. Bits are compared, so a NaN ends the loop too."""
+def _add_by_swapping(
+    code: Code, address: SpirvValue, value: SpirvValue, scope: SpirvValue
+) -> SpirvValue:
+    """Adds a float atomically by compare-and-swap, since core SPIR-V has no such add.
+
+    Bits are compared, so a NaN ends the loop too.
+    """
     module = code.module
     word, relaxed = module.integer(value.type.bits), module.word(Semantics.Relaxed)
     address = code.pointer_to(word, address)
@@ -181,7 +194,7 @@ def _add_by_swapping(code: Code, address: Value, value: Value, scope: Value) -> 
     code.do(Op.Branch, attempt)
 
     code.begin_block(attempt)
-    guess = Value(module.new_id(), word)
+    guess = SpirvValue(module.new_id(), word)
     phi = code.do(Op.Phi, word, guess, module.constant(word, 0), entry)
     old = code.bitcast(guess, value.type)
     new = code.bitcast(code.combine(Op.FAdd, old, value), word)

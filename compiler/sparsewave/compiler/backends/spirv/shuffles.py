@@ -19,7 +19,7 @@ from sparsewave.compiler.ir.operations import before, children, create, find, re
 
 
 def index_shuffles(wave_size: int, module: ir.Operation) -> None:
-    """Leaves only `gpu.shuffle idx` of one word, from a lane of the wave."""
+    """Rewrites every shuffle as `gpu.shuffle idx` of one word, from a lane of the wave."""
     for function in _shuffling(module):
         if not is_kernel(function):
             raise op_error(find(function, "gpu.shuffle")[0], "must be in a kernel's own body")
@@ -35,7 +35,10 @@ def index_shuffles(wave_size: int, module: ir.Operation) -> None:
 
 
 def shuffle_through_memory(wave_size: int, module: ir.Operation) -> None:
-    """Replaces what `index_shuffles` leaves. The kernels' loops must be `scf.while`."""
+    """Rewrites the shuffles of `index_shuffles` to use workgroup memory.
+
+    Loops must be `scf.while`.
+    """
     for kernel in _shuffling(module):
         entry, *others = kernel.regions[0].blocks
         if others:

@@ -1,9 +1,15 @@
-"""Translates the `gpu` operations: who a thread is, and how it meets the others."""
+"""Translates the `gpu` operations: thread ids, barriers and shuffles."""
 
 from sparsewave.compiler.backends.llvm.builder import enumerator
 from sparsewave.compiler.backends.llvm.sizes import AXES
-from sparsewave.compiler.backends.spirv.grammar import BuiltIn, Capability, Op, Scope, Semantics
-from sparsewave.compiler.backends.spirv.translation import Body, Parts, translates
+from sparsewave.compiler.backends.spirv.grammar import (
+    BuiltIn,
+    Capability,
+    Op,
+    Semantics,
+    ThreadScope,
+)
+from sparsewave.compiler.backends.spirv.translation import FunctionBody, Parts, translates
 from sparsewave.compiler.ir.bindings import ir
 
 _BUILT_INS = {
@@ -16,7 +22,7 @@ _BUILT_INS = {
 
 
 @translates(*_BUILT_INS)
-def _built_in(body: Body, op: ir.Operation) -> Parts:
+def _built_in(body: FunctionBody, op: ir.Operation) -> Parts:
     code, module = body.code, body.module
     axis = AXES.index(enumerator(op.attributes["dimension"], "#gpu<dim {}>", *AXES))
     if op.name == "gpu.block_dim" and body.block_size:
@@ -29,18 +35,18 @@ def _built_in(body: Body, op: ir.Operation) -> Parts:
 
 
 @translates("gpu.barrier")
-def _barrier(body: Body, op: ir.Operation) -> None:
-    block = body.module.word(Scope.Workgroup)
+def _barrier(body: FunctionBody, op: ir.Operation) -> None:
+    block = body.module.word(ThreadScope.Workgroup)
     memory = Semantics.WorkgroupMemory | Semantics.CrossWorkgroupMemory
     semantics = body.module.word(Semantics.SequentiallyConsistent | memory)
     body.code.do(Op.ControlBarrier, block, block, semantics)
 
 
 @translates("gpu.shuffle")
-def _shuffle(body: Body, op: ir.Operation) -> Parts:
-    """`shuffles.index_shuffles` has left only those of a word, from a lane that exists."""
+def _shuffle(body: FunctionBody, op: ir.Operation) -> Parts:
+    """Translates a shuffle that `index_shuffles` left: of one word, from a lane that exists."""
     module, value, lane = body.module, body.scalar(op.operands[0]), body.scalar(op.operands[1])
     module.capabilities.add(Capability.GroupNonUniformShuffle)
-    wave = module.word(Scope.Subgroup)
+    wave = module.word(ThreadScope.Subgroup)
     moved = body.code.compute(Op.GroupNonUniformShuffle, value.type, wave, value, lane)
     return [moved, module.constant(module.boolean, True)]

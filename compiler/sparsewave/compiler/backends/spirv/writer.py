@@ -9,10 +9,10 @@ from sparsewave.compiler.backends.spirv import arithmetic, grammar, memory, thre
 from sparsewave.compiler.backends.spirv.assembler import (
     Code,
     Instruction,
-    Module,
     Section,
-    Type,
-    Value,
+    SpirvModule,
+    SpirvType,
+    SpirvValue,
 )
 from sparsewave.compiler.backends.spirv.grammar import (
     Capability,
@@ -20,11 +20,11 @@ from sparsewave.compiler.backends.spirv.grammar import (
     ExecutionMode,
     Linkage,
     Op,
-    Storage,
+    StorageClass,
 )
 from sparsewave.compiler.backends.spirv.translation import (
     TRANSLATORS,
-    Body,
+    FunctionBody,
     Parts,
     Untranslatable,
     part_types,
@@ -50,7 +50,7 @@ class Writer:
     line_information: bool
 
     def write(self, device_module: ir.Operation) -> bytes:
-        module = Module(self.address_bits)
+        module = SpirvModule(self.address_bits)
         functions = [op for op in children(device_module) if op.name != "gpu.module_end"]
         symbols = {}
         for op in functions:
@@ -60,19 +60,21 @@ class Writer:
         has_barriers = bool(find(device_module, "gpu.barrier"))
         for op in functions:
             with _blaming(op):
-                self._function(op, Body(Code(module), symbols, known_block_size(op), has_barriers))
+                self._function(
+                    op, FunctionBody(Code(module), symbols, known_block_size(op), has_barriers)
+                )
         for kernel in filter(is_kernel, functions):
             self._entry_point(kernel, module, symbols[symbol_of(kernel)])
         if not module.sections[Section.ENTRY_POINTS]:
             module.capabilities.add(Capability.Linkage)
         return module.encode()
 
-    def _function(self, op: ir.Operation, body: Body) -> None:
+    def _function(self, op: ir.Operation, body: FunctionBody) -> None:
         module, name = body.module, symbol_of(op)
         signature, blocks = op.attributes["function_type"].value, list(op.regions[0].blocks)
         result, id = _result_type(module, signature.results), body.symbols[name]
         groups = [
-            [Value(module.new_id(), type) for type in self._parameter_types(op, module, input)]
+            [SpirvValue(module.new_id(), type) for type in self._parameter_types(op, module, input)]
             for input in signature.inputs
         ]
         parameters = [parameter for group in groups for parameter in group]
@@ -96,19 +98,26 @@ class Writer:
             decoration = Decoration.LinkageAttributes
             module.add(Section.DECORATIONS, Op.Decorate, id, decoration, name, linkage)
 
-    def _parameter_types(self, op: ir.Operation, module: Module, type: ir.Type) -> list[Type]:
+    def _parameter_types(
+        self, op: ir.Operation, module: SpirvModule, type: ir.Type
+    ) -> list[SpirvType]:
         parts = part_types(module, type)
         if not is_kernel(op):
             return parts
         is_memref = isinstance(type, ir.MemRefType)
-        if is_memref and parts[0].storage is not Storage.Function:
+        if is_memref and parts[0].storage is not StorageClass.Function:
             return parts[:1] if self.bare_pointers else [parts[0], *parts]
         if len(parts) > 1 or parts[0] == module.boolean:
             raise Untranslatable(f"a kernel cannot take a {type}")
         return parts
 
-    def _received(self, op: ir.Operation, body: Body, type: ir.Type, group: Parts | None) -> Parts:
-        """An argument of the entry block. Those without parameters are attributions."""
+    def _received(
+        self, op: ir.Operation, body: FunctionBody, type: ir.Type, group: Parts | None
+    ) -> Parts:
+        """Returns the parts of an entry block's argument.
+
+        One with no parameters is an attribution.
+        """
         if group is None:
             return memory.allocate(body.code, type)
         if not (is_kernel(op) and isinstance(type, ir.MemRefType)):
@@ -116,7 +125,7 @@ class Writer:
         # A descriptor starts with the pointer to free, which no kernel needs.
         return memory.static_view(body.module, group[0], type) if self.bare_pointers else group[1:]
 
-    def _entry_point(self, kernel: ir.Operation, module: Module, id: int) -> None:
+    def _entry_point(self, kernel: ir.Operation, module: SpirvModule, id: int) -> None:
         model, inputs = grammar.KERNEL_EXECUTION_MODEL, module.built_ins.values()
         module.add(Section.ENTRY_POINTS, Op.EntryPoint, model, id, symbol_of(kernel), *inputs)
         modes: list[Instruction] = [[ExecutionMode.ContractionOff]]
@@ -132,7 +141,7 @@ class Writer:
 class _ControlFlow:
     """A function's blocks. Their arguments become phis, which grow as branches reach them."""
 
-    def __init__(self, body: Body, region: ir.Region, line_information: bool) -> None:
+    def __init__(self, body: FunctionBody, region: ir.Region, line_information: bool) -> None:
         self._body, self._line_information = body, line_information
         self._blocks = dominators_first(region)
         self._labels = [body.module.new_id() for _ in self._blocks]
@@ -140,7 +149,7 @@ class _ControlFlow:
         for block, phis in zip(self._blocks[1:], self._phis[1:], strict=True):
             for argument in block.arguments:
                 types = part_types(body.module, argument.type)
-                body.parts[argument] = [Value(body.module.new_id(), type) for type in types]
+                body.parts[argument] = [SpirvValue(body.module.new_id(), type) for type in types]
                 phis += [[Op.Phi, part.type, part] for part in body[argument]]
         body.code.begin_block(self._labels[0])
 
@@ -180,7 +189,7 @@ class _ControlFlow:
         code.do(Op.Branch, self._labels[at])
 
     def _branch_on(self, op: ir.Operation) -> None:
-        """Each edge gets a block of its own, since both may bring values to one target."""
+        """Translates a conditional branch. Each edge gets a block, as both may have one target."""
         code, (condition, *arguments) = self._body.code, op.operands
         edges, split = (
             [code.module.new_id() for _ in op.successors],
@@ -195,18 +204,18 @@ class _ControlFlow:
 
 
 @translates("gpu.return", "func.return")
-def _return(body: Body, op: ir.Operation) -> None:
+def _return(body: FunctionBody, op: ir.Operation) -> None:
     body.code.do(Op.ReturnValue if len(op.operands) else Op.Return, *body.handed_on(op.operands))
 
 
 @translates("func.call")
-def _call(body: Body, op: ir.Operation) -> Parts:
+def _call(body: FunctionBody, op: ir.Operation) -> Parts:
     type = _result_type(body.module, [result.type for result in op.results])
     callee = body.symbols[op.attributes["callee"].value]
     return [body.code.compute(Op.FunctionCall, type, callee, *body.handed_on(op.operands))]
 
 
-def _result_type(module: Module, results: Sequence[ir.Type]) -> Type:
+def _result_type(module: SpirvModule, results: Sequence[ir.Type]) -> SpirvType:
     parts = [part for result in results for part in part_types(module, result)]
     if len(parts) > 1:
         raise Untranslatable("a function returns one scalar at most")

@@ -12,25 +12,25 @@ from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.context import located_errors
 from sparsewave.compiler.ir.diagnostics import CompileError
 from sparsewave.compiler.ir.operations import find
-from sparsewave.compiler.ir.source import Source, register
+from sparsewave.compiler.ir.source import SourceText, register
 
 __all__ = ["decode", "parse", "print_module"]
 
 
 def decode(data: bytes) -> str:
-    """The text of a file. Bytes that are not UTF-8 are kept, for `parse` to point at."""
+    """Returns the text of a file. Bytes that are not UTF-8 are kept, for `parse` to point at."""
     return data.decode("utf-8-sig", errors="surrogateescape")
 
 
 def parse(
     text: str, filename: str = "<string>", *, first_line: int = 1, allow_unregistered: bool = False
 ) -> ir.Operation:
-    """The verified module that `text` spells, in the current context."""
-    source = Source(text, filename, first_line)
+    """Returns the verified module that `text` spells, in the current context."""
+    source = SourceText(text, filename, first_line)
     translated = register(source, *reader.translate(source, allow_unregistered))
     with located_errors(ir.Context.current):
         module = ir.Module.parse(translated).operation
-    with_region = [name for name, declared in declarations().items() if declared.has_region]
+    with_region = [name for name, declared in declarations().items() if declared.region_fields]
     for op in find(module, *with_region):
         if len(op.regions):
             add_implied_yield(op)
@@ -39,7 +39,10 @@ def parse(
 
 
 def print_module(module: ir.Operation, *, generic: bool = False, verified: bool = False) -> str:
-    """Text that `parse` reads back. As in MLIR, an invalid module prints in generic form."""
+    """Returns text that `parse` reads back.
+
+    As in MLIR, an invalid module prints in generic form.
+    """
     if not (generic or verified):
         try:
             verify(module)

@@ -3,60 +3,60 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from sparsewave.compiler.dialect.syntax.tokens import Span
+from sparsewave.compiler.dialect.syntax.tokens import TextSpan
 from sparsewave.compiler.ir.source import Origin
 
-Piece = str | Span
+TextPart = str | TextSpan
 """New text, or a part of the old."""
 
 
 class Edit(NamedTuple):
-    span: Span
-    pieces: Sequence[Piece]
+    span: TextSpan
+    parts: Sequence[TextPart]
     anchor: int
     """Where an error in new text is reported."""
 
 
-def joined(items: Iterable[Piece | list[Piece]], separator: str = ", ") -> list[Piece]:
-    pieces: list[Piece] = []
+def joined(items: Iterable[TextPart | list[TextPart]], separator: str = ", ") -> list[TextPart]:
+    parts: list[TextPart] = []
     for item in items:
-        pieces += [separator, *item] if isinstance(item, list) else [separator, item]
-    return pieces[1:]
+        parts += [separator, *item] if isinstance(item, list) else [separator, item]
+    return parts[1:]
 
 
-def rewrite(span: Span, pieces: Sequence[Piece], kept: Sequence[Span] = ()) -> list[Edit]:
-    """Replaces `span`. The `kept` pieces stay in place, so other edits may fall within them."""
-    edits, start, pending = [], span.start, list[Piece]()
-    for piece in pieces:
-        if isinstance(piece, Span) and piece in kept:
-            edits.append(Edit(Span(start, piece.start), pending, span.start))
-            start, pending = piece.end, []
+def rewrite(span: TextSpan, parts: Sequence[TextPart], kept: Sequence[TextPart] = ()) -> list[Edit]:
+    """Replaces `span`. The `kept` parts stay in place, so other edits may fall within them."""
+    edits, start, pending = [], span.start, list[TextPart]()
+    for part in parts:
+        if isinstance(part, TextSpan) and part in kept:
+            edits.append(Edit(TextSpan(start, part.start), pending, span.start))
+            start, pending = part.end, []
         else:
-            pending.append(piece)
-    return [*edits, Edit(Span(start, span.end), pending, span.start)]
+            pending.append(part)
+    return [*edits, Edit(TextSpan(start, span.end), pending, span.start)]
 
 
 def apply(text: str, edits: Iterable[Edit]) -> tuple[str, list[Origin]]:
-    parts: list[str] = []
+    texts: list[str] = []
     origins: list[Origin] = []
     length = done = 0
 
-    def append(piece: Piece, anchor: int = 0) -> None:
+    def append(part: TextPart, anchor: int = 0) -> None:
         nonlocal length
-        if isinstance(piece, Span):
-            origins.append(Origin(length, piece.start, copied=True))
-            parts.append(text[piece.start : piece.end])
+        if isinstance(part, TextSpan):
+            origins.append(Origin(length, part.start, copied=True))
+            texts.append(text[part.start : part.end])
         else:
             origins.append(Origin(length, anchor, copied=False))
-            parts.append(piece)
-        length += len(parts[-1])
+            texts.append(part)
+        length += len(texts[-1])
 
     for edit in sorted(edits, key=lambda edit: edit.span):
         if edit.span.start < done:  # An operation's name where no operation can be: MLIR objects.
             continue
-        append(Span(done, edit.span.start))
-        for piece in edit.pieces:
-            append(piece, edit.anchor)
+        append(TextSpan(done, edit.span.start))
+        for part in edit.parts:
+            append(part, edit.anchor)
         done = edit.span.end
-    append(Span(done, len(text)))
-    return "".join(parts), origins
+    append(TextSpan(done, len(text)))
+    return "".join(texts), origins

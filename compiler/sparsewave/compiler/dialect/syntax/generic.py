@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from sparsewave.compiler.dialect.syntax.edits import Piece, joined
-from sparsewave.compiler.dialect.syntax.tokens import Cursor, Entry, Span
+from sparsewave.compiler.dialect.syntax.edits import TextPart, joined
+from sparsewave.compiler.dialect.syntax.tokens import Cursor, DictionaryEntry, TextSpan
 
 
 @dataclass
@@ -12,16 +12,16 @@ class Generic:
     """The parts of one operation's text."""
 
     name: str
-    operands: list[Span] = field(default_factory=list)
-    successors: list[Span] = field(default_factory=list)
-    regions: list[Span] = field(default_factory=list)
-    attributes: list[Entry] = field(default_factory=list)
-    operand_types: list[Piece] = field(default_factory=list)
-    result_types: list[Piece] = field(default_factory=list)
+    operands: list[TextSpan] = field(default_factory=list)
+    successors: list[TextSpan] = field(default_factory=list)
+    regions: list[TextPart] = field(default_factory=list)
+    attributes: list[DictionaryEntry] = field(default_factory=list)
+    operand_types: list[TextPart] = field(default_factory=list)
+    result_types: list[TextPart] = field(default_factory=list)
 
     @staticmethod
     def read(cursor: Cursor) -> "Generic":
-        """Properties join the other attributes, which is how an unregistered operation has them."""
+        """Reads a generic operation. Its properties join its attributes, as if unregistered."""
         op = Generic(cursor.tokens.text(cursor.take()).strip('"'))
         cursor.expect("(")
         op.operands = cursor.list_of(cursor.value, ")")
@@ -45,19 +45,19 @@ class Generic:
     def spell(
         self,
         *,
-        properties: Sequence[Entry] = (),
-        new_attributes: Sequence[list[Piece]] = (),
+        properties: Sequence[DictionaryEntry] = (),
+        new_attributes: Sequence[list[TextPart]] = (),
         hidden_region: bool = False,
-    ) -> list[Piece]:
-        pieces = [f'"{self.name}"(', *joined(self.operands), ")", *self.successors]
+    ) -> list[TextPart]:
+        parts = [f'"{self.name}"(', *joined(self.operands), ")", *self.successors]
         if properties:
-            pieces += [" <{", *joined(entry.span for entry in properties), "}>"]
+            parts += [" <{", *joined(entry.span for entry in properties), "}>"]
         if self.regions:
-            pieces += [" (", *joined(self.regions), ", {})" if hidden_region else ")"]
+            parts += [" (", *joined(self.regions), ", {})" if hidden_region else ")"]
         others = [entry.span for entry in self.attributes if entry not in properties]
         if new_attributes or others:
-            pieces += [" {", *joined([*new_attributes, *others]), "}"]
+            parts += [" {", *joined([*new_attributes, *others]), "}"]
         results = joined(self.result_types)
         if len(self.result_types) != 1:
             results = ["(", *results, ")"]
-        return [*pieces, " : (", *joined(self.operand_types), ") -> ", *results]
+        return [*parts, " : (", *joined(self.operand_types), ") -> ", *results]

@@ -1,4 +1,4 @@
-"""What MLIR holds of an unregistered dialect only as text: Torch's types, and properties."""
+"""Reads Torch's types and properties, which MLIR holds only as text."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from sparsewave.compiler.dialect.syntax.tokens import Cursor, Tokens
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.context import located_errors
 from sparsewave.compiler.ir.diagnostics import CompileError
-from sparsewave.compiler.ir.source import Source
+from sparsewave.compiler.ir.source import SourceText
 
 _TENSOR = "!torch.vtensor"
 
@@ -19,7 +19,7 @@ class TensorType(NamedTuple):
     shape: tuple[int | None, ...]
     element: str
     encoding: str | None
-    """As text: MLIR aborts on some malformed encodings, and has never parsed this one."""
+    """The encoding as text, which MLIR has not parsed: it aborts on some malformed ones."""
 
 
 def read_torch(tokens: Tokens) -> Iterator[Edit]:
@@ -48,7 +48,7 @@ def _spelled_out(tokens: Tokens, use: int) -> list[Edit]:
 
 
 def tensor_type(type: ir.Type) -> TensorType | None:
-    """None for anything but a well-formed Torch tensor of known rank."""
+    """Reads a Torch tensor type. Returns None unless it is well formed and has a known rank."""
     cursor = _cursor(str(type))
 
     def extent() -> int | None:
@@ -71,7 +71,7 @@ def tensor_type(type: ir.Type) -> TensorType | None:
 
 
 def is_csr(encoding: str) -> bool:
-    """With any widths, spacing and names for the dimensions."""
+    """Returns whether `encoding` is CSR, with any widths, spacing and names for the dimensions."""
     cursor = _cursor(encoding)
     try:
         for text in ("#sparse_tensor.encoding", "<"):
@@ -102,7 +102,7 @@ def is_csr(encoding: str) -> bool:
 
 
 def property_of(op: ir.Operation, name: str) -> ir.Attribute | None:
-    """An entry of `<{...}>`, which the bindings do not show, or else a plain attribute."""
+    """Returns an entry of `<{...}>`, which the bindings do not show, or else a plain attribute."""
     if name in op.attributes:
         return op.attributes[name]
     text = op.get_asm(print_generic_op_form=True, use_local_scope=True, assume_verified=True)
@@ -118,4 +118,4 @@ def property_of(op: ir.Operation, name: str) -> ir.Attribute | None:
 
 
 def _cursor(text: str) -> Cursor:
-    return Cursor(Tokens(Source(text, "<printed>")), 0)
+    return Cursor(Tokens(SourceText(text, "<printed>")), 0)

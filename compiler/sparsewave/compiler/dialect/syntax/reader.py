@@ -11,27 +11,28 @@ from sparsewave.compiler.dialect.operation import (
     AttributeField,
     OperandField,
     Operation,
+    RegionField,
     declarations,
 )
-from sparsewave.compiler.dialect.syntax import admission, opaque, scopes, upstream
-from sparsewave.compiler.dialect.syntax.edits import Edit, Piece, apply, joined, rewrite
+from sparsewave.compiler.dialect.syntax import opaque, preparse, scopes, upstream
+from sparsewave.compiler.dialect.syntax.edits import Edit, TextPart, apply, joined, rewrite
 from sparsewave.compiler.dialect.syntax.formats import Directive, Element, Optional, format_of
 from sparsewave.compiler.dialect.syntax.generic import Generic
-from sparsewave.compiler.dialect.syntax.tokens import Cursor, Span, Tokens
-from sparsewave.compiler.ir.source import Origin, Source
+from sparsewave.compiler.dialect.syntax.tokens import Cursor, TextSpan, Tokens
+from sparsewave.compiler.ir.source import Origin, SourceText
 
 
-def translate(source: Source, allow_unregistered: bool) -> tuple[str, list[Origin]]:
-    admission.check_start(source)
+def translate(source: SourceText, allow_unregistered: bool) -> tuple[str, list[Origin]]:
+    preparse.check_start(source)
     tokens = Tokens(source)
-    admission.check_text(tokens)
-    admission.check_depth(tokens)
-    admission.check_encodings(tokens)
-    admission.check_result_numbers(tokens)
-    admission.check_symbols(tokens)
+    preparse.check_text(tokens)
+    preparse.check_depth(tokens)
+    preparse.check_encodings(tokens)
+    preparse.check_result_numbers(tokens)
+    preparse.check_symbols(tokens)
     scopes.check_scopes(tokens)
     if not allow_unregistered:
-        admission.check_dialects(tokens)
+        preparse.check_dialects(tokens)
     text, origins = apply(source.text, _edits(tokens))
     # Only comments still hold bytes that are not UTF-8. Each becomes one `?`.
     return text.encode(errors="replace").decode(), origins
@@ -58,8 +59,8 @@ def _operation(cursor: Cursor, name: str) -> list[Edit]:
         op, new_attributes = _CustomReader(declaration, cursor).read()
     else:
         op, new_attributes = Generic.read(cursor), []
-    pieces = op.spell(new_attributes=new_attributes, hidden_region=declaration.has_region)
-    return rewrite(cursor.since(first), pieces, kept=op.regions)
+    parts = op.spell(new_attributes=new_attributes, hidden_region=declaration.has_hidden_region)
+    return rewrite(cursor.since(first), parts, kept=op.regions)
 
 
 class _CustomReader:
@@ -68,13 +69,13 @@ class _CustomReader:
     def __init__(self, declaration: type[Operation], cursor: Cursor) -> None:
         self.declaration = declaration
         self.cursor = cursor
-        self.op = Generic(declaration.name)
-        self.operands: dict[str, list[Span]] = {f.name: [] for f in declaration.operand_fields}
-        self.types: list[Span] = []
-        self.attributes: list[list[Piece]] = []
+        self.op = Generic(declaration.name, regions=["{}"] * len(declaration.region_fields))
+        self.operands: dict[str, list[TextSpan]] = {f.name: [] for f in declaration.operand_fields}
+        self.types: list[TextSpan] = []
+        self.attributes: list[list[TextPart]] = []
 
-    def read(self) -> tuple[Generic, list[list[Piece]]]:
-        """The operation, and the entries for attributes that have syntax of their own."""
+    def read(self) -> tuple[Generic, list[list[TextPart]]]:
+        """Returns the operation, and the entries for attributes that have syntax of their own."""
         self.cursor.take()
         self._elements(format_of(self.declaration))
         written_types = iter(self.types)
@@ -109,11 +110,12 @@ class _CustomReader:
                     self.operands[element.name] = [cursor.value()]
                 case AttributeField():
                     self.attributes.append([f"{element.key} = ", *self._attribute(element)])
-                case _:
-                    self.op.regions.append(cursor.group("{"))
+                case RegionField():
+                    place = self.declaration.region_fields.index(element)
+                    self.op.regions[place] = cursor.group("{")
 
     def _at_operand(self) -> bool:
-        """Whether a value comes next that is not the result of the next operation."""
+        """Returns whether a value comes next that is not the result of the next operation."""
         return self.cursor.next.startswith("%") and self.cursor.peek(1) != "="
 
     def _types(self) -> None:
@@ -126,19 +128,23 @@ class _CustomReader:
                 first, f"expected {expected} operand types, but found {len(self.types)}"
             )
 
-    def _attribute(self, field: AttributeField[Any]) -> list[Piece]:
+    def _attribute(self, field: AttributeField[Any]) -> list[TextPart]:
         cursor = self.cursor
         if isinstance(field, fields.IntegerList):
             cursor.expect("[")
             numbers = cursor.list_of(self._integer, "]")
             return ["array<i64: ", *joined(numbers), ">"] if numbers else ["array<i64>"]
-        if isinstance(field, fields.Choice) and not (cursor.next[1:] and cursor.next[0] == '"'):
+        if isinstance(field, fields.Enumeration) and not (
+            cursor.next[1:] and cursor.next[0] == '"'
+        ):
             raise cursor.expected(f"a string for '{field.name}'")
         return [
-            cursor.take() if isinstance(field, fields.Choice | fields.Flag) else self._integer()
+            cursor.take()
+            if isinstance(field, fields.Enumeration | fields.Flag)
+            else self._integer()
         ]
 
-    def _integer(self) -> Span:
+    def _integer(self) -> TextSpan:
         first = self.cursor.index
         self.cursor.accept("-")
         if not self.cursor.next[:1].isdecimal() or "." in self.cursor.next:

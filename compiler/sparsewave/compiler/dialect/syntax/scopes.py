@@ -42,7 +42,7 @@ def check_scopes(tokens: Tokens) -> None:
 
 
 def _may_define(texts: list[str], index: int, group: int | None) -> bool:
-    """Each operation's syntax is its own, so this errs on the side of yes."""
+    """Returns whether the token at `index` may define a value. In doubt it says yes."""
     if group is not None:
         before = texts[group - 1]
         is_generic_operation = before.startswith('"') and texts[group - 2] != "@"

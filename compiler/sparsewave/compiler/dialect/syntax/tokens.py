@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from sparsewave.compiler.ir.diagnostics import CompileError
-from sparsewave.compiler.ir.source import Source
+from sparsewave.compiler.ir.source import SourceText
 
 Item = TypeVar("Item")
 
@@ -27,7 +27,7 @@ _OPENER_OF = {")": "(", "]": "[", "}": "{", ">": "<"}
 _OPENERS = frozenset(_OPENER_OF.values())
 
 
-class Span(NamedTuple):
+class TextSpan(NamedTuple):
     """The characters from `start` up to `end`."""
 
     start: int
@@ -35,8 +35,8 @@ class Span(NamedTuple):
 
 
 class Tokens:
-    def __init__(self, source: Source, limit: int | None = None) -> None:
-        """With a `limit`, only that many from the start."""
+    def __init__(self, source: SourceText, limit: int | None = None) -> None:
+        """Splits `source` into tokens. With a `limit`, it stops after that many."""
         self.source = source
         self.texts: list[str] = []
         self.starts: list[int] = []
@@ -63,12 +63,12 @@ class Tokens:
 
     @cached_property
     def aliases(self) -> dict[str, int]:
-        """Where each `#name =` and `!name =` stands."""
+        """Returns the index of the token at which each `#name =` and `!name =` stands."""
         pairs = enumerate(itertools.pairwise(self.texts))
         return {name: at for at, (name, after) in pairs if after == "=" and name[0] in "#!"}
 
     def operations(self, *prefixes: str) -> Iterator["Cursor"]:
-        """A cursor at each operation, custom or generic, whose name has one of the prefixes."""
+        """Yields a cursor at each operation, custom or generic, whose name has such a prefix."""
         wanted = (*prefixes, *(f'"{prefix}' for prefix in prefixes))
         for index, text in enumerate(self.texts):
             if text.startswith(wanted) and self.names_operation(index):
@@ -92,10 +92,10 @@ class Tokens:
     def _on_one_line(self, first: int, last: int) -> bool:
         return "\n" not in self.text(self.span(first, last))
 
-    def span(self, first: int, last: int) -> Span:
-        return Span(self.starts[first], self.starts[last] + len(self.texts[last]))
+    def span(self, first: int, last: int) -> TextSpan:
+        return TextSpan(self.starts[first], self.starts[last] + len(self.texts[last]))
 
-    def text(self, span: Span) -> str:
+    def text(self, span: TextSpan) -> str:
         return self.source.text[span.start : span.end]
 
     def error(self, index: int, message: str) -> CompileError:
@@ -103,7 +103,7 @@ class Tokens:
 
 
 class Cursor:
-    """Reads on from one token."""
+    """A position among the tokens, with the methods that read on from there."""
 
     def __init__(self, tokens: Tokens, index: int) -> None:
         self.tokens = tokens
@@ -116,12 +116,12 @@ class Cursor:
     def peek(self, ahead: int) -> str:
         return self.tokens.texts[self.index + ahead]
 
-    def since(self, first: int) -> Span:
-        """From the token `first` to the last one taken."""
+    def since(self, first: int) -> TextSpan:
+        """Returns the span from the token `first` to the last one taken."""
         return self.tokens.span(first, self.index - 1)
 
-    def take(self) -> Span:
-        """One token, or a whole group if it opens a bracket."""
+    def take(self) -> TextSpan:
+        """Takes one token, or a whole group if the token opens a bracket."""
         first = self.index
         if self.next == END:
             raise self.expected("more input")
@@ -141,7 +141,10 @@ class Cursor:
             raise self.expected(f"'{text}'")
 
     def expected(self, what: str) -> CompileError:
-        """Like MLIR, points just past the last token if the wrong one is on a later line."""
+        """Returns the error for a wrong token.
+
+        As in MLIR, it points just past the last token if the wrong one is on a later line.
+        """
         source, after_last = self.tokens.source, self.since(self.index - 1).end
         start = self.tokens.starts[self.index]
         if self.next == END or "\n" in source.text[after_last:start]:
@@ -149,7 +152,7 @@ class Cursor:
         return CompileError(f"expected {what}", source.position(start))
 
     def list_of(self, item: Callable[[], Item], closer: str | None = None) -> list[Item]:
-        """Items between commas: one or more, or with a `closer` any number up to and with it."""
+        """Reads items between commas: one or more, or any number up to and including `closer`."""
         if closer and self.accept(closer):
             return []
         items = [item()]
@@ -159,12 +162,12 @@ class Cursor:
             self.expect(closer)
         return items
 
-    def value(self) -> Span:
+    def value(self) -> TextSpan:
         if not self.next.startswith("%"):
             raise self.expected("an SSA operand")
         return self.take()
 
-    def type(self) -> Span:
+    def type(self) -> TextSpan:
         first = self.index
         if self.next == "(":
             self.take()
@@ -176,16 +179,16 @@ class Cursor:
             self.take()
         return self.since(first)
 
-    def group(self, opener: str) -> Span:
+    def group(self, opener: str) -> TextSpan:
         if self.next != opener:
             raise self.expected(f"'{opener}'")
         return self.take()
 
-    def dictionary(self) -> list["Entry"]:
-        """The entries of an attribute dictionary, if one comes next."""
+    def dictionary(self) -> list["DictionaryEntry"]:
+        """Reads the entries of an attribute dictionary, if one comes next."""
         return self.list_of(self._entry, "}") if self.accept("{") else []
 
-    def _entry(self) -> "Entry":
+    def _entry(self) -> "DictionaryEntry":
         first = self.index
         if not (self.next[:1].isalpha() or self.next.startswith(("_", '"'))):
             raise self.expected("an attribute name")
@@ -195,13 +198,13 @@ class Cursor:
         value = self.index
         while has_value and self.next not in (",", "}", END):
             self.take()
-        return Entry(name, self.since(first), range(value, self.index))
+        return DictionaryEntry(name, self.since(first), range(value, self.index))
 
 
-class Entry(NamedTuple):
+class DictionaryEntry(NamedTuple):
     """`name = value` in an attribute dictionary."""
 
     name: str
-    span: Span
+    span: TextSpan
     value: range
     """The numbers of its tokens."""

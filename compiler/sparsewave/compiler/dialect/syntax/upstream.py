@@ -6,9 +6,9 @@ Every spelling is read on both, and the newest is written on both.
 from collections.abc import Callable
 
 from sparsewave.compiler.dialect.dpp import AmdgpuDpp
-from sparsewave.compiler.dialect.syntax.edits import Edit, Piece, joined, rewrite
+from sparsewave.compiler.dialect.syntax.edits import Edit, TextPart, joined, rewrite
 from sparsewave.compiler.dialect.syntax.generic import Generic
-from sparsewave.compiler.dialect.syntax.tokens import Cursor, Span
+from sparsewave.compiler.dialect.syntax.tokens import Cursor, TextSpan
 from sparsewave.compiler.ir.bindings import TOOLCHAIN
 
 _TO_BUFFER, _TO_MEMREF = "bufferization.to_buffer", "bufferization.to_memref"
@@ -32,15 +32,15 @@ def _write_bufferization(cursor: Cursor, generic: bool) -> list[Edit]:
     if cursor.next != written:
         return rewrite(cursor.take(), [f'"{name}"'])
     op, keywords = _bufferization(cursor, name)
-    words: list[Piece | list[Piece]] = [name, *op.operands, *keywords]
+    words: list[TextPart | list[TextPart]] = [name, *op.operands, *keywords]
     if op.attributes:
         words.append(["{", *joined(entry.span for entry in op.attributes), "}"])
     words += [":", *op.operand_types, "to", *op.result_types]
     return rewrite(cursor.since(first), joined(words, " "))
 
 
-def _bufferization(cursor: Cursor, name: str) -> tuple[Generic, list[Span]]:
-    """`%x keywords {attributes} : from to into`, where the old form gives only the memref type."""
+def _bufferization(cursor: Cursor, name: str) -> tuple[Generic, list[TextSpan]]:
+    """Reads `%x keywords {attributes} : from to into`. The old form gives only the memref type."""
     cursor.take()
     op, keywords = Generic(name, [cursor.value()]), []
     while cursor.next in (("restrict", "writable") if name == _TO_TENSOR else ("read_only",)):
@@ -48,7 +48,7 @@ def _bufferization(cursor: Cursor, name: str) -> tuple[Generic, list[Span]]:
     op.attributes = cursor.dictionary()
     cursor.expect(":")
     at_type = Cursor(cursor.tokens, cursor.index)
-    types: list[Piece] = [cursor.type()]
+    types: list[TextPart] = [cursor.type()]
     if cursor.accept("to"):
         types.append(cursor.type())
     else:
@@ -58,7 +58,7 @@ def _bufferization(cursor: Cursor, name: str) -> tuple[Generic, list[Span]]:
 
 
 def _tensor_like(cursor: Cursor) -> str:
-    """The tensor type with the shape and elements of the memref type at the cursor."""
+    """Returns the tensor type with the shape and elements of the memref type at the cursor."""
     not_a_memref = cursor.index
     aliases = cursor.tokens.aliases
     # An alias refers only to earlier ones.
@@ -73,9 +73,9 @@ def _tensor_like(cursor: Cursor) -> str:
 
 
 def _read_dpp(cursor: Cursor) -> list[Edit]:
-    """`%old %source kind(argument) {attributes} : type`, or the generic form."""
+    """Reads `%old %source kind(argument) {attributes} : type`, or the generic form."""
     first, tokens = cursor.index, cursor.tokens
-    attributes: list[list[Piece]] = []
+    attributes: list[list[TextPart]] = []
     if cursor.next == _DPP:
         cursor.take()
         op = Generic(_DPP, [cursor.value(), cursor.value()])
@@ -85,7 +85,7 @@ def _read_dpp(cursor: Cursor) -> list[Edit]:
         cursor.take()
         if cursor.next == "(":
             argument = cursor.take()
-            attributes.append(["permArgument = ", Span(argument.start + 1, argument.end - 1)])
+            attributes.append(["permArgument = ", TextSpan(argument.start + 1, argument.end - 1)])
         op.attributes = cursor.dictionary()
         cursor.expect(":")
         op.result_types = [cursor.type()]
@@ -112,15 +112,15 @@ def _write_dpp(cursor: Cursor, generic: bool) -> list[Edit]:
     kind = values.get("kind", "").strip('"')
     op.name, op.attributes = _DPP, [entry for entry in op.attributes if entry.name != "kind"]
     if generic:
-        pieces = op.spell(new_attributes=[[f"kind = #amdgpu<dpp_perm {kind}>"]])
+        parts = op.spell(new_attributes=[[f"kind = #amdgpu<dpp_perm {kind}>"]])
     else:
         argument = f"({values['permArgument']})" if "permArgument" in values else ""
-        pieces = joined([_DPP, *op.operands, kind + argument], " ")
+        parts = joined([_DPP, *op.operands, kind + argument], " ")
         implied = _DPP_DEFAULTS | {"permArgument": values.get("permArgument")}
         if shown := [e.span for e in op.attributes if implied.get(e.name) != values[e.name]]:
-            pieces += [" {", *joined(shown), "}"]
-        pieces += [" : ", *op.result_types]
-    return rewrite(cursor.since(first), pieces)
+            parts += [" {", *joined(shown), "}"]
+        parts += [" : ", *op.result_types]
+    return rewrite(cursor.since(first), parts)
 
 
 READERS: dict[str, Callable[[Cursor], list[Edit]]] = dict.fromkeys(

@@ -12,22 +12,23 @@ from sparsewave.compiler.dialect.operation import (
     Field,
     OperandField,
     Operation,
+    RegionField,
     declarations,
 )
 from sparsewave.compiler.dialect.regions import Yield
 from sparsewave.compiler.dialect.syntax import upstream
-from sparsewave.compiler.dialect.syntax.edits import Edit, Piece, apply, joined, rewrite
+from sparsewave.compiler.dialect.syntax.edits import Edit, TextPart, apply, joined, rewrite
 from sparsewave.compiler.dialect.syntax.formats import Directive, Element, Optional, format_of
 from sparsewave.compiler.dialect.syntax.generic import Generic
-from sparsewave.compiler.dialect.syntax.tokens import Cursor, Entry, Span, Tokens
-from sparsewave.compiler.ir.source import Source
+from sparsewave.compiler.dialect.syntax.tokens import Cursor, DictionaryEntry, TextSpan, Tokens
+from sparsewave.compiler.ir.source import SourceText
 
 
 def translate(text: str, generic: bool) -> str:
     names = (f'"{PREFIX}', *upstream.WRITERS)
     if not any(name in text for name in names):
         return text
-    return apply(text, _edits(Tokens(Source(text, "<printed>")), generic))[0]
+    return apply(text, _edits(Tokens(SourceText(text, "<printed>")), generic))[0]
 
 
 def _edits(tokens: Tokens, generic: bool) -> Iterator[Edit]:
@@ -43,16 +44,16 @@ def _operation(cursor: Cursor, declaration: type[Operation], generic: bool) -> l
     first = cursor.index
     op = Generic.read(cursor)
     span = cursor.since(first)
-    if declaration.has_region:
+    if declaration.has_hidden_region:
         del op.regions[1:]
     if generic:
         keys = {SEGMENT_SIZES, *(field.key for field in declaration.attribute_fields)}
-        pieces = op.spell(properties=[entry for entry in op.attributes if entry.name in keys])
+        parts = op.spell(properties=[entry for entry in op.attributes if entry.name in keys])
     elif declaration is Yield and not (op.operands or op.attributes):
-        return rewrite(Span(cursor.tokens.span(first - 1, first - 1).end, span.end), [])
+        return rewrite(TextSpan(cursor.tokens.span(first - 1, first - 1).end, span.end), [])
     else:
-        pieces = _CustomWriter(declaration, op, cursor.tokens).write()
-    return rewrite(span, pieces, kept=op.regions)
+        parts = _CustomWriter(declaration, op, cursor.tokens).write()
+    return rewrite(span, parts, kept=op.regions)
 
 
 class _CustomWriter:
@@ -69,16 +70,16 @@ class _CustomWriter:
         self.operands = declaration.group(op.operands, sizes)
         self.types = declaration.group(op.operand_types, sizes)
 
-    def write(self) -> list[Piece]:
+    def write(self) -> list[TextPart]:
         elements = list(self._present(format_of(self.declaration)))
         own = {field.key for field in elements if isinstance(field, AttributeField)}
         others = [entry.span for name, entry in self.attributes.items() if name not in own]
-        pieces: list[Piece] = [self.declaration.name]
+        parts: list[TextPart] = [self.declaration.name]
         for element in elements:
             if spelled := self._spell(element, others):
-                is_tight = element in (",", ")") or pieces[-1] == "("
-                pieces += spelled if is_tight else [" ", *spelled]
-        return pieces
+                is_tight = element in (",", ")") or parts[-1] == "("
+                parts += spelled if is_tight else [" ", *spelled]
+        return parts
 
     def _present(self, elements: Sequence[Element]) -> Iterator[Element]:
         for element in elements:
@@ -90,9 +91,15 @@ class _CustomWriter:
     def _has(self, field: Field[Any]) -> bool:
         if isinstance(field, AttributeField):
             return field.key in self.attributes
+        if isinstance(field, RegionField):
+            region = self._region(field)
+            return isinstance(region, TextSpan) and bool(self.tokens.text(region)[1:-1].strip())
         return bool(self.operands[field.name])
 
-    def _spell(self, element: Element, dictionary: list[Span]) -> list[Piece]:
+    def _region(self, field: RegionField[Any]) -> TextPart:
+        return dict(zip(self.declaration.region_fields, self.op.regions, strict=True))[field]
+
+    def _spell(self, element: Element, dictionary: list[TextSpan]) -> list[TextPart]:
         match element:
             case str():
                 return [element]
@@ -108,9 +115,10 @@ class _CustomWriter:
             case AttributeField():
                 texts = (self.tokens.texts[at] for at in self.attributes[element.key].value)
                 return ["".join(itertools.takewhile(":".__ne__, texts))]
-            case _:
-                return [self.op.regions[0]]
+            case RegionField():
+                return [self._region(element)]
+        raise TypeError(f"{element} cannot be spelled")
 
-    def _integers(self, entry: Entry) -> list[str]:
-        """Those in `array<i64: 1, 0>` or `[1, 0]`, which a verified operation has no sign in."""
+    def _integers(self, entry: DictionaryEntry) -> list[str]:
+        """Returns the numbers in `array<i64: 1, 0>` or `[1, 0]`. Verified ones have no sign."""
         return [text for at in entry.value if (text := self.tokens.texts[at]).isdecimal()]

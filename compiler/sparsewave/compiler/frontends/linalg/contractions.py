@@ -16,14 +16,14 @@ GENERIC = "linalg.generic"
 class Contraction(NamedTuple):
     op: ir.Operation
     factors: list[ir.Value]
-    """In the order of the formula, which need not be the operation's."""
+    """The inputs in the order of the formula, which need not be the operation's."""
     zeros: ir.Value
     destination: ir.Value
     """The tensor that was filled to give `zeros`, or `zeros` itself."""
 
 
 def contraction(op: ir.Operation, formula: str) -> Contraction | None:
-    """`op` as the einsum `formula`, if it adds that to zeros, all in tensors of one float type."""
+    """Matches `op` as the einsum `formula` added to zeros, all in tensors of one float type."""
     *inputs, zeros = op.operands
     if len(op.results) != 1 or len(inputs) != formula.count(",") + 1:
         return None
@@ -40,7 +40,7 @@ def contraction(op: ir.Operation, formula: str) -> Contraction | None:
 
 
 def _factor_order(op: ir.Operation, formula: str) -> Sequence[int] | None:
-    """Which input each factor is, under whatever order of loops makes the maps fit."""
+    """Returns which input each factor is, under whatever order of loops makes the maps fit."""
     factors, result = formula.split("->")
     subscripts = factors.split(",")
     if "indexing_maps" not in op.attributes:
@@ -67,7 +67,7 @@ def _reduces_the_rest(op: ir.Operation, loops: Sequence[str], result: str) -> bo
 
 
 def _adds_a_product(op: ir.Operation) -> bool:
-    """Whether the body is the output plus the product of all inputs, in any order, and no more."""
+    """Returns whether the body is exactly the output plus the product of all inputs."""
     *inputs, output = op.regions[0].blocks[0].arguments
     *body, terminator = children(op)
     total = producer(terminator.operands[0])
@@ -86,7 +86,7 @@ def _factors(value: ir.Value) -> list[ir.Value]:
 
 
 def _zeroed(tensor: ir.Value) -> ir.Value | None:
-    """The tensor whose place `tensor` takes, if it holds only zeros."""
+    """Returns the tensor whose place `tensor` takes, if it holds only zeros."""
     op = producer(tensor)
     if op is None:
         return None
@@ -108,7 +108,7 @@ def _writes_everywhere(op: ir.Operation, rank: int) -> bool:
 
 
 def _is_zero(value: ir.Value) -> bool:
-    """Not -0, which an empty row would keep."""
+    """Returns whether `value` is the constant +0. An empty row would keep a -0."""
     op = producer(value)
     if op is None or op.name != "arith.constant":
         return False

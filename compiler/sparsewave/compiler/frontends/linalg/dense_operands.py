@@ -19,7 +19,7 @@ from sparsewave.compiler.ir.operations import create, find, producer
 _OVERWRITTEN = "sparsewave.overwritten"
 
 
-class Output:
+class OutputBuffer:
     """A buffer of type `type`, in the place of `destination` if nobody needs that any more."""
 
     def __init__(self, destination: ir.Value, type: ir.Type) -> None:
@@ -31,7 +31,7 @@ class Output:
         self.array = _to_buffer(self._claimed)
 
     def result(self) -> ir.Value:
-        """What has been written to `array` so far."""
+        """Returns the tensor of what has been written to `array` so far."""
         written = create(
             "bufferization.to_tensor",
             [self.array.handle],
@@ -44,7 +44,7 @@ class Output:
 def input_array(tensor: ir.Value) -> Array:
     op = producer(tensor)
     if op is not None and op.name.startswith(("bufferization.to_tensor", "tensor.")):
-        # Or this read would fold into the memref behind the tensor before the analysis saw it.
+        # Otherwise this read folds into the memref behind the tensor before the analysis sees it.
         barrier = create("scf.execute_region", results=[tensor.type], regions=1)
         with ir.InsertionPoint(barrier.regions[0].blocks.append()):
             create("scf.yield", [tensor])
@@ -53,7 +53,7 @@ def input_array(tensor: ir.Value) -> Array:
 
 
 def erase_overwritten_fills(module: ir.Operation) -> None:
-    """For a bufferized module."""
+    """Erases the fills, in a bufferized module, whose buffers a kernel overwrites."""
     for fill in find(module, "linalg.fill"):
         if _OVERWRITTEN in fill.attributes:
             fill.erase()
@@ -65,7 +65,7 @@ def _to_buffer(tensor: ir.Value, **attributes: ir.Attribute) -> Array:
 
 
 def _elementwise(name: str, source: ir.Value, destination: ir.Value) -> ir.Operation:
-    """A named linalg operation that passes `source` on."""
+    """Builds a named linalg operation that passes `source` on to `destination`."""
     op = create(
         name,
         [source, destination],

@@ -15,10 +15,10 @@ from sparsewave.compiler.ir.builder.control import loop
 from sparsewave.compiler.ir.operations import create
 
 _WIDTHS = {0, 8, 16, 32, 64}
-"""Of positions and coordinates. 0 is `index`."""
+"""The bit widths of positions and coordinates. 0 is `index`."""
 
 
-class Layout(enum.Enum):
+class LevelLayout(enum.Enum):
     CSR = ("i : dense, j : compressed",)
     COO = (
         "i : compressed(nonunique), j : singleton",
@@ -31,7 +31,7 @@ class Layout(enum.Enum):
 
 
 class Format(NamedTuple):
-    layout: Layout
+    layout: LevelLayout
     block_size: int
 
 
@@ -40,18 +40,18 @@ def is_dense(tensor: ir.Value) -> bool:
 
 
 def format_of(tensor: ir.Value) -> Format | None:
-    """None for any other encoding.
+    """Returns the format of a sparse tensor, or None if the dialect has no operation for it.
 
-    Not every toolchain shows an encoding's parts, so it is compared whole with those that have
-    the numbers that it prints.
+    Not every toolchain shows an encoding's parts, so it is compared whole with those that have the
+    numbers that it prints.
     """
     encoding = tensor.type.encoding
     if encoding is None:
         return None
     numbers = {0, *map(int, re.findall(r"\b\d+\b", str(encoding)))}
     widths = numbers & _WIDTHS
-    for layout, positions, coordinates in itertools.product(Layout, widths, widths):
-        sizes = numbers - {0, 1} if layout is Layout.BSR else [1]
+    for layout, positions, coordinates in itertools.product(LevelLayout, widths, widths):
+        sizes = numbers - {0, 1} if layout is LevelLayout.BSR else [1]
         for levels, size in itertools.product(layout.value, sizes):
             if encoding == ir.Attribute.parse(
                 f"#sparse_tensor.encoding<{{map = (i, j) -> ({levels.format(size=size)}), "
@@ -62,10 +62,10 @@ def format_of(tensor: ir.Value) -> Format | None:
 
 
 @contextmanager
-def buffers(tensor: ir.Value, layout: Layout) -> Iterator[dict[str, Array]]:
-    """The tensor's arrays, without their spare capacity, under the dialect's names."""
+def buffers(tensor: ir.Value, layout: LevelLayout) -> Iterator[dict[str, Array]]:
+    """Yields the tensor's arrays, without their spare capacity, under the dialect's names."""
     take = functools.partial(_buffer, tensor)
-    if layout is Layout.COO:
+    if layout is LevelLayout.COO:
         indices = {"rows": take("coordinates", level=0)}
     else:
         indices = {"offsets": take("positions", level=1)}

@@ -1,4 +1,4 @@
-"""Whether a sparse tensor's values may be overwritten.
+"""Decides whether a sparse tensor's values may be overwritten.
 
 Bufferization cannot decide this: it treats a sparse tensor's arrays as one, and would copy the
 pattern, in the caller, whenever that is a constant.
@@ -18,7 +18,7 @@ _SHAPE_QUERIES = ("tensor.dim", "sparse_tensor.lvl", "sparse_tensor.number_of_en
 def is_expendable(
     tensor: ir.Value, users: Collection[ir.Operation], calls: Calls, depth: int = 16
 ) -> bool:
-    """Whether its storage is writable, and only `users` will ever read it, once each.
+    """Returns whether a tensor is writable, and only `users` will ever read it, once each.
 
     `depth` bounds the search through callers, which may be recursive.
     """

@@ -1,4 +1,4 @@
-"""The three conversions."""
+"""The passes that convert linalg's SpMV, SpMM and SDDMM to the dialect."""
 
 import abc
 from dataclasses import dataclass
@@ -12,8 +12,8 @@ from sparsewave.compiler.frontends.linalg.contractions import (
     Contraction,
     contraction,
 )
-from sparsewave.compiler.frontends.linalg.dense_operands import Output, input_array
-from sparsewave.compiler.frontends.linalg.formats import Layout, buffers, format_of, is_dense
+from sparsewave.compiler.frontends.linalg.dense_operands import OutputBuffer, input_array
+from sparsewave.compiler.frontends.linalg.formats import LevelLayout, buffers, format_of, is_dense
 from sparsewave.compiler.frontends.linalg.ownership import is_expendable
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder.launch import KERNEL_NAME
@@ -54,10 +54,10 @@ class ConvertLinalgSpmv(_ConvertContraction):
     def convert(self, found: Contraction) -> ir.Value | None:
         matrix, x = found.factors
         format = format_of(matrix)
-        if format is None or format.layout is Layout.BSR or not is_dense(found.destination):
+        if format is None or format.layout is LevelLayout.BSR or not is_dense(found.destination):
             return None
-        y = Output(found.destination, found.zeros.type)
-        product = Spmv if format.layout is Layout.CSR else CooSpmv
+        y = OutputBuffer(found.destination, found.zeros.type)
+        product = Spmv if format.layout is LevelLayout.CSR else CooSpmv
         with buffers(matrix, format.layout) as arrays:
             product.build(**arrays, x=input_array(x), y=y.array, kernel_name=_name(found))
         return y.result()
@@ -73,12 +73,12 @@ class ConvertLinalgSpmm(_ConvertContraction):
     def convert(self, found: Contraction) -> ir.Value | None:
         matrix, b = found.factors
         format = format_of(matrix)
-        if format is None or format.layout is Layout.COO or not is_dense(found.destination):
+        if format is None or format.layout is LevelLayout.COO or not is_dense(found.destination):
             return None
-        c = Output(found.destination, found.zeros.type)
+        c = OutputBuffer(found.destination, found.zeros.type)
         with buffers(matrix, format.layout) as arrays:
             operands = arrays | {"b": input_array(b), "c": c.array}
-            if format.layout is Layout.CSR:
+            if format.layout is LevelLayout.CSR:
                 Spmm.build(**operands, kernel_name=_name(found))
             else:
                 BsrSpmm.build(**operands, block_size=format.block_size, kernel_name=_name(found))
@@ -95,7 +95,7 @@ class ConvertLinalgSddmm(_ConvertContraction):
     def convert(self, found: Contraction) -> ir.Value | None:
         sample, lhs, rhs = found.factors
         format, fill = format_of(sample), producer(found.zeros)
-        if format is None or format.layout is not Layout.CSR:
+        if format is None or format.layout is not LevelLayout.CSR:
             return None
         if fill is None or found.destination != sample or found.zeros.type != sample.type:
             return None
@@ -106,7 +106,7 @@ class ConvertLinalgSddmm(_ConvertContraction):
             sample = create(
                 "bufferization.alloc_tensor", [sample], [sample.type], operandSegmentSizes=sizes
             ).result
-        with buffers(sample, Layout.CSR) as arrays:
+        with buffers(sample, LevelLayout.CSR) as arrays:
             dense = {"lhs": input_array(lhs), "rhs": input_array(rhs)}
             op = Sddmm.build(**arrays, **dense, out=arrays["values"], kernel_name=_name(found))
         with op.body.define() as (stored, dot):

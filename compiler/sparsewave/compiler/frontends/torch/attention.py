@@ -11,7 +11,7 @@ from sparsewave.compiler.dialect.products import Sddmm, Spmm
 from sparsewave.compiler.dialect.regions import Yield
 from sparsewave.compiler.dialect.rows import CsrRowReduce, CsrRowwiseMap
 from sparsewave.compiler.frontends.torch import functions
-from sparsewave.compiler.frontends.torch.graph import Graph, Matrix, Operand
+from sparsewave.compiler.frontends.torch.graph import CsrTensor, TorchGraph, TorchOperand
 from sparsewave.compiler.frontends.torch.spmm import dense_sides, final_product
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.arrays import Array
@@ -21,7 +21,7 @@ SOFTMAX = "torch.aten._sparse_softmax.int"
 _PLAIN_TRANSPOSES = ("torch.aten.t", "torch.aten.numpy_T")
 
 
-def convert_attention(graph: Graph) -> None:
+def convert_attention(graph: TorchGraph) -> None:
     product = final_product(graph)
     softmax = product["sparse"].result_of(SOFTMAX, "self", "dim", "dtype")
     options = ("layout", "blocksize", "dense_dim")
@@ -39,10 +39,10 @@ def convert_attention(graph: Graph) -> None:
 
     mask, key = sampled["self"].csr_argument(), _untransposed(sampled["mat2"])
     depth = sampled["mat1"].dense_argument().columns
-    query = Matrix(mask.rows, depth, mask.element)
-    transposed_key = Matrix(depth, mask.columns, mask.element)
+    query = CsrTensor(mask.rows, depth, mask.element)
+    transposed_key = CsrTensor(depth, mask.columns, mask.element)
     key.dense_argument()
-    key.check_is(Matrix(mask.columns, depth, mask.element))
+    key.check_is(CsrTensor(mask.columns, depth, mask.element))
     sampled["mat1"].check_is(query)
     sampled["mat2"].check_is(transposed_key)
     for scores in (to_coo["self"], softmax["self"], product["sparse"]):
@@ -60,13 +60,13 @@ def convert_attention(graph: Graph) -> None:
         _build(arrays, scale)
 
 
-def _axis(operand: Operand) -> float:
+def _axis(operand: TorchOperand) -> float:
     if (number := operand.number()) not in (-2, -1, 0, 1):
         raise operand.must("be an axis of a matrix", number)
     return number % 2
 
 
-def _untransposed(operand: Operand) -> Operand:
+def _untransposed(operand: TorchOperand) -> TorchOperand:
     if operand.source in _PLAIN_TRANSPOSES:
         return operand.result_of(operand.source, "self")["self"]
     transpose = operand.result_of("torch.aten.transpose.int", "self", "dim0", "dim1")

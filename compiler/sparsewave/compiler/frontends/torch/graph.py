@@ -25,13 +25,13 @@ def is_torch_function(op: ir.Operation) -> bool:
 
 
 def name_of(op: ir.Operation) -> str:
-    """torch-mlir wraps the operators that it has no definition for in `torch.operator`."""
+    """Returns the name of `op`, or of the operator that torch-mlir wrapped in `torch.operator`."""
     name = property_of(op, "name") if op.name == "torch.operator" else None
     return str(name.value if isinstance(name, ir.StringAttr) else op.name)
 
 
 @dataclass(frozen=True)
-class Matrix:
+class CsrTensor:
     rows: int
     columns: int
     element: ir.Type
@@ -40,14 +40,14 @@ class Matrix:
         return f"{self.rows}x{self.columns}x{self.element}"
 
 
-class Graph:
+class TorchGraph:
     """Remembers which operations a match has visited, so that none is dropped unseen."""
 
     def __init__(self, function: ir.Operation) -> None:
         self.function = function
         self.visited: list[ir.Operation] = []
 
-    def result(self) -> "Operand":
+    def result(self) -> "TorchOperand":
         last = children(self.function)[-1]
         if len(self.function.regions[0].blocks) != 1 or last.name != "func.return":
             raise op_error(self.function, "must be one block that ends in 'func.return'")
@@ -63,28 +63,28 @@ class Graph:
 class Node:
     """An operation, with PyTorch's names for its operands."""
 
-    def __init__(self, graph: Graph, op: ir.Operation, parameters: tuple[str, ...]) -> None:
+    def __init__(self, graph: TorchGraph, op: ir.Operation, parameters: tuple[str, ...]) -> None:
         self.graph, self.op, self._parameters = graph, op, parameters
         graph.visited.append(op)
         if len(op.operands) != len(parameters):
             raise self.error(f"must take ({', '.join(parameters)}), but takes {len(op.operands)}")
 
-    def __getitem__(self, parameter: str) -> "Operand":
-        return Operand(self, parameter, self.op.operands[self._parameters.index(parameter)])
+    def __getitem__(self, parameter: str) -> "TorchOperand":
+        return TorchOperand(self, parameter, self.op.operands[self._parameters.index(parameter)])
 
     def error(self, message: str) -> CompileError:
         return CompileError(f"'{name_of(self.op)}' op {message}", self.op.location)
 
 
 @dataclass(frozen=True)
-class Operand:
+class TorchOperand:
     user: Node
     name: str
     value: ir.Value
 
     @property
     def source(self) -> str | None:
-        """The name of the operation that gives it; None for an argument of the function."""
+        """Returns the name of the operation that gives this value, or None for an argument."""
         op = producer(self.value)
         return None if op is None else name_of(op)
 
@@ -111,18 +111,18 @@ class Operand:
         if self.source != _NONE:
             raise self.must("be None")
 
-    def matrix(self) -> Matrix:
+    def matrix(self) -> CsrTensor:
         tensor = tensor_type(self.value.type)
         match tensor:
             case ((int(rows), int(columns)), element, _) if element in FLOATS:
                 if max(rows, columns) > _MAX_EXTENT:
                     raise self.must("have sizes that i32 indices reach", self.value.type)
-                return Matrix(rows, columns, types.named(element))
+                return CsrTensor(rows, columns, types.named(element))
             case ((int(), int()), element, _):
                 raise self.must(f"hold one of {', '.join(FLOATS)}", f"of {element}")
         raise self.must("be a tensor of rank 2 with a static shape", self.value.type)
 
-    def check_is(self, expected: Matrix) -> None:
+    def check_is(self, expected: CsrTensor) -> None:
         if self.matrix() != expected:
             raise self.must(f"be {expected}", self.matrix())
 
@@ -130,12 +130,12 @@ class Operand:
         if self._encoding() is not None:
             raise self.must("be dense", self._encoding())
 
-    def dense_argument(self) -> Matrix:
+    def dense_argument(self) -> CsrTensor:
         self._check_argument()
         self.check_dense()
         return self.matrix()
 
-    def csr_argument(self) -> Matrix:
+    def csr_argument(self) -> CsrTensor:
         self._check_argument()
         matrix, encoding = self.matrix(), self._encoding()
         if encoding is None or not is_csr(encoding):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sparsewave.compiler.dialect.syntax.opaque import property_of
 from sparsewave.compiler.frontends.torch.attention import SOFTMAX, convert_attention
-from sparsewave.compiler.frontends.torch.graph import Graph, is_torch_function, name_of
+from sparsewave.compiler.frontends.torch.graph import TorchGraph, is_torch_function, name_of
 from sparsewave.compiler.frontends.torch.spmm import convert_spmm
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.diagnostics import op_error
@@ -56,12 +56,15 @@ class ImportTorch(Pass):
         _resolve_calls(module)
 
 
-def _graphs(module: ir.Operation) -> list[Graph]:
-    return [Graph(op) for op in find(module, "func.func") if is_torch_function(op)]
+def _graphs(module: ir.Operation) -> list[TorchGraph]:
+    return [TorchGraph(op) for op in find(module, "func.func") if is_torch_function(op)]
 
 
 def _resolve_calls(module: ir.Operation) -> None:
-    """Host code cannot name a Torch function in a `func.call`, whose types would not verify."""
+    """Turns each `sparsewave_runtime.call` into a `func.call`.
+
+    Host code cannot name a Torch function in a `func.call` itself, whose types would not verify.
+    """
     for call in find(module, "sparsewave_runtime.call"):
         callee = property_of(call, "callee")
         if not isinstance(callee, ir.FlatSymbolRefAttr):

@@ -2,18 +2,18 @@
 
 from sparsewave.compiler.dialect.products import Spmm
 from sparsewave.compiler.frontends.torch.functions import csr, dense, replacement
-from sparsewave.compiler.frontends.torch.graph import Graph, Matrix, Node
+from sparsewave.compiler.frontends.torch.graph import CsrTensor, Node, TorchGraph
 
 
-def final_product(graph: Graph) -> Node:
+def final_product(graph: TorchGraph) -> Node:
     return graph.result().result_of("torch.aten._sparse_mm", "sparse", "dense")
 
 
-def dense_sides(product: Node, sparse: Matrix) -> tuple[Matrix, Matrix]:
-    """The right operand and the result of the final product, which must fit its `sparse` one."""
+def dense_sides(product: Node, sparse: CsrTensor) -> tuple[CsrTensor, CsrTensor]:
+    """Returns the final product's right operand and result, which must fit its `sparse` one."""
     width = product["dense"].dense_argument().columns
-    right = Matrix(sparse.columns, width, sparse.element)
-    output = Matrix(sparse.rows, width, sparse.element)
+    right = CsrTensor(sparse.columns, width, sparse.element)
+    output = CsrTensor(sparse.rows, width, sparse.element)
     product["dense"].check_is(right)
     result = product.graph.result()
     result.check_is(output)
@@ -21,7 +21,7 @@ def dense_sides(product: Node, sparse: Matrix) -> tuple[Matrix, Matrix]:
     return right, output
 
 
-def convert_spmm(graph: Graph) -> None:
+def convert_spmm(graph: TorchGraph) -> None:
     product = final_product(graph)
     sparse = product["sparse"].csr_argument()
     parameters = [*csr(sparse), *map(dense, dense_sides(product, sparse))]

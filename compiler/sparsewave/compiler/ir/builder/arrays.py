@@ -43,7 +43,7 @@ class Array:
         return bool(type.layout == ir.AffineMapAttr.get(ir.AffineMap.get_identity(type.rank)))
 
     def flattened(self) -> "Array":
-        """The elements of an array with the identity layout, as one row."""
+        """Returns the elements of an array with the identity layout, as one row."""
         count, dynamic = self.element_count(), ir.ShapedType.get_dynamic_size()
         type = ir.MemRefType.get([dynamic], self.element, None, self.handle.type.memory_space)
         view = emit(
@@ -65,11 +65,11 @@ class Array:
         self.store(place, value.to(self.element))
 
     def widened(self, place: Place) -> Value:
-        """A float element, in the type in which it is summed."""
+        """Returns a float element, in the type in which it is summed."""
         return self[place].to(types.accumulator(self.element))
 
     def load(self, place: Place, *, width: int = 1, streaming: bool = False) -> Value:
-        """`width` adjacent elements in one access, which must be aligned to its own size.
+        """Loads `width` adjacent elements in one access, which must be aligned to its own size.
 
         A streaming load is of data that the kernel reads once and never writes.
         """
@@ -84,7 +84,7 @@ class Array:
         create(name, operands, **_access(value.type, streaming))
 
     def atomic_add(self, place: Place, value: Value) -> Value:
-        """Returns the old element. An integer add also orders memory, as a lock would."""
+        """Adds atomically, and returns the old element. An integer add also orders memory."""
         kind = _ATOMIC_ADD_FLOAT if types.is_float(value.type) else _ATOMIC_ADD_INTEGER
         operands = [value, *self._address(place)]
         return emit("memref.atomic_rmw", operands, value.type, kind=integer_attribute(kind))
@@ -103,7 +103,7 @@ class Array:
 
 
 class _Flattened(Array):
-    """Remembers its size, which not every MLIR can read back through the view."""
+    """A flattened array. It remembers its size, which not every MLIR can read through the view."""
 
     def __init__(self, handle: ir.Value, count: Value) -> None:
         super().__init__(handle)

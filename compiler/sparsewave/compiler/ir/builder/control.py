@@ -2,27 +2,42 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 from sparsewave.compiler.ir.bindings import ir
-from sparsewave.compiler.ir.builder.values import Operand, Value
+from sparsewave.compiler.ir.builder.values import Operand, Value, select
 from sparsewave.compiler.ir.operations import create
 
 Carry = TypeVar("Carry")
-"""A value, or lists and tuples (named ones too) of them, nested to any depth."""
+"""A value, None, or lists, tuples (named ones too) and dicts of them, nested to any depth."""
+
+Combine = Callable[[Carry, Carry], Carry]
+
+Condition = Value | None
+"""None stands for a condition that is known to hold, and builds no branch."""
+
+
+def both(left: Condition, right: Condition) -> Condition:
+    return right if left is None else left if right is None else left & right
 
 
 @contextmanager
-def when(condition: Value) -> Iterator[None]:
+def when(condition: Condition) -> Iterator[None]:
     """`with when(row < rows):` runs its body where the condition holds."""
+    if condition is None:
+        yield
+        return
     op = create("scf.if", [condition.handle], regions=2)
     with ir.InsertionPoint(op.regions[0].blocks.append()):
         yield
         create("scf.yield")
 
 
-def cond(condition: Value, then: Callable[[], Carry], otherwise: Carry) -> Carry:
+def cond(condition: Condition, then: Callable[[], Carry], otherwise: Carry) -> Carry:
     """Returns what `then` computes where the condition holds, and `otherwise` elsewhere."""
+    if condition is None:
+        return then()
     op = create("scf.if", [condition.handle], _types(otherwise), regions=2)
     branches: list[Callable[[], Carry]] = [then, lambda: otherwise]
     for region, branch in zip(op.regions, branches, strict=True):
@@ -82,9 +97,7 @@ def flatten(carry: Any) -> list[Value]:
     """Returns the values in a carry, depth first."""
     if isinstance(carry, Value):
         return [carry]
-    if not isinstance(carry, list | tuple):
-        raise TypeError(f"only values, lists and tuples can be carried, not {carry!r}")
-    return [value for part in carry for value in flatten(part)]
+    return [value for part in _parts(carry) for value in flatten(part)]
 
 
 def unflatten(model: Carry, values: Iterable[Value]) -> Carry:
@@ -94,8 +107,10 @@ def unflatten(model: Carry, values: Iterable[Value]) -> Carry:
     def rebuild(part: Any) -> Any:
         if isinstance(part, Value):
             return next(remaining)
-        rebuilt = [rebuild(inner) for inner in part]
-        return getattr(part, "_make", type(part))(rebuilt)
+        if isinstance(part, dict):
+            return {key: rebuild(inner) for key, inner in part.items()}
+        rebuilt = [rebuild(inner) for inner in _parts(part)]
+        return part and getattr(part, "_make", type(part))(rebuilt)
 
     carry: Carry = rebuild(model)
     return carry
@@ -107,6 +122,11 @@ def map_values(function: Callable[..., Value], first: Carry, *others: Carry) -> 
     return unflatten(first, [function(*column) for column in columns])
 
 
+def select_all(condition: Value, if_true: Carry, if_false: Carry) -> Carry:
+    """Applies `select` to each pair of values in two carries."""
+    return map_values(partial(select, condition), if_true, if_false)
+
+
 def _for(begin: Operand, end: Value, step: Operand, initial: Any) -> tuple[ir.Operation, ir.Block]:
     bounds = (end.like(begin), end, end.like(step))
     op = create("scf.for", _handles((bounds, initial)), _types(initial), regions=1)
@@ -114,7 +134,7 @@ def _for(begin: Operand, end: Value, step: Operand, initial: Any) -> tuple[ir.Op
 
 
 def _yield(carry: Any, like: Any) -> None:
-    """MLIR would notice other types only later, and other nesting never."""
+    """Ends a body, after checking that `carry` has the types and the nesting of `like`."""
     handles = _handles(carry)
     if (found := _structure(carry)) != (expected := _structure(like)):
         raise TypeError(f"the body must return {expected}, but returns {found}")
@@ -122,7 +142,13 @@ def _yield(carry: Any, like: Any) -> None:
 
 
 def _structure(carry: Any) -> Any:
-    return carry.type if isinstance(carry, Value) else [_structure(part) for part in carry]
+    return carry.type if isinstance(carry, Value) else list(map(_structure, _parts(carry)))
+
+
+def _parts(carry: Any) -> Iterable[Any]:
+    if not isinstance(carry, list | tuple | dict | None):
+        raise TypeError(f"only values, lists, tuples and dicts can be carried, not {carry!r}")
+    return carry.values() if isinstance(carry, dict) else carry or ()
 
 
 def _handles(carry: Any) -> list[ir.Value]:

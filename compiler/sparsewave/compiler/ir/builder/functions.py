@@ -10,7 +10,7 @@ from sparsewave.compiler.ir.operations import create
 
 @contextmanager
 def function(name: str, memrefs: Sequence[ir.Type]) -> Iterator[tuple[ir.Operation, list[Array]]]:
-    """`with function(...) as (op, arguments):` builds the body of one that returns nothing."""
+    """Builds a function with no results: `with function(...) as (op, arguments):` is its body."""
     type = ir.TypeAttr.get(ir.FunctionType.get(list(memrefs), []))
     op = create("func.func", regions=1, sym_name=ir.StringAttr.get(name), function_type=type)
     body = op.regions[0].blocks.append(*memrefs)

@@ -6,11 +6,9 @@ from functools import partial
 
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder import types
-from sparsewave.compiler.ir.builder.control import Carry, map_values
+from sparsewave.compiler.ir.builder.control import Carry, Combine, map_values
 from sparsewave.compiler.ir.builder.values import Operand, Value, constant, select, vector_of
 from sparsewave.compiler.ir.operations import create
-
-Combiner = Callable[[Value, Value], Value]
 
 UNIFORM = "sparsewave.uniform"
 """On a shuffle by xor k: each aligned group of k lanes holds one value, so any lane of it does."""
@@ -27,30 +25,28 @@ class Wave:
         return self._shuffle("xor", value, mask)
 
     def shuffle_up(self, value: Value, distance: int) -> Value:
-        """The value of lane `lane - distance`; unspecified where there is no such lane."""
+        """Returns the value of lane `lane - distance`; unspecified where there is no such lane."""
         return self._shuffle("up", value, distance)
 
     def shuffle_down(self, value: Value, distance: int) -> Value:
-        """The value of lane `lane + distance`; unspecified where there is no such lane."""
+        """Returns the value of lane `lane + distance`; unspecified where there is no such lane."""
         return self._shuffle("down", value, distance)
 
     def broadcast(self, value: Value, lane: Operand) -> Value:
-        """The value of `lane`, which each lane may choose for itself."""
+        """Returns the value of `lane`, which each lane may choose for itself."""
         return self._shuffle("idx", value, lane)
 
     def exchange(self, value: Value, group: int) -> Value:
-        """The value of the neighbouring `group` of lanes. A group's lanes must all hold one."""
+        """Returns the value of the neighbouring `group` of lanes, which must all hold the same."""
         return self._shuffle("xor", value, group, uniform=True)
 
-    def reduce(
-        self, values: Carry, combine: Callable[[Carry, Carry], Carry], group: int | None = None
-    ) -> Carry:
+    def reduce(self, values: Carry, combine: Combine[Carry], group: int | None = None) -> Carry:
         """Combines each aligned `group` of lanes, or the wave. All of its lanes get the result."""
         for mask in _doublings(group or self.size):
             values = combine(values, map_values(partial(self.exchange, group=mask), values))
         return values
 
-    def scan(self, value: Value, combine: Combiner, start: Value | None = None) -> Value:
+    def scan(self, value: Value, combine: Combine[Value], start: Value | None = None) -> Value:
         """Combines the lanes from `start`, or from the first, up to and including this one."""
         behind = self.lane if start is None else self.lane - start
         for distance in _doublings(self.size):
@@ -91,5 +87,5 @@ def _by_words(value: Value, move: Callable[[Value], Value]) -> Value:
 
 
 def _doublings(limit: int) -> Iterator[int]:
-    """1, 2, 4 and so on, below `limit`."""
+    """Yields 1, 2, 4 and so on, below `limit`."""
     return (1 << step for step in range((limit - 1).bit_length()))

@@ -49,7 +49,7 @@ class Thread:
         return self.block * self.waves_per_block + self.wave_in_block
 
     def workgroup_array(self, count: int, element: ir.Type) -> Array:
-        """Uninitialised memory that the block's threads share."""
+        """Allocates uninitialised memory that the block's threads share."""
         space = ir.Attribute.parse("#gpu.address_space<workgroup>")
         type = ir.MemRefType.get([count], element, memory_space=space)
         array = Array(self._body.add_argument(type, self._launch.location))

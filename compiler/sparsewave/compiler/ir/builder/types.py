@@ -29,7 +29,7 @@ def element(type: ir.Type) -> ir.Type:
 
 
 def shaped_like(model: ir.Type, scalar: ir.Type) -> ir.Type:
-    """`scalar`, or a vector of it if `model` is a vector."""
+    """Returns `scalar`, or a vector of it if `model` is a vector."""
     return ir.VectorType.get(model.shape, scalar) if is_vector(model) else scalar
 
 
@@ -42,10 +42,10 @@ def is_index(type: ir.Type) -> bool:
 
 
 def bits(type: ir.Type) -> int:
-    """The width of an element; `index` counts as 64."""
+    """Returns the width of an element; `index` counts as 64."""
     return 64 if is_index(type) else int(element(type).width)
 
 
 def accumulator(type: ir.Type) -> ir.Type:
-    """The type in which sums of `type` are kept."""
+    """Returns the type in which sums of `type` are kept."""
     return named(accumulator_of(str(type)))

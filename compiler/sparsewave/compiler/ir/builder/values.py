@@ -27,7 +27,7 @@ class Value:
         return self.handle.type
 
     def like(self, other: "Operand") -> "Value":
-        """`other` in this value's type: a number as a constant, a scalar in every element."""
+        """Returns `other` in this value's type: a number as a constant, a scalar as a splat."""
         if not isinstance(other, Value):
             return constant(other, self.type)
         if types.is_vector(self.type) and not types.is_vector(other.type):
@@ -128,6 +128,8 @@ class Value:
         if types.is_float(target) != types.is_float(self.type):
             sign = "si" if signed else "ui"
             name = f"{sign}tofp" if types.is_float(target) else f"fpto{sign}"
+        elif types.is_float(target) and types.bits(target) == types.bits(self.type):
+            return self.to(types.named("f32")).to(scalar)
         elif types.is_float(target):
             name = "extf" if widens else "truncf"
         elif types.is_index(target) or types.is_index(self.type):
@@ -137,11 +139,11 @@ class Value:
         return emit(f"arith.{name}", [self], target)
 
     def to_index(self) -> "Value":
-        """A stored offset or coordinate, which is never negative, as an `index`."""
+        """Returns a stored offset or coordinate, which is never negative, as an `index`."""
         return self.signless().to(types.index(), signed=False)
 
     def signless(self) -> "Value":
-        """An `si32` or `ui32`, say, as the `i32` that arithmetic takes."""
+        """Returns this value with the signless type that arithmetic takes: `i32` for `ui32`."""
         return self.reinterpret(types.signless(self.type))
 
     def reinterpret(self, type: ir.Type) -> "Value":
@@ -154,7 +156,7 @@ class Value:
         return self if type == self.type else emit("arith.bitcast", [self], type)
 
     def elements(self) -> list["Value"]:
-        """The scalars of a vector, row after row; a scalar is its own only element."""
+        """Returns the scalars of a vector, row after row; a scalar is its own only element."""
         if not types.is_vector(self.type):
             return [self]
         scalar = types.element(self.type)
@@ -163,7 +165,10 @@ class Value:
         ]
 
     def with_elements(self, scalars: Sequence["Value"]) -> "Value":
-        """The inverse of `elements`: a value of this one's shape."""
+        """Returns a value of this one's shape that holds `scalars`.
+
+        It is the inverse of `elements`.
+        """
         type = types.shaped_like(self.type, scalars[0].type)
         return _assembled(type, scalars) if types.is_vector(type) else scalars[0]
 
@@ -172,12 +177,12 @@ Operand = Value | int | float
 
 
 def emit(name: str, operands: Sequence[Value], type: ir.Type, **attributes: ir.Attribute) -> Value:
-    """The result of a new operation."""
+    """Builds an operation with one result, and returns that result."""
     return Value(create(name, [value.handle for value in operands], [type], **attributes).result)
 
 
 def constant(number: float, type: ir.Type | None = None) -> Value:
-    """`number` as an `index`, or in every element of `type`."""
+    """Builds `number` as an `index`, or in every element of `type`."""
     type = types.index() if type is None else type
     scalar = types.element(type)
     if types.is_float(scalar):
@@ -189,12 +194,19 @@ def constant(number: float, type: ir.Type | None = None) -> Value:
     return emit("arith.constant", [], type, value=attribute)
 
 
+def placeholder(type: ir.Type) -> Value:
+    """Returns zero, or for a type that has none a value that must not be used."""
+    if isinstance(types.element(type), ir.FloatType | ir.IndexType | ir.IntegerType):
+        return constant(0, types.signless(type)).reinterpret(type)
+    return emit("ub.poison", [], type)
+
+
 def as_index(operand: Operand) -> Value:
     return operand.to_index() if isinstance(operand, Value) else constant(operand)
 
 
 def vector_of(scalars: Sequence[Value]) -> Value:
-    """A vector of one row, or the only scalar itself."""
+    """Returns a vector of one row, or the only scalar itself."""
     if len(scalars) == 1:
         return scalars[0]
     return _assembled(ir.VectorType.get([len(scalars)], scalars[0].type), scalars)
@@ -216,12 +228,12 @@ def select(condition: Value, if_true: Value, if_false: Operand) -> Value:
 
 
 def minimum(left: Value, right: Operand) -> Value:
-    """For floats, NaN propagates."""
+    """Returns the smaller operand. For floats, NaN propagates."""
     return left._binary(right, "minsi", "minimumf")
 
 
 def maximum(left: Value, right: Operand) -> Value:
-    """For floats, NaN propagates."""
+    """Returns the larger operand. For floats, NaN propagates."""
     return left._binary(right, "maxsi", "maximumf")
 
 
@@ -230,11 +242,11 @@ def ceil_div(count: Value, divisor: Operand) -> Value:
 
 
 def fma(left: Value, right: Operand, addend: Value) -> Value:
-    """`left * right + addend`, rounded once."""
+    """Returns `left * right + addend`, rounded once."""
     return emit("math.fma", [addend.like(left), addend.like(right), addend], addend.type)
 
 
 def exp(value: Value, *, approximate: bool = False) -> Value:
-    """An approximate one is as if `value` were rounded once more, and may flush subnormals."""
+    """Returns e ** value. If `approximate`, it has one more rounding and may flush subnormals."""
     flags = {"fastmath": ir.Attribute.parse("#arith.fastmath<afn>")} if approximate else {}
     return emit("math.exp", [value], value.type, **flags)

@@ -8,7 +8,7 @@ eight bytes.
 
 import re
 
-from sparsewave.runtime.emulator.code.syntax import Kind, parse
+from sparsewave.runtime.emulator.code.syntax import OperandKind, parse
 from sparsewave.runtime.emulator.isa.opcodes import DEFINITIONS
 
 _VOP1, _VOPC = 0b0111111, 0b0111110
@@ -81,7 +81,7 @@ def _with_halves(text: str, encoding: int) -> str | None:
     narrow = [
         name.endswith("16")
         for name, operand in zip(types, instruction.operands, strict=False)
-        if operand.kind is Kind.VECTOR
+        if operand.kind is OperandKind.VECTOR
     ]
     if not any(narrow):
         return None

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparsewave.runtime.emulator.code.listing import Line, Listing
-from sparsewave.runtime.emulator.code.syntax import Kind, parse
+from sparsewave.runtime.emulator.code.syntax import OperandKind, parse
 from sparsewave.runtime.emulator.errors import EmulationError
 from sparsewave.runtime.emulator.isa.decoder import Decoder, Mode
 from sparsewave.runtime.emulator.isa.opcodes import operation_of
@@ -59,7 +59,7 @@ class BasicBlock:
     is_taken: Callable[[Waves], Array] | None
 
 
-class Program:
+class DecodedKernel:
     """The code that one kernel reaches."""
 
     def __init__(self, listing: Listing, mode: Mode, registers: int) -> None:
@@ -118,7 +118,7 @@ class Program:
             for half in filter(None, (instruction, instruction.partner)):
                 for operand in Decoder(half, self.mode).operands:
                     if (
-                        operand.kind is Kind.VECTOR
+                        operand.kind is OperandKind.VECTOR
                         and operand.index + operand.count > self._registers
                     ):
                         raise EmulationError(f"the kernel has only {self._registers} registers")

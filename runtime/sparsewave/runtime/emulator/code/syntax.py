@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from sparsewave.runtime.emulator.waves import EXEC, FLAT_SCRATCH, M0, SCC, TTMP, VCC
 
 
-class Kind(enum.Enum):
+class OperandKind(enum.Enum):
     VECTOR = enum.auto()
     ACCUMULATOR = enum.auto()
     SCALAR = enum.auto()
@@ -20,23 +20,23 @@ class Kind(enum.Enum):
 
 
 @dataclass(frozen=True)
-class Field:
+class RegisterField:
     """Some of a register's bits."""
 
     shift: int
     width: int
 
 
-HALVES = (Field(0, 16), Field(16, 16))
+HALVES = (RegisterField(0, 16), RegisterField(16, 16))
 
 
 @dataclass(frozen=True)
-class Operand:
-    kind: Kind
+class InstructionOperand:
+    kind: OperandKind
     index: int = 0
     count: int = 1
     value: int | float = 0
-    field: Field | None = None
+    field: RegisterField | None = None
     negate: bool = False
     absolute: bool = False
     sign_extend: bool = False
@@ -45,7 +45,7 @@ class Operand:
 @dataclass(frozen=True)
 class Instruction:
     opcode: str
-    operands: tuple[Operand, ...]
+    operands: tuple[InstructionOperand, ...]
     modifiers: Mapping[str, str]
     """Whatever is no operand: `offset:4`, `vmcnt(0)`, or `glc`, whose value is empty."""
     partner: "Instruction | None" = None
@@ -54,17 +54,17 @@ class Instruction:
 
 NAMED_OPERANDS = {
     **{
-        name + suffix: Operand(Kind.SCALAR, index + offset, count)
+        name + suffix: InstructionOperand(OperandKind.SCALAR, index + offset, count)
         for name, index in (("vcc", VCC), ("exec", EXEC), ("flat_scratch", FLAT_SCRATCH))
         for suffix, offset, count in (("", 0, 2), ("_lo", 0, 1), ("_hi", 1, 1))
     },
-    "m0": Operand(Kind.SCALAR, M0),
-    "scc": Operand(Kind.SCALAR, SCC),
-    "src_scc": Operand(Kind.SCALAR, SCC),
-    "null": Operand(Kind.NOTHING),
-    "off": Operand(Kind.NOTHING),
-    "src_shared_base": Operand(Kind.APERTURE, 0),
-    "src_private_base": Operand(Kind.APERTURE, 1),
+    "m0": InstructionOperand(OperandKind.SCALAR, M0),
+    "scc": InstructionOperand(OperandKind.SCALAR, SCC),
+    "src_scc": InstructionOperand(OperandKind.SCALAR, SCC),
+    "null": InstructionOperand(OperandKind.NOTHING),
+    "off": InstructionOperand(OperandKind.NOTHING),
+    "src_shared_base": InstructionOperand(OperandKind.APERTURE, 0),
+    "src_private_base": InstructionOperand(OperandKind.APERTURE, 1),
 }
 
 _TOKEN = re.compile(r"(?:[^\s,\[(]|\[[^\]]*\]|\((?:[^()]|\([^()]*\))*\))+")
@@ -72,7 +72,12 @@ _REGISTER = re.compile(r"(v|a|s|ttmp)(?:(\d+)|\[(\d+):(\d+)\])(?:\.([lh]))?")
 _INTEGER = re.compile(r"-?(?:0x[0-9a-fA-F]+|\d+)")
 _FLOAT = re.compile(r"-?\d+\.\d+")
 _MODIFIER = re.compile(r"(\w+)(?::(.*)|\((.*)\))?")
-_FILES = {"v": Kind.VECTOR, "a": Kind.ACCUMULATOR, "s": Kind.SCALAR, "ttmp": Kind.SCALAR}
+_FILES = {
+    "v": OperandKind.VECTOR,
+    "a": OperandKind.ACCUMULATOR,
+    "s": OperandKind.SCALAR,
+    "ttmp": OperandKind.SCALAR,
+}
 _WRAPPERS = (
     (re.compile(r"-(.+)|neg\((.+)\)"), {"negate": True}),
     (re.compile(r"\|(.+)\||abs\((.+)\)"), {"absolute": True}),
@@ -147,18 +152,20 @@ def parse(text: str) -> Instruction:
 
 
 @functools.lru_cache(maxsize=1 << 12)
-def _operand(token: str) -> Operand | None:
+def _operand(token: str) -> InstructionOperand | None:
     if token in NAMED_OPERANDS:
         return NAMED_OPERANDS[token]
     if match := _REGISTER.fullmatch(token):
         file, only, first, last, half = match.groups()
         index, count = int(only or first), int(only or last) - int(only or first) + 1
         field = HALVES[half == "h"] if half else None
-        return Operand(_FILES[file], index + (TTMP if file == "ttmp" else 0), count, field=field)
+        return InstructionOperand(
+            _FILES[file], index + (TTMP if file == "ttmp" else 0), count, field=field
+        )
     if _INTEGER.fullmatch(token):
-        return Operand(Kind.CONSTANT, value=int(token, 0))
+        return InstructionOperand(OperandKind.CONSTANT, value=int(token, 0))
     if _FLOAT.fullmatch(token):
-        return Operand(Kind.CONSTANT, value=float(token))
+        return InstructionOperand(OperandKind.CONSTANT, value=float(token))
     for pattern, change in _WRAPPERS:
         if (match := pattern.fullmatch(token)) and (inner := _operand(match[1] or match[2])):
             return replace(inner, **change)  # type: ignore[arg-type]

@@ -7,9 +7,14 @@ Emulated loads complete at once, so a missing wait would never show. This follow
 import functools
 from dataclasses import dataclass
 
-from sparsewave.runtime.emulator.code.flow import Exit, Program
+from sparsewave.runtime.emulator.code.flow import DecodedKernel, Exit
 from sparsewave.runtime.emulator.code.listing import Line
-from sparsewave.runtime.emulator.code.syntax import Instruction, Kind, Operand, parse
+from sparsewave.runtime.emulator.code.syntax import (
+    Instruction,
+    InstructionOperand,
+    OperandKind,
+    parse,
+)
 from sparsewave.runtime.emulator.errors import EmulationError
 
 # Loads complete in order within the first two queues, and in any order within the third.
@@ -29,7 +34,7 @@ _COUNTERS = {
 _DEEPEST_QUEUE = 64
 _LOW, _HIGH = 0, 1
 
-_Register = tuple[Kind, int, int]
+_Register = tuple[OperandKind, int, int]
 """Half of one, since 16-bit loads fill each half on its own."""
 _Pending = dict[tuple[_Register, str], int]
 """For each register that a queue has yet to fill, the fewest entries that can stand behind it."""
@@ -43,7 +48,7 @@ class _Effect:
     waits: tuple[tuple[str, int], ...] = ()
 
 
-def check_waits(program: Program, order: list[int]) -> None:
+def check_waits(program: DecodedKernel, order: list[int]) -> None:
     """Checks one function, given its blocks in reverse postorder."""
     on_entry: dict[int, _Pending] = {order[0]: {}}
     stale = {order[0]}
@@ -129,7 +134,7 @@ def _halves(opcode: str) -> tuple[int, ...]:
 
 
 def _registers(
-    operands: tuple[Operand, ...], halves: tuple[int, ...] = (_LOW, _HIGH)
+    operands: tuple[InstructionOperand, ...], halves: tuple[int, ...] = (_LOW, _HIGH)
 ) -> frozenset[_Register]:
     return frozenset(
         (operand.kind, operand.index + at, half)

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparsewave.runtime.emulator.code.syntax import Kind, Operand
+from sparsewave.runtime.emulator.code.syntax import InstructionOperand, OperandKind
 from sparsewave.runtime.emulator.errors import EmulationError
 from sparsewave.runtime.emulator.isa.decoder import Decoder
 from sparsewave.runtime.emulator.isa.operands import TYPES, U32, Reader, join_words, reader
 from sparsewave.runtime.emulator.memory.local import LDS_APERTURE, SCRATCH_APERTURE
-from sparsewave.runtime.emulator.memory.storage import Access, Array, Piece
+from sparsewave.runtime.emulator.memory.storage import AccessKind, Array, Piece
 from sparsewave.runtime.emulator.waves import Waves
 
-Locator = Callable[[Waves, int, Access], list[Piece]]
+Locator = Callable[[Waves, int, AccessKind], list[Piece]]
 """Checks the active lanes' accesses of a given size, and says where they fall."""
 
 
@@ -21,15 +21,15 @@ Locator = Callable[[Waves, int, Access], list[Piece]]
 class Addressed:
     """A memory instruction's operands, sorted out."""
 
-    result: Operand | None
-    data: list[Operand]
+    result: InstructionOperand | None
+    data: list[InstructionOperand]
     locate: Locator
 
 
-def lane_reader(operand: Operand) -> Reader:
+def lane_reader(operand: InstructionOperand) -> Reader:
     """Reads an operand's bits for the active lanes alone, in one row."""
     index = operand.index
-    if operand.kind is not Kind.VECTOR:
+    if operand.kind is not OperandKind.VECTOR:
         read = reader(operand, TYPES[f"u{32 * operand.count}"])
         return lambda waves: waves.active.spread(read(waves)[:, 0])
     if operand.count == 1:
@@ -39,8 +39,8 @@ def lane_reader(operand: Operand) -> Reader:
     )
 
 
-def _sum(parts: list[Operand], offset: int) -> Reader:
-    readers = [lane_reader(part) for part in parts if part.kind is not Kind.NOTHING]
+def _sum(parts: list[InstructionOperand], offset: int) -> Reader:
+    readers = [lane_reader(part) for part in parts if part.kind is not OperandKind.NOTHING]
 
     def read(waves: Waves) -> Array:
         if not readers:
@@ -57,7 +57,7 @@ def _wrapped(addresses: Array) -> Array:
     return addresses.astype(np.int32).astype(np.int64)
 
 
-def lds(address: Operand, offset: int) -> Locator:
+def lds(address: InstructionOperand, offset: int) -> Locator:
     read = _sum([address], offset)
     return lambda waves, size, access: waves.batch.lds.resolve(
         _wrapped(read(waves)), waves.threads(), size, access
@@ -75,7 +75,7 @@ def _scratch(read: Reader) -> Locator:
 
 
 def _flat(read: Reader) -> Locator:
-    def locate(waves: Waves, size: int, access: Access) -> list[Piece]:
+    def locate(waves: Waves, size: int, access: AccessKind) -> list[Piece]:
         addresses, batch = read(waves), waves.batch
         apertures, pieces = addresses >> 32, []
         for aperture, space in ((LDS_APERTURE, batch.lds), (SCRATCH_APERTURE, batch.scratch)):

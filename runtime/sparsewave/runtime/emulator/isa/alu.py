@@ -11,7 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from sparsewave.runtime.emulator.code.syntax import HALVES, NAMED_OPERANDS, Field, Kind, Operand
+from sparsewave.runtime.emulator.code.syntax import (
+    HALVES,
+    NAMED_OPERANDS,
+    InstructionOperand,
+    OperandKind,
+    RegisterField,
+)
 from sparsewave.runtime.emulator.errors import EmulationError
 from sparsewave.runtime.emulator.isa import dpp
 from sparsewave.runtime.emulator.isa.decoder import Decoder
@@ -36,18 +42,18 @@ Definitions = dict[str, tuple[str, Function]]
 _SDWA_FIELDS = {
     "DWORD": None,
     **{f"WORD_{half}": HALVES[half] for half in range(2)},
-    **{f"BYTE_{byte}": Field(8 * byte, 8) for byte in range(4)},
+    **{f"BYTE_{byte}": RegisterField(8 * byte, 8) for byte in range(4)},
 }
 
 
 @dataclass(frozen=True)
 class _Slot:
-    operand: Operand
+    operand: InstructionOperand
     dtype: Type
 
 
 @dataclass(frozen=True)
-class Computation:
+class AluOperation:
     """An instruction's reads apart from its writes, which a `v_dual` pair must interleave."""
 
     readers: list[Reader]
@@ -73,7 +79,7 @@ class Computation:
         return run_with_several_results if others else run
 
 
-def pair(first: Computation, second: Computation) -> Operation:
+def pair(first: AluOperation, second: AluOperation) -> Operation:
     """A `v_dual` pair: both halves read before either writes."""
 
     def run(waves: Waves) -> None:
@@ -84,7 +90,7 @@ def pair(first: Computation, second: Computation) -> Operation:
     return run
 
 
-def computation(decoder: Decoder, signature: str, function: Function) -> Computation:
+def computation(decoder: Decoder, signature: str, function: Function) -> AluOperation:
     result_names, source_names = (side.split() for side in signature.split("<-"))
     names = result_names + source_names
     written = [name for name in names if ":" not in name]
@@ -114,7 +120,7 @@ def computation(decoder: Decoder, signature: str, function: Function) -> Computa
         writable = permutation.writable
     if decoder.flag("clamp"):
         function = clamped(function, results[0].dtype)
-    return Computation(readers, function, writers, writable)
+    return AluOperation(readers, function, writers, writable)
 
 
 def _active_lanes(waves: Waves) -> Array | bool:
@@ -125,7 +131,9 @@ def _unconditionally(waves: Waves) -> bool:
     return True
 
 
-def _with_fields(decoder: Decoder, types: list[Type], result_names: list[str]) -> list[Operand]:
+def _with_fields(
+    decoder: Decoder, types: list[Type], result_names: list[str]
+) -> list[InstructionOperand]:
     """The operands, narrowed to the bytes and halves that SDWA or `op_sel` choose."""
     operands = list(decoder.operands)
     first_source = sum(":" not in name for name in result_names)
@@ -144,7 +152,7 @@ def _result_writer(decoder: Decoder, result: _Slot) -> Writer:
     operand, dtype = result.operand, result.dtype
     selection, unused = decoder.take("dst_sel"), decoder.take("dst_unused")
     if selection is None:
-        if dtype.itemsize == 2 and operand.kind is Kind.VECTOR and _keeps_high_half(decoder):
+        if dtype.itemsize == 2 and operand.kind is OperandKind.VECTOR and _keeps_high_half(decoder):
             operand = replace(operand, field=operand.field or HALVES[0])
         return writer(operand, dtype)
     field = _SDWA_FIELDS[selection]

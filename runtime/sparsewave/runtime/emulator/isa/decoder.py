@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from sparsewave.runtime.emulator.code.syntax import Instruction, Kind, Operand
+from sparsewave.runtime.emulator.code.syntax import Instruction, InstructionOperand, OperandKind
 from sparsewave.runtime.emulator.errors import EmulationError
 from sparsewave.runtime.emulator.waves import Operation
 
@@ -48,10 +48,12 @@ class Decoder:
         if self._modifiers:
             raise EmulationError(f"unknown modifier '{next(iter(self._modifiers))}'")
 
-    def _placed(self, operand: Operand) -> Operand:
-        if operand.kind is not Kind.ACCUMULATOR:
+    def _placed(self, operand: InstructionOperand) -> InstructionOperand:
+        if operand.kind is not OperandKind.ACCUMULATOR:
             return operand
-        return replace(operand, kind=Kind.VECTOR, index=self.mode.first_accumulator + operand.index)
+        return replace(
+            operand, kind=OperandKind.VECTOR, index=self.mode.first_accumulator + operand.index
+        )
 
 
 Builder = Callable[[Decoder], Operation]

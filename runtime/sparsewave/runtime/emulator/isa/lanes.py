@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsewave.runtime.emulator.code.syntax import Operand
+from sparsewave.runtime.emulator.code.syntax import InstructionOperand
 from sparsewave.runtime.emulator.errors import EmulationError
 from sparsewave.runtime.emulator.isa.alu import Function
 from sparsewave.runtime.emulator.isa.decoder import Builder, Decoder
@@ -43,8 +43,8 @@ def _write_lane(decoder: Decoder) -> Operation:
 
 
 def _gather(
-    result: Operand,
-    source: Operand,
+    result: InstructionOperand,
+    source: InstructionOperand,
     lanes: Reader,
     *,
     fetch_inactive: bool = False,
@@ -107,7 +107,7 @@ def _exchange(distance: int, decoder: Decoder) -> Operation:
     return run
 
 
-def _permute_target(decoder: Decoder, address: Operand) -> Reader:
+def _permute_target(decoder: Decoder, address: InstructionOperand) -> Reader:
     """A byte address as a lane. It wraps, on RDNA 2 and 3 within each half of a wave64."""
     read, offset, size = reader(address, U32), decoder.number("offset"), decoder.mode.wave_size
     reach = 32 if decoder.mode.generation in (10, 11) else size

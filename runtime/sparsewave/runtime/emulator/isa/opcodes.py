@@ -50,7 +50,7 @@ def operation_of(text: str, mode: Mode) -> Operation | None:
     return operation
 
 
-def _computation(instruction: Instruction, mode: Mode) -> alu.Computation:
+def _computation(instruction: Instruction, mode: Mode) -> alu.AluOperation:
     if instruction.opcode == ".long":
         raise EmulationError("unknown opcode: llvm-objdump cannot decode it, and may be too old")
     if instruction.opcode not in DEFINITIONS:

@@ -9,7 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from sparsewave.runtime.emulator.code.syntax import HALVES, Field, Kind, Operand
+from sparsewave.runtime.emulator.code.syntax import (
+    HALVES,
+    InstructionOperand,
+    OperandKind,
+    RegisterField,
+)
 from sparsewave.runtime.emulator.errors import EmulationError
 from sparsewave.runtime.emulator.memory.local import LDS_APERTURE, SCRATCH_APERTURE
 from sparsewave.runtime.emulator.memory.storage import Array
@@ -36,7 +41,7 @@ def join_words(low: Array, high: Array) -> Array:
     return pairs.view(U64)[..., 0]
 
 
-def reader(operand: Operand, dtype: Type, bits: Reader | None = None) -> Reader:
+def reader(operand: InstructionOperand, dtype: Type, bits: Reader | None = None) -> Reader:
     """Reads an operand as `dtype`, with its modifiers. `bits` stands in for `bits_reader`."""
     if dtype == MASK:
         return _mask_reader(operand)
@@ -56,14 +61,14 @@ def reader(operand: Operand, dtype: Type, bits: Reader | None = None) -> Reader:
     return read
 
 
-def bits_reader(operand: Operand, dtype: Type) -> Reader:
+def bits_reader(operand: InstructionOperand, dtype: Type) -> Reader:
     """Reads the whole register, or pair of registers, that holds a `dtype`."""
     index, wide = operand.index, dtype.itemsize == 8
-    if operand.kind not in (Kind.VECTOR, Kind.SCALAR):
+    if operand.kind not in (OperandKind.VECTOR, OperandKind.SCALAR):
         constant = np.full((1, 1), _constant_bits(operand, dtype), U64 if wide else U32)
         return lambda waves: constant
     _check_width(operand, dtype)
-    if operand.kind is Kind.SCALAR:
+    if operand.kind is OperandKind.SCALAR:
         if wide:
             return lambda waves: waves.scalar_pairs[:, index // 2, None]
         return lambda waves: waves.scalar[:, index, None]
@@ -72,14 +77,14 @@ def bits_reader(operand: Operand, dtype: Type) -> Reader:
     return lambda waves: waves.vector[index]
 
 
-def _check_width(operand: Operand, dtype: Type) -> None:
+def _check_width(operand: InstructionOperand, dtype: Type) -> None:
     if operand.count != (2 if dtype.itemsize == 8 else 1):
         raise EmulationError(f"{operand.count} registers cannot hold one {dtype}")
 
 
-def _constant_bits(operand: Operand, dtype: Type) -> int:
+def _constant_bits(operand: InstructionOperand, dtype: Type) -> int:
     value, wide = operand.value, dtype.itemsize == 8
-    if operand.kind is Kind.APERTURE:
+    if operand.kind is OperandKind.APERTURE:
         return (LDS_APERTURE, SCRATCH_APERTURE)[operand.index] << 32 if wide else 0
     if isinstance(value, float):
         size = dtype.itemsize if dtype.kind == "f" or wide else 4
@@ -92,7 +97,7 @@ def _constant_bits(operand: Operand, dtype: Type) -> int:
     return value % (1 << (64 if wide else 32))
 
 
-def _modified(bits: Array, operand: Operand, dtype: Type) -> Array:
+def _modified(bits: Array, operand: InstructionOperand, dtype: Type) -> Array:
     if field := operand.field:
         kind = "i" if operand.sign_extend else "u"
         bits = (bits >> field.shift).astype(f"{kind}{field.width // 8}")
@@ -105,23 +110,25 @@ def _modified(bits: Array, operand: Operand, dtype: Type) -> Array:
     return bits.view(dtype)
 
 
-def _mask_reader(operand: Operand) -> Reader:
-    if operand.kind is Kind.SCALAR:
+def _mask_reader(operand: InstructionOperand) -> Reader:
+    if operand.kind is OperandKind.SCALAR:
         return lambda waves: waves.lane_mask(operand.index)
     bits = np.array([[(int(operand.value) >> lane) & 1 for lane in range(64)]], bool)
     return lambda waves: bits[:, : waves.shape[1]]
 
 
-def writer(operand: Operand, dtype: Type) -> Writer:
+def writer(operand: InstructionOperand, dtype: Type) -> Writer:
     """Converts a value to `dtype` and writes it. Without a field, it fills its whole register."""
-    if operand.kind is Kind.NOTHING:
+    if operand.kind is OperandKind.NOTHING:
         return lambda waves, value, where: None
     if dtype == MASK:
         write = _mask_writer(operand.index)
     else:
         _check_width(operand, dtype)
-        write = (_vector_writer if operand.kind is Kind.VECTOR else _scalar_writer)(operand, dtype)
-    if operand.kind is Kind.VECTOR or operand.index not in (EXEC, EXEC + 1):
+        write = (_vector_writer if operand.kind is OperandKind.VECTOR else _scalar_writer)(
+            operand, dtype
+        )
+    if operand.kind is OperandKind.VECTOR or operand.index not in (EXEC, EXEC + 1):
         return write
 
     def write_exec(waves: Waves, value: Array, where: Array | bool) -> None:
@@ -141,7 +148,7 @@ def _mask_writer(index: int) -> Writer:
     return write
 
 
-def _scalar_writer(operand: Operand, dtype: Type) -> Writer:
+def _scalar_writer(operand: InstructionOperand, dtype: Type) -> Writer:
     index, bits = operand.index, unsigned(dtype)
 
     def write(waves: Waves, value: Array, where: Array | bool) -> None:
@@ -153,7 +160,7 @@ def _scalar_writer(operand: Operand, dtype: Type) -> Writer:
     return write_pair if dtype.itemsize == 8 else write
 
 
-def _vector_writer(operand: Operand, dtype: Type) -> Writer:
+def _vector_writer(operand: InstructionOperand, dtype: Type) -> Writer:
     index, bits = operand.index, unsigned(dtype)
 
     def write(waves: Waves, value: Array, where: Array | bool) -> None:
@@ -175,7 +182,7 @@ def _vector_writer(operand: Operand, dtype: Type) -> Writer:
     return write_pair if dtype.itemsize == 8 else write
 
 
-def insert(register: Array, bits: Array, field: Field) -> Array:
+def insert(register: Array, bits: Array, field: RegisterField) -> Array:
     mask = np.uint32(((1 << field.width) - 1) << field.shift)
     merged: Array = (register & ~mask) | ((bits.astype(U32) << field.shift) & mask)
     return merged

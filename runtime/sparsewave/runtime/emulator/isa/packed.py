@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from sparsewave.runtime.emulator.code.syntax import HALVES, Kind, Operand
+from sparsewave.runtime.emulator.code.syntax import HALVES, InstructionOperand, OperandKind
 from sparsewave.runtime.emulator.isa import floating, integer
-from sparsewave.runtime.emulator.isa.alu import Computation, Function, clamped, pair
+from sparsewave.runtime.emulator.isa.alu import AluOperation, Function, clamped, pair
 from sparsewave.runtime.emulator.isa.bits import same
 from sparsewave.runtime.emulator.isa.decoder import Builder, Decoder
 from sparsewave.runtime.emulator.isa.operands import TYPES, U32, Type, reader, writer
@@ -17,21 +17,26 @@ from sparsewave.runtime.emulator.waves import Operation
 _F16, _F32 = TYPES["f16"], TYPES["f32"]
 
 
-def _element(operand: Operand, dtype: Type, high: int) -> Operand:
+def _element(operand: InstructionOperand, dtype: Type, high: int) -> InstructionOperand:
     """One of the two values that an operand holds."""
     if dtype.itemsize == 2:
         return replace(operand, field=HALVES[high])
-    if operand.kind is Kind.CONSTANT and high:
+    if operand.kind is OperandKind.CONSTANT and high:
         negative = isinstance(operand.value, int) and operand.value < 0
         return replace(operand, value=-negative)
     return replace(operand, index=operand.index + high, count=1)
 
 
 def _lanewise(
-    function: Function, result: Operand, dtype: Type, sources: list[tuple[Operand, Type]]
-) -> Computation:
+    function: Function,
+    result: InstructionOperand,
+    dtype: Type,
+    sources: list[tuple[InstructionOperand, Type]],
+) -> AluOperation:
     readers = [reader(*source) for source in sources]
-    return Computation(readers, function, [writer(result, dtype)], lambda waves: waves.active.where)
+    return AluOperation(
+        readers, function, [writer(result, dtype)], lambda waves: waves.active.where
+    )
 
 
 def _packed(signature: str, function: Function, decoder: Decoder) -> Operation:

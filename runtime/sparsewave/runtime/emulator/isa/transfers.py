@@ -6,14 +6,19 @@ from functools import partial
 
 import numpy as np
 
-from sparsewave.runtime.emulator.code.syntax import HALVES, Field, Kind, Operand
+from sparsewave.runtime.emulator.code.syntax import (
+    HALVES,
+    InstructionOperand,
+    OperandKind,
+    RegisterField,
+)
 from sparsewave.runtime.emulator.errors import EmulationError
 from sparsewave.runtime.emulator.isa import addressing, floating
 from sparsewave.runtime.emulator.isa.addressing import Locator, lane_reader
 from sparsewave.runtime.emulator.isa.alu import Function
 from sparsewave.runtime.emulator.isa.decoder import Builder, Decoder
 from sparsewave.runtime.emulator.isa.operands import TYPES, U32, U64, Type, insert, reader
-from sparsewave.runtime.emulator.memory.storage import Access, Array, Piece
+from sparsewave.runtime.emulator.memory.storage import AccessKind, Array, Piece
 from sparsewave.runtime.emulator.waves import Operation, Waves
 
 _CACHE_POLICY = ("glc", "slc", "dlc", "sc0", "sc1", "nt", "th", "scope")
@@ -41,13 +46,15 @@ def _write_rows(waves: Waves, first: int, rows: Array) -> None:
         waves.flat[register][waves.active.lanes] = row
 
 
-def _loader(result: Operand, locators: list[Locator], dtype: Type, half: Field | None) -> Operation:
+def _loader(
+    result: InstructionOperand, locators: list[Locator], dtype: Type, half: RegisterField | None
+) -> Operation:
     size = dtype.itemsize
 
     def run(waves: Waves) -> None:
         if not waves.active.count:
             return
-        parts = [_words(_gather(at(waves, size, Access.READ), size), dtype) for at in locators]
+        parts = [_words(_gather(at(waves, size, AccessKind.READ), size), dtype) for at in locators]
         if half:
             parts = [insert(waves.flat[result.index][waves.active.lanes], parts[0], half)]
         for number, rows in enumerate(parts):
@@ -56,7 +63,9 @@ def _loader(result: Operand, locators: list[Locator], dtype: Type, half: Field |
     return run
 
 
-def _storer(stores: list[tuple[Operand, Locator]], dtype: Type, half: Field | None) -> Operation:
+def _storer(
+    stores: list[tuple[InstructionOperand, Locator]], dtype: Type, half: RegisterField | None
+) -> Operation:
     size, shift = dtype.itemsize, half.shift if half else 0
 
     def run(waves: Waves) -> None:
@@ -68,26 +77,26 @@ def _storer(stores: list[tuple[Operand, Locator]], dtype: Type, half: Field | No
                 items = (words[0] >> shift).astype(dtype)
             else:
                 items = np.ascontiguousarray(words.T).view(dtype)[:, 0]
-            for piece in locate(waves, size, Access.WRITE):
+            for piece in locate(waves, size, AccessKind.WRITE):
                 piece.storage.store(piece.offsets, items[piece.chosen])
 
     return run
 
 
-def _load(dtype: Type, half: Field | None, decoder: Decoder) -> Operation:
+def _load(dtype: Type, half: RegisterField | None, decoder: Decoder) -> Operation:
     decoder.ignore(*_CACHE_POLICY)
     addressed = addressing.decode(decoder, returns=True)
     return _loader(decoder.operands[0], [addressed.locate], dtype, half)
 
 
-def _store(dtype: Type, half: Field | None, decoder: Decoder) -> Operation:
+def _store(dtype: Type, half: RegisterField | None, decoder: Decoder) -> Operation:
     decoder.ignore(*_CACHE_POLICY)
     addressed = addressing.decode(decoder, returns=False)
     (data,) = addressed.data
     return _storer([(data, addressed.locate)], dtype, half)
 
 
-def _two_places(decoder: Decoder, address: Operand, stride: int) -> list[Locator]:
+def _two_places(decoder: Decoder, address: InstructionOperand, stride: int) -> list[Locator]:
     return [addressing.lds(address, stride * decoder.number(f"offset{at}")) for at in range(2)]
 
 
@@ -105,14 +114,14 @@ def _scalar_load(dtype: Type, decoder: Decoder) -> Operation:
     decoder.ignore(*_CACHE_POLICY)
     result, base, extra = decoder.operands
     offset, size = decoder.number("offset"), dtype.itemsize
-    if extra.kind is Kind.CONSTANT:
-        offset, extra = offset + int(extra.value), Operand(Kind.NOTHING)
+    if extra.kind is OperandKind.CONSTANT:
+        offset, extra = offset + int(extra.value), InstructionOperand(OperandKind.NOTHING)
     read_base, read_extra = reader(base, TYPES["i64"]), reader(extra, U32)
     aligned = -min(size, 4)  # The hardware drops the address's low bits.
 
     def run(waves: Waves) -> None:
         addresses = (read_base(waves) + read_extra(waves) + offset)[:, 0] & aligned
-        items = _gather(waves.batch.memory.resolve(addresses, size, Access.READ), size)
+        items = _gather(waves.batch.memory.resolve(addresses, size, AccessKind.READ), size)
         waves.scalar[:, result.index : result.index + result.count] = _words(items, dtype).T
 
     return run
@@ -139,7 +148,7 @@ def _atomic(dtype: Type, combine: Function | None, decoder: Decoder) -> Operatio
             return
         operands = [read(waves).view(dtype) for read in readers]
         found = np.empty_like(operands[0])
-        for storage, offsets, chosen in addressed.locate(waves, size, Access.ATOMIC):
+        for storage, offsets, chosen in addressed.locate(waves, size, AccessKind.ATOMIC):
             if (offsets % size).any():
                 raise EmulationError(f"an atomic update of {size} bytes is misaligned")
             first, *expected = (operand[chosen] for operand in operands)

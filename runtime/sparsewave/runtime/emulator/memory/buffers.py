@@ -8,7 +8,13 @@ import numpy as np
 
 from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.emulator.errors import EmulationError
-from sparsewave.runtime.emulator.memory.storage import Access, Array, Piece, Storage, poisoned
+from sparsewave.runtime.emulator.memory.storage import (
+    AccessKind,
+    Array,
+    ByteStorage,
+    Piece,
+    poisoned,
+)
 
 _GAP = 1 << 37
 """More than a 32-bit index into 16-byte elements can span, either way."""
@@ -19,7 +25,7 @@ _ALIGNMENT = 256
 class _Buffer:
     start: int
     end: int
-    storage: Storage
+    storage: ByteStorage
     writable: bool
 
     @property
@@ -48,7 +54,7 @@ class Memory:
     def map(self, buffer: Any) -> int:
         """Lets kernels reach contiguous host memory in place, until its address is freed."""
         data = _bytes_of(buffer)
-        return self._add(Storage(data), skew=data.ctypes.data % _ALIGNMENT)
+        return self._add(ByteStorage(data), skew=data.ctypes.data % _ALIGNMENT)
 
     def free(self, address: int) -> None:
         buffer = self._buffers.get(address // _GAP)
@@ -58,15 +64,15 @@ class Memory:
             del self._buffers[region]
 
     def read(self, address: int, nbytes: int) -> bytes:
-        buffer = self._find(address, nbytes, Access.READ)
+        buffer = self._find(address, nbytes, AccessKind.READ)
         return buffer.storage.span(address - buffer.start, nbytes).tobytes()
 
     def write(self, address: int, data: Any) -> None:
         source = _bytes_of(np.ascontiguousarray(data) if isinstance(data, np.ndarray) else data)
-        buffer = self._find(address, len(source), Access.WRITE)
+        buffer = self._find(address, len(source), AccessKind.WRITE)
         buffer.storage.span(address - buffer.start, len(source))[:] = source
 
-    def resolve(self, addresses: Array, size: int, access: Access) -> list[Piece]:
+    def resolve(self, addresses: Array, size: int, access: AccessKind) -> list[Piece]:
         """Checks one instruction's accesses, and sorts them by buffer."""
         buffer = self._find(int(addresses.min()), size, access)
         if int(addresses.max()) + size <= buffer.end:
@@ -80,7 +86,7 @@ class Memory:
             pieces.append(Piece(buffer.storage, addresses[chosen] - buffer.start, chosen))
         return pieces
 
-    def _add(self, storage: Storage, skew: int = 0) -> int:
+    def _add(self, storage: ByteStorage, skew: int = 0) -> int:
         size = len(storage.data)
         with self._lock:
             start = self._next + skew
@@ -89,11 +95,11 @@ class Memory:
         self._buffers.update(dict.fromkeys(buffer.regions, buffer))
         return start
 
-    def _find(self, address: int, size: int, access: Access) -> _Buffer:
+    def _find(self, address: int, size: int, access: AccessKind) -> _Buffer:
         buffer = self._buffers.get(address // _GAP)
         if buffer is None or not buffer.start <= address <= address + size <= buffer.end:
             raise _fault(access, size, address, f"outside every buffer{self._near(address)}")
-        if access is not Access.READ and not buffer.writable:
+        if access is not AccessKind.READ and not buffer.writable:
             raise _fault(access, size, address, f"in the read-only buffer at {buffer.start:#x}")
         return buffer
 
@@ -107,7 +113,7 @@ class Memory:
         )
 
 
-def _fault(access: Access, size: int, address: int, where: str) -> EmulationError:
+def _fault(access: AccessKind, size: int, address: int, where: str) -> EmulationError:
     return EmulationError(f"the {access.value} of {size} bytes at {address % 2**64:#x} is {where}")
 
 

@@ -7,7 +7,13 @@ padded to whole waves.
 import numpy as np
 
 from sparsewave.runtime.emulator.errors import EmulationError
-from sparsewave.runtime.emulator.memory.storage import Access, Array, Piece, Storage, poisoned
+from sparsewave.runtime.emulator.memory.storage import (
+    AccessKind,
+    Array,
+    ByteStorage,
+    Piece,
+    poisoned,
+)
 
 # The upper 32 bits of the flat addresses that lead to each.
 LDS_APERTURE = 1
@@ -18,12 +24,14 @@ _NOBODY = 0
 _SEVERAL = 0xFF
 
 
-class Scratch:
+class PrivateMemory:
     def __init__(self, size: int, threads: int) -> None:
         self._size = size
         self._storage = poisoned(size * threads)
 
-    def resolve(self, addresses: Array, threads: Array, size: int, access: Access) -> list[Piece]:
+    def resolve(
+        self, addresses: Array, threads: Array, size: int, access: AccessKind
+    ) -> list[Piece]:
         _check_bounds(addresses, size, access, self._size, "scratch")
         return [Piece(self._storage, threads * self._size + addresses)]
 
@@ -36,19 +44,21 @@ class Lds:
         self._threads_per_block = threads_per_block
         self._wave_size = wave_size
         self._storage = poisoned(size * blocks)
-        self._written = Storage(np.zeros(size * blocks, np.uint8))
-        self._history = np.zeros((len(Access), blocks, size), np.uint8)
+        self._written = ByteStorage(np.zeros(size * blocks, np.uint8))
+        self._history = np.zeros((len(AccessKind), blocks, size), np.uint8)
         self._users = {
-            access: Storage(users.reshape(-1))
-            for access, users in zip(Access, self._history, strict=True)
+            access: ByteStorage(users.reshape(-1))
+            for access, users in zip(AccessKind, self._history, strict=True)
         }
 
-    def resolve(self, addresses: Array, threads: Array, size: int, access: Access) -> list[Piece]:
+    def resolve(
+        self, addresses: Array, threads: Array, size: int, access: AccessKind
+    ) -> list[Piece]:
         _check_bounds(addresses, size, access, self._size, "LDS")
         blocks, within = np.divmod(threads, self._threads_per_block)
         offsets = blocks * self._size + addresses
         waves = (within // self._wave_size + 1).astype(np.uint8).repeat(size)
-        if access is Access.WRITE:
+        if access is AccessKind.WRITE:
             self._written.store(offsets, waves.view(f"V{size}"))
         elif not (written := self._written.load(offsets, size).view(np.uint8)).all():
             address = addresses[written.argmin() // size]
@@ -56,8 +66,8 @@ class Lds:
                 f"the {access.value} at {address} is of LDS that was never written"
             )
         self._record(offsets, waves, size, access)
-        for other in Access:
-            if other is access and access is not Access.WRITE:
+        for other in AccessKind:
+            if other is access and access is not AccessKind.WRITE:
                 continue
             users = self._users[other].load(offsets, size).view(np.uint8)
             if (racing := (users != _NOBODY) & (users != waves)).any():
@@ -71,7 +81,7 @@ class Lds:
     def pass_barrier(self, blocks: Array) -> None:
         self._history[:, blocks] = _NOBODY
 
-    def _record(self, offsets: Array, waves: Array, size: int, access: Access) -> None:
+    def _record(self, offsets: Array, waves: Array, size: int, access: AccessKind) -> None:
         users = self._users[access]
         before = users.load(offsets, size).view(np.uint8)
         users.store(offsets, waves.view(f"V{size}"))
@@ -81,7 +91,7 @@ class Lds:
         users.data[offsets[shared // size] + shared % size] = _SEVERAL
 
 
-def _check_bounds(addresses: Array, size: int, access: Access, limit: int, space: str) -> None:
+def _check_bounds(addresses: Array, size: int, access: AccessKind, limit: int, space: str) -> None:
     for address in (int(addresses.min()), int(addresses.max())):
         if not 0 <= address <= limit - size:
             raise EmulationError(

@@ -20,13 +20,13 @@ _LARGEST_EAGER = 1 << 24
 _MAP_NORESERVE = 0x4000
 
 
-class Access(enum.Enum):
+class AccessKind(enum.Enum):
     READ = "read"
     WRITE = "write"
     ATOMIC = "atomic update"
 
 
-class Storage:
+class ByteStorage:
     """Bytes, addressed by arrays of offsets that the caller has checked."""
 
     def __init__(self, data: Array) -> None:
@@ -82,7 +82,7 @@ class Storage:
         return self._windows[size]
 
 
-class _LazyStorage(Storage):
+class _LazyStorage(ByteStorage):
     """Storage whose pages are mapped, and poisoned, when they are first touched."""
 
     def __init__(self, size: int) -> None:
@@ -111,16 +111,16 @@ class _LazyStorage(Storage):
         self._touched[fresh] = True
 
 
-def poisoned(size: int) -> Storage:
+def poisoned(size: int) -> ByteStorage:
     if size > _LARGEST_EAGER:
         return _LazyStorage(size)
-    return Storage(np.full(size // 4 + 1, POISON, np.uint32).view(np.uint8)[:size])
+    return ByteStorage(np.full(size // 4 + 1, POISON, np.uint32).view(np.uint8)[:size])
 
 
 class Piece(NamedTuple):
     """The part of one instruction's accesses that falls into one storage."""
 
-    storage: Storage
+    storage: ByteStorage
     offsets: Array
     chosen: Selection = EVERY
     """Which of the accesses these are."""

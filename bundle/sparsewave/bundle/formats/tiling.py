@@ -1,0 +1,49 @@
+"""The tiling of dense rows over groups of lanes, in every traversal that has such groups."""
+
+from dataclasses import dataclass
+
+ABSENT = -1
+"""Stands in the place of a row or a column, in a slot that holds no entry."""
+NEAR_LIMIT = 0xFFFF
+"""A distance between columns that is below this fits in 16 bits, and is not taken for `ABSENT`."""
+
+SHUFFLE_REACH = 32
+"""The lanes between which every chip exchanges values without going through workgroup memory."""
+WIDEST_ACCESS = 16
+"""The bytes that a lane can load at once."""
+WIDEST_ROW = 2**31 - 2**16
+"""The most elements in a dense row, so that a kernel finds a row with one widening multiply."""
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """The shape of a lane group's work. A *panel* is the features that the group covers at once."""
+
+    lanes: int
+    """The lanes in a group."""
+    vector: int
+    """The adjacent elements in one access. It divides each width, and its bytes each address."""
+    vectors: int
+    """The accesses that a lane makes to each dense row."""
+    chunk: int
+    """The entries whose dense rows are in flight together."""
+    block_size: int
+    deep: bool = False
+    """Whether a computation that contracts an axis may have rows that are longer than a panel.
+    The loop over further panels costs registers."""
+
+    @property
+    def features(self) -> int:
+        """Returns the features that one lane holds."""
+        return self.vector * self.vectors
+
+    @property
+    def panel(self) -> int:
+        return self.lanes * self.features
+
+    @property
+    def groups_per_block(self) -> int:
+        return self.block_size // self.lanes
+
+    def panels_across(self, width: int) -> int:
+        return -(-width // self.panel)

@@ -1,0 +1,129 @@
+"""Lane groups, whose lanes take neighbouring features, and the reductions across such groups."""
+
+from functools import partial
+from typing import Generic, NamedTuple
+
+from sparsewave.bundle.formats.tiling import SHUFFLE_REACH, Tiling
+from sparsewave.compiler.ir.builder import types
+from sparsewave.compiler.ir.builder.arrays import Array
+from sparsewave.compiler.ir.builder.control import (
+    Carry,
+    Combine,
+    cond,
+    flatten,
+    for_loop,
+    map_values,
+    select_all,
+    unflatten,
+    when,
+)
+from sparsewave.compiler.ir.builder.launch import Thread
+from sparsewave.compiler.ir.builder.values import Value, constant
+
+
+class LaneGroup(NamedTuple):
+    """An aligned group of `tiling.lanes` lanes, as its member number `lane` sees it."""
+
+    thread: Thread
+    tiling: Tiling
+    lane: Value
+
+
+class ScratchBuffer(Generic[Carry]):
+    """Numbered places in an array of integer words, each for one lane group's partial result."""
+
+    def __init__(self, array: Array, group: LaneGroup, model: Carry) -> None:
+        self._array, self._group, self._model = array, group, model
+
+    @staticmethod
+    def in_workgroup(group: LaneGroup, places: int, model: Carry) -> "ScratchBuffer[Carry]":
+        scalars = flatten(model)
+        word = types.integer(max(types.bits(scalar.type) for scalar in scalars))
+        array = group.thread.workgroup_array(places * len(scalars) * group.tiling.lanes, word)
+        return ScratchBuffer(array, group, model)
+
+    def put(self, place: Value, state: Carry) -> None:
+        for address, scalar in zip(self._addresses(place), flatten(state), strict=True):
+            self._array[address] = scalar.bitcast(types.integer(types.bits(scalar.type)))
+
+    def get(self, place: Value) -> Carry:
+        pairs = zip(self._addresses(place), flatten(self._model), strict=True)
+        return unflatten(
+            self._model,
+            [
+                self._array[address].to(types.integer(types.bits(like.type))).bitcast(like.type)
+                for address, like in pairs
+            ],
+        )
+
+    def combined(self, first: Value, count: Value, combine: Combine[Carry]) -> Carry:
+        """Combines `count` places in order, of which there must be at least one."""
+
+        @for_loop(first + 1, first + count, initial=self.get(first))
+        def state(place: Value, so_far: Carry) -> Carry:
+            return combine(so_far, self.get(place))
+
+        return state
+
+    def _addresses(self, place: Value) -> list[Value]:
+        words, lanes = len(flatten(self._model)), self._group.tiling.lanes
+        start = place.to_index() * (words * lanes) + self._group.lane.to_index()
+        return [start + word * lanes for word in range(words)]
+
+
+class Span(NamedTuple):
+    """The lane groups of a block that share one row: an aligned power of two of neighbours."""
+
+    group: LaneGroup
+    lanes: Value
+    most_in_wave: Value
+    """The lanes of the wave's largest span."""
+    most_in_block: Value
+
+    def leads(self) -> Value:
+        """Returns whether this lane's group is the first of its span."""
+        in_block = self.group.thread.in_block.to(self.lanes.type)
+        return in_block & (self.lanes - 1) < self.group.tiling.lanes
+
+    def reduce(self, state: Carry, combine: Combine[Carry]) -> Carry:
+        """Returns the span's result to the group that leads. The whole block must reach it."""
+        return self._across_waves(self._by_shuffles(state, combine), combine)
+
+    def _by_shuffles(self, state: Carry, combine: Combine[Carry]) -> Carry:
+        def exchange(mine: Carry, distance: int) -> Carry:
+            theirs = map_values(partial(self.group.thread.wave.shuffle_xor, mask=distance), mine)
+            return select_all(self.lanes > distance, combine(mine, theirs), mine)
+
+        distance = self.group.tiling.lanes
+        while distance < SHUFFLE_REACH:
+            state = cond(self.most_in_wave > distance, partial(exchange, state, distance), state)
+            distance *= 2
+        return state
+
+    def _across_waves(self, state: Carry, combine: Combine[Carry]) -> Carry:
+        thread = self.group.thread
+        buffer = ScratchBuffer.in_workgroup(self.group, thread.block_size // SHUFFLE_REACH, state)
+
+        def exchange() -> Carry:
+            place = thread.in_block // SHUFFLE_REACH
+            with when(thread.in_block % SHUFFLE_REACH < self.group.tiling.lanes):
+                buffer.put(place, state)
+            thread.barrier()
+            count = (self.lanes // SHUFFLE_REACH).to_index()
+            must_combine = self.leads() & (count > 1)
+            return cond(must_combine, lambda: buffer.combined(place, count, combine), state)
+
+        return cond(self.most_in_block > SHUFFLE_REACH, exchange, state)
+
+
+def arrives_last(counters: Array, place: Value, arrivals: Value) -> Value:
+    """Counts an arrival at `counters[place]`, and returns whether it was the last of `arrivals`.
+
+    The last thread sees all that the others stored beforehand, and leaves the counter at zero for
+    the next launch. Nobody waits, so the order in which blocks run does not matter.
+    """
+    earlier = counters.atomic_add(place, constant(1, counters.element))
+    is_last = (earlier + 1) == arrivals.to(counters.element)
+    with when(is_last):
+        counters.reset_counter(place)
+    return is_last

@@ -1,0 +1,90 @@
+"""A traversal of plain CSR that searches for nothing, but waits for the longest row."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from sparsewave.bundle.formats.tiling import ABSENT
+from sparsewave.compiler.codegen.evaluation import BoundComputation, Scope, Slot, State
+from sparsewave.compiler.codegen.primitives.groups import BlockGroup, Grid
+from sparsewave.compiler.codegen.primitives.lane_groups import LaneGroup, Span
+from sparsewave.compiler.codegen.primitives.ranges import Range, divide
+from sparsewave.compiler.codegen.traversals.traversal import CSR, SCALAR, Storage, TiledTraversal
+from sparsewave.compiler.dialect.compute import Compute
+from sparsewave.compiler.ir.builder.control import cond, when, while_loop
+from sparsewave.compiler.ir.builder.values import Value, constant, maximum, minimum
+
+
+class _Progress(NamedTuple):
+    first: Value
+    """The position of the group's next entry."""
+    columns: list[Value]
+    state: State
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rowwise(TiledTraversal):
+    """Each row has 2 ** `log_span` lane groups, at most a block's. `row_blocks` cover the rows."""
+
+    name = "rowwise"
+    kinds = ("reduce", "softmax")
+
+    def storage(self, op: Compute) -> Mapping[str, str]:
+        return {**CSR, "log_span": SCALAR, "row_blocks": SCALAR}
+
+    def emit(self, op: Compute, grid: Grid) -> None:
+        tiling, offsets, scalars = self.tiling, Storage(op)["offsets"], op.named_storage
+        computation, row_count = BoundComputation(op, tiling, is_tuned=True), offsets.size() - 1
+        with grid.groups(BlockGroup, scalars["row_blocks"] * computation.panels) as block:
+            # Numbers have the offsets' type. Where that is 32 bits, so is their arithmetic.
+            numbers = (block.item, computation.panels, block.member, scalars["log_span"], row_count)
+            item, panels, in_block, log_span, rows = (each.to(offsets.element) for each in numbers)
+            (number, panel), member = divide(item, panels), in_block // tiling.lanes
+            group, size = (
+                LaneGroup(block.thread, tiling, in_block % tiling.lanes),
+                item.like(1) << log_span,
+            )
+            row = number * (item.like(tiling.groups_per_block) >> log_span) + (member >> log_span)
+            begin, end = (offsets[minimum(at, rows)] for at in (row, row + 1))
+            scope = computation.scope(panel, group).at_row(row, row < rows).hoisted()
+            # The entries are dealt in turn, so that the span reads them as one stream.
+            state = self._walk(
+                computation, scope, group, Range(begin + (member & size - 1), end), size
+            )
+            span = Span(group, *[size * tiling.lanes] * 3)
+            state = span.reduce(state, computation.reduction.combine)
+            with when(span.leads()):
+                computation.store_row(scope, state)
+
+    def _walk(
+        self, computation: BoundComputation, row: Scope, group: LaneGroup, own: Range, stride: Value
+    ) -> State:
+        """Reduces the entries in `own`. Columns are loaded a trip ahead, so a trip waits once."""
+        storage, reduction, stop = Storage(computation.op), computation.reduction, own.end
+        if computation.shuffles:
+            stop = own.begin + group.thread.wave.reduce(own.end - own.begin, maximum)
+
+        def positions(first: Value) -> list[Value]:
+            return [first + stride * slot for slot in range(self.chunk)]
+
+        def columns_from(first: Value) -> list[Value]:
+            load, absent = storage["columns"].load, constant(ABSENT, first.type)
+            return [cond(at < own.end, partial(load, at), absent) for at in positions(first)]
+
+        start = _Progress(own.begin, columns_from(own.begin), reduction.identity())
+
+        @while_loop(lambda progress: progress.first < stop, initial=start)
+        def walked(progress: _Progress) -> _Progress:
+            slots = [Slot(column, column > ABSENT) for column in progress.columns]
+            stored = (storage.at(at, at < own.end) for at in positions(progress.first))
+            fetched, first = (
+                list(map(row.fetch, slots, stored)),
+                progress.first + stride * self.chunk,
+            )
+            upcoming = columns_from(first)
+            return _Progress(
+                first, upcoming, reduction.fold(progress.state, row.at_chunk(slots, fetched))
+            )
+
+        return walked.state

@@ -1,1 +1,0 @@
-"""Lowerings to `gpu.launch`. Each composes the parts in `pieces`, and knows no vendor."""

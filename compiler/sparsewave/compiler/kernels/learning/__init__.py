@@ -1,1 +1,0 @@
-"""The kernels of training, on the segments of `kernels.planned`."""

@@ -1,1 +1,0 @@
-"""What kernels are made of: storage formats, teams of threads, reductions and outputs."""

@@ -1,1 +1,0 @@
-"""The tuned kernels, which read the arrays of a plan rather than CSR."""

@@ -1,1 +1,0 @@
-"""Kernels that read CSR as the caller has it, with nothing worked out beforehand."""

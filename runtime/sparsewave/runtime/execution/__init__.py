@@ -1,0 +1,1 @@
+"""Runs plans: writes kernels' arguments, keeps workspaces, and launches on streams."""

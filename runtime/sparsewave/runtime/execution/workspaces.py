@@ -1,0 +1,88 @@
+"""The memory in which a plan's kernels pass on partial results. No two queues share any."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Callable, Mapping
+
+from sparsewave.bundle.elements import dtype_of
+from sparsewave.bundle.errors import InputError
+from sparsewave.runtime.arrays import DeviceArray, Layout, row_major_strides
+from sparsewave.runtime.devices import Device, DeviceError
+from sparsewave.runtime.execution.queues import Queue
+from sparsewave.runtime.formats.plan import Scratch
+from sparsewave.runtime.memo import Memo
+
+Workspace = Mapping[str, DeviceArray]
+Workspaces = Callable[[Queue], Workspace]
+
+_LEAST_BYTES = 2**16
+_VIEWS_KEPT = 256
+
+
+class OwnWorkspaces:
+    """One plan's. It keeps a spare, since a stream may first appear while it captures a graph."""
+
+    def __init__(self, device: Device, needs: Mapping[str, Scratch]) -> None:
+        self._device, self._needs = device, needs
+        self._taken: Memo[Queue, Workspace] = Memo()
+        self._spare: Workspace | None = self._allocate()
+
+    def __call__(self, queue: Queue) -> Workspace:
+        if queue in self._taken:
+            return self._taken[queue]
+        return self._taken.get_or_create(queue, functools.partial(self._take, queue))
+
+    def _take(self, queue: Queue) -> Workspace:
+        workspace, self._spare = self._spare or self._allocate(), None
+        if not self._device.is_capturing(queue.stream):
+            self._spare = self._allocate()
+        return workspace
+
+    def _allocate(self) -> Workspace:
+        return {
+            name: DeviceArray.zeros(self._device, shape, dtype_of(element))
+            for name, (element, shape) in self._needs.items()
+        }
+
+
+def shared_workspace(needs: Mapping[str, Scratch], queue: Queue) -> Workspace:
+    """Returns views of the queue's own buffers, for a plan that is too brief to allocate any."""
+    return {name: _view(queue, name, scratch) for name, scratch in needs.items()}
+
+
+def clear(workspace: Workspace, stream: int) -> None:
+    """Zeroes a workspace while an exception is on its way, which this must not replace.
+
+    Ctrl-C can stop the emulator halfway through a kernel, which leaves arrival counters set.
+    """
+    with contextlib.suppress(DeviceError):
+        for array in workspace.values():
+            if array.nbytes:
+                array.layout.device.fill(array.address, 0, array.nbytes, stream)
+
+
+_buffers: dict[tuple[Queue, str], list[DeviceArray]] = {}
+"""From small to large. Those that are outgrown stay, since graphs may still use them."""
+
+
+@functools.lru_cache(_VIEWS_KEPT)
+def _view(queue: Queue, name: str, scratch: Scratch) -> DeviceArray:
+    device, dtype = queue.device, dtype_of(scratch.element)
+    buffers, nbytes = (
+        _buffers.setdefault((queue, name), []),
+        math.prod(scratch.shape) * dtype.itemsize,
+    )
+    if not buffers or buffers[-1].nbytes < nbytes:
+        if device.is_capturing(queue.stream):
+            raise InputError(
+                "with no plan, the stream's workspace must grow, which it cannot while a graph "
+                "is captured; make the same call on that stream once before"
+            )
+        grown = DeviceArray.empty(
+            device, (1 << (max(nbytes, _LEAST_BYTES) - 1).bit_length(),), "u1"
+        )
+        device.fill(grown.address, 0, grown.nbytes, queue.stream)
+        buffers.append(grown)
+    layout = Layout(device, dtype, scratch.shape, row_major_strides(scratch.shape))
+    return DeviceArray(layout, buffers[-1].address, None)

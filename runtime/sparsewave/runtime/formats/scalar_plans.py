@@ -1,0 +1,118 @@
+"""The plan that SELL or tiles make of a structure."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sparsewave.bundle.chips import Target
+from sparsewave.bundle.computation import Computation, Expression
+from sparsewave.bundle.computation.expression import COLUMN
+from sparsewave.bundle.elements import FLOATS
+from sparsewave.bundle.formats.sell import SellKernel
+from sparsewave.bundle.formats.tiles import TileKernel
+from sparsewave.bundle.request import Operand, Request
+from sparsewave.runtime.formats.plan import Integers, Packing, Plan, Scratch, Step
+from sparsewave.runtime.formats.schedule import REGISTER_BYTES, Schedule, Settings
+from sparsewave.runtime.formats.sell import SellFormat
+from sparsewave.runtime.formats.structure import Structure, inverse
+from sparsewave.runtime.formats.tiles import TileFormat
+from sparsewave.runtime.formats.workload import Workload
+
+
+@dataclass(frozen=True)
+class ScalarSchedule(Schedule):
+    layout: SellFormat | TileFormat
+    sorts_x: bool = False
+    """First steps gather each vector with its most used elements in front, where they share cache
+    lines. The columns are renumbered to match."""
+
+    @property
+    def block_size(self) -> int:
+        return self.layout.kernel.block_size
+
+    def in_blocks_of(self, threads: int) -> "ScalarSchedule":
+        return replace(self, layout=self.layout.in_blocks_of(threads))
+
+    def settings(self) -> Settings:
+        return {"layout": self.layout.name, "sorts_x": self.sorts_x, **self.layout.settings()}
+
+    def registers(self, workload: Workload) -> int:
+        return 2 * max(workload.itemsize // REGISTER_BYTES, 1) * self.layout.in_flight
+
+    def plan(self, workload: Workload, structure: Structure) -> Plan:
+        packing = structure.packed(self, lambda: self._pack(structure))
+        workspace = {
+            "partials": Scratch(workload.computation.word, (packing.parts,)),
+            "counters": Scratch("i32", (packing.parts,)),
+        }
+        for name, element in sortable_arrays(workload.computation).items() if self.sorts_x else ():
+            workspace[f"sorted_{name}"] = Scratch(element, packing.arrays["x_order"].shape)
+        requests = scalar_requests(
+            workload, self.layout.kernel, structure.target, packing.is_compact, self.sorts_x
+        )
+        steps = tuple(Step(request, packing) for request in requests)
+        return Plan(self.layout.name, packing.reasons, steps, workspace)
+
+    def requests(self, workload: Workload, target: Target) -> Iterator[Request]:
+        for is_compact in (False, True):
+            yield from scalar_requests(
+                workload, self.layout.kernel, target, is_compact, self.sorts_x
+            )
+
+    def _pack(self, structure: Structure) -> Packing:
+        csr, columns, arrays = structure.csr, structure.csr.columns, {}
+        if self.sorts_x:
+            arrays["x_order"], columns = _by_falling_use(columns, csr.shape[1])
+        packing = self.layout.pack(csr.offsets, columns, structure.target)
+        reasons = tuple(_describe(packing, csr.nnz))
+        return replace(packing, arrays={**packing.arrays, **arrays}, reasons=reasons)
+
+
+def scalar_requests(
+    workload: Workload,
+    kernel: SellKernel | TileKernel,
+    target: Target,
+    is_compact: bool,
+    sorts_x: bool,
+) -> Iterator[Request]:
+    """Yields the request of each step."""
+
+    def from_sorted(node: Expression) -> Expression:
+        is_sorted = sorts_x and node.operands == (COLUMN,)
+        return replace(node, detail=f"sorted_{node.detail}") if is_sorted else node
+
+    order = Operand("x_order", workload.types.index)
+    for name, element in sortable_arrays(workload.computation).items() if sorts_x else ():
+        yield Request(
+            "gather", (Operand(name, element), order, Operand(f"sorted_{name}", element)), target
+        )
+    yield kernel.request(
+        workload.computation.rewritten(from_sorted), workload.types, target, is_compact
+    )
+
+
+def sortable_arrays(computation: Computation) -> dict[str, str]:
+    """Returns the float vectors that are read by column, if that is the column's only use."""
+    users = [node for node in computation.entry_nodes if COLUMN in node.operands]
+    if all(n.operator == "load" and n.operands == (COLUMN,) and n.type in FLOATS for n in users):
+        return {str(node.detail): node.type for node in users}
+    return {}
+
+
+def _by_falling_use(columns: Integers, count: int) -> tuple[Integers, Integers]:
+    """Returns the columns that are used, the most used first, and each entry's place among them."""
+    uses = np.bincount(columns, minlength=count)
+    order = np.argsort(-uses, kind="stable").astype(columns.dtype)
+    return order[: np.count_nonzero(uses)], inverse(order)[columns]
+
+
+def _describe(packing: Packing, nnz: int) -> Iterator[str]:
+    if nnz and packing.value_order is not None:
+        index_bytes = sum(array.nbytes for array in packing.arrays.values())
+        yield (
+            f"{1 - nnz / len(packing.value_order):.0%} of the slots are empty, "
+            f"and indices take {index_bytes / nnz:.1f} bytes an entry"
+        )
+    if packing.parts:
+        yield f"the longest rows are cut into {packing.parts:,} parts, which are combined in order"

@@ -1,0 +1,1 @@
+"""What can be computed over a matrix. Each operation is a Python function that is traced."""

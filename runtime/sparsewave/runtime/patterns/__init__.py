@@ -1,0 +1,1 @@
+"""Sparsity patterns and matrices on a device, with the plans that they have been given."""

@@ -1,0 +1,78 @@
+"""Translates the kernel requests of the first release into those that now serve the same calls."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sparsewave.bundle.formats import segments
+from sparsewave.bundle.formats.sell import SellKernel
+from sparsewave.bundle.formats.tiles import TileKernel
+from sparsewave.bundle.formats.tiling import Tiling
+from sparsewave.bundle.request import Request
+from sparsewave.runtime.execution import validation
+from sparsewave.runtime.formats import planner
+from sparsewave.runtime.formats.csr_schedules import CsrKernels
+from sparsewave.runtime.formats.scalar_plans import scalar_requests
+from sparsewave.runtime.operations import autograd, builtin, catalog
+
+_SEGMENTED = {
+    "segmented_spmm": (builtin.spmm, autograd.neighbour_sum, autograd.weighted_sum),
+    "segmented_sddmm": (builtin.sddmm, autograd.dot_products),
+    "segmented_attention": (builtin.attention,),
+    "segmented_query_gradient": (autograd.query_gradient,),
+    "segmented_key_value_gradient": (autograd.key_value_gradient,),
+}
+"""The operations that one old kernel served, each of which now has a kernel of the same tiling."""
+
+_RESCHEDULED = {
+    "segmented_softmax": (builtin.softmax, autograd.softmax),
+    "segmented_softmax_gradient": (autograd.softmax_gradient,),
+    "segmented_maximum": (autograd.maximum,),
+    "maximum_gradient": (autograd.maximum_x_gradient, autograd.maximum_values_gradient),
+}
+"""Those whose schedules are now others, so that they get all of their default kernels."""
+
+
+def upgraded(old: Request) -> Iterator[Request]:
+    """Yields the requests that take the place of `old`, which is itself unless it is outdated."""
+    name, target, settings = old.operation, old.target, dict[str, Any](old.attributes)
+    elements = {operand.name: operand.element for operand in old.operands}
+    value = next((elements[n] for n in ("values", "slot_values", "query") if n in elements), "")
+    index = next(
+        (
+            elements[n]
+            for n in ("pieces", "slice_starts", "offsets", "entry_columns")
+            if n in elements
+        ),
+        "",
+    )
+
+    if name in _SEGMENTED:
+        for operation in _SEGMENTED[name]:
+            for workload in catalog.workloads(operation, value, index):
+                yield segments.request(
+                    workload.computation, workload.types, Tiling(**settings), target, index
+                )
+    elif name in _RESCHEDULED:
+        for operation in _RESCHEDULED[name]:
+            yield from catalog.of(operation, value, index, target, planner.catalog)
+    elif name in ("sliced_spmv", "tiled_spmv"):
+        [workload] = catalog.workloads(builtin.spmv, value, index)
+        is_compact = (
+            settings.pop("patterns", "") == "shared" or elements.get("slot_columns") == "i16"
+        )
+        kernel = (SellKernel if name == "sliced_spmv" else TileKernel)(**settings)
+        yield from scalar_requests(workload, kernel, target, is_compact, "sorted_x" in elements)
+    elif name in ("rowwise_spmm", "merged_spmm"):
+        tiling = Tiling(vectors=1, **settings)
+        for operation in (builtin.spmm, *[builtin.spmv] * (tiling.panel == 1)):
+            [workload] = catalog.workloads(operation, value, index)
+            rowwise, merge_path = CsrKernels(workload, tiling, target).requests()
+            yield rowwise if name == "rowwise_spmm" else merge_path
+    elif name in ("spmv", "spmm") and "product" in elements:
+        [workload] = catalog.workloads(getattr(builtin, name), value, index)
+        mapping, threads = (old.options[f"{name}-{option}"] for option in ("mapping", "block-size"))
+        yield from planner.mapping_catalog(workload, target, str(mapping), int(threads))
+    elif name == "check_csr":
+        yield from (new for new in validation.catalog(target) if new.operands[0].element == index)
+    else:
+        yield old
