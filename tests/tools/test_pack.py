@@ -52,6 +52,7 @@ def test_a_machine_without_mlir_gets_what_it_asks_for(tmp_path):
 
     def run_without_mlir():
         variables = {"SPARSEWAVE_KERNEL_PACK": "k.pack", "SPARSEWAVE_CACHE_DIR": "empty"}
+        variables["PYTHONPATH"] = os.pathsep.join([str(tmp_path), os.environ["PYTHONPATH"]])
         command = [sys.executable, "-c", WITHOUT_MLIR]
         return subprocess.check_output(command, env=os.environ | variables, text=True).splitlines()
 
