@@ -40,6 +40,13 @@ def test_rounds_of_upload_multiply_and_close_leak_nothing(device):
     assert device.free_memory() == device.capacity
 
 
+def test_tracing_a_function_keeps_none_of_its_operands(device):
+    with sparse.upload(MATRIX, device=device) as A:
+        y = sparse.aggregate(A, lambda e, x: e.value * x[e.col], np.ones(3, np.float32))
+    assert y.tolist() == [3, 4]
+    assert device.free_memory() == device.capacity
+
+
 @pytest.mark.parametrize("multiply, x", [(sparse.spmv, [1] * 3), (sparse.spmm, [[1] * 4] * 3)])
 def test_running_out_at_any_allocation_leaves_the_matrix_usable(device, multiply, x):
     plenty, failures = device.capacity, 0

@@ -78,6 +78,7 @@ class SparseOperation:
         results = self.define(tracer, *traced)
         results = [results] if isinstance(results, Traced) else results
         trace = Trace.of(tracer, results, self.is_map, len(operands))
+        tracer.inputs.release()
         if self.is_repeatable and not trace.captured:
             if len(self._traces) >= _TRACES_KEPT:
                 self._traces.clear()

@@ -20,6 +20,7 @@ View = Callable[[str, Any], Any]
 """Returns a captured array as something that has a `shape` and a NumPy `dtype`."""
 
 _ELEMENTS = {dtype_of(element): element for element in ELEMENTS}
+_STALE = "this traced value was kept from another call, where it belongs"
 
 
 class Inputs:
@@ -59,7 +60,7 @@ class Inputs:
     def lift(self, value: Any) -> Traced:
         if isinstance(value, Traced):
             if value.lift != self.lift:
-                raise TraceError("this traced value was kept from another call, where it belongs")
+                raise TraceError(_STALE)
             return value
         if isinstance(value, np.generic):
             return self.add(str(value), value)
@@ -73,8 +74,14 @@ class Inputs:
         return Traced(constant(value, type.element), (), type, self.lift)
 
     def capture(self, name: str, array: Any) -> Traced:
-        assert self._view is not None
+        if self._view is None:
+            raise TraceError(_STALE)
         return self.add(name, self._view(name, array))
+
+    def release(self) -> None:
+        """Lets go of the call, since traced values form a cycle that would hold device memory."""
+        self.values.clear()
+        self._view = None
 
 
 class TracedArray(Traced):
