@@ -75,6 +75,14 @@ def _first_passes(workload, structure):
     )
     yield Plan("wave-per-row-panel", (), (Step(request),))
 
+    for rows_per_block in (0, 5):  # Blocks of one wave split the longest row, if it has features.
+        settings = {"block_size": 64, "chunk": 2, "rows_per_block": rows_per_block}
+        settings |= {} if workload.is_scalar else {"lanes": 16, "vectors": 2}
+        request = Request.to_compute(computation, "adaptive", settings, storage, target)
+        yield Plan("adaptive", (), (Step(request),))
+    request = Request.to_compute(computation, "auto", {}, storage, target)
+    yield Plan("auto", (), (Step(request),))
+
     default, _ = segment_schedules.choose(workload, structure)
     tiling = replace(default.tiling, block_size=target.wave_size)
     yield _split(

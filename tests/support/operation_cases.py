@@ -225,6 +225,7 @@ def spmv_cases():
         ("block-per-row", HALF),
         ("thread-per-position", BRAIN),
         ("wave-per-position", HALF),
+        ("auto", HALF),
     ]:
         case, options = partial(Case, "spmv", spmv), {"spmv-mapping": mapping}
         yield case(options=options)
@@ -246,6 +247,20 @@ def spmm_cases():
     yield case(options=flat)
     yield case(options=flat | {"spmm-position-chunk-size": 5}, element="f64", layout="static")
     yield case(options=flat, **HALF)
+    for types in (PLAIN, WIDE, BRAIN):
+        yield case(options={"spmm-mapping": "auto"}, **types)
+    yield case(options={"spmm-mapping": "auto", "single-launch": True}, layout="static")
+
+
+def auto_cases():
+    options = {f"{kind}-mapping": "auto" for kind in ("spmv", "spmm", "sddmm", "row")}
+    case = partial(Case, options=options)
+    for types in (PLAIN, HALF):
+        yield case("coo_spmv", coo_spmv, **types)
+        yield case("csr_rowwise_map", map_in_place, body=DIFFERENCE, **types)
+        yield case("csr_row_reduce", row_max, attributes={"kind": "max"}, **types)
+    yield case("bsr_spmm", bsr_spmm, attributes={"blockSize": BLOCK})
+    yield case("sddmm", sddmm, body=DIFFERENCE, **WIDE)
 
 
 def other_cases():
@@ -273,4 +288,4 @@ def keyed_sum_case(element):
     )
 
 
-CASES = [*spmv_cases(), *spmm_cases(), *other_cases()]
+CASES = [*spmv_cases(), *spmm_cases(), *other_cases(), *auto_cases()]

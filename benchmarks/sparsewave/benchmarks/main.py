@@ -12,7 +12,7 @@ from typing import NoReturn, TypeVar
 from numpy.typing import DTypeLike
 from tqdm import tqdm
 
-from sparsewave.benchmarks import families, measuring, once, suite, tables
+from sparsewave.benchmarks import families, measuring, once, suite, tables, ways_in
 from sparsewave.benchmarks.case import Bench
 from sparsewave.benchmarks.problem import Problem
 from sparsewave.benchmarks.results import NO_PLAN, Results
@@ -41,7 +41,11 @@ def main(argv: Sequence[str]) -> int:
 
     add_filter("--op", _one_of(OPERATIONS), f"{', '.join(OPERATIONS)} (default: all)")
     add_filter("--matrix", str, "names, shell patterns, synthetic or real (default: all)")
-    add_filter("--mapping", str, f"those of sparsewave-run, or {NO_PLAN} (default: auto)")
+    add_filter(
+        "--mapping",
+        str,
+        f"those of sparsewave-run, or {NO_PLAN}, pipeline or bundle (default: auto)",
+    )
     add_filter("--format", _one_of(measuring.FORMATS), "the matrix's format (default: csr)")
     add_filter(
         "--width", cli.positive_integer, "dense columns (default: 8,32,128 for spmm, else 64)"
@@ -127,6 +131,9 @@ def _mappings(flags: cli.Flags) -> dict[str, list[str]]:
     """For each chosen operation that has any of the chosen mappings, those."""
     known = {name: OPERATIONS[name].mappings for name in flags.op or OPERATIONS}
     known |= {name: (*known[name], NO_PLAN) for name in known if name in once.OPERATIONS}
+    known |= {
+        name: (*known[name], *ways_in.MAPPINGS) for name in known if name in ways_in.OPERATIONS
+    }
     wanted = dict.fromkeys(flags.mapping or ["auto"])
     for mapping in wanted:
         if not any(mapping in names for names in known.values()):

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from sparsewave.benchmarks import once
+from sparsewave.benchmarks import once, ways_in
 from sparsewave.benchmarks.case import Bench, Case, PeerResult
 from sparsewave.benchmarks.problem import Problem
 from sparsewave.benchmarks.results import NO_PLAN, Measurement, Results
@@ -115,8 +115,12 @@ def _with_torch(row: Measurement, case: Case) -> Measurement:
 def _with_ours(row: Measurement, case: Case, target: Target) -> Measurement:
     problem, start = case.problem, time.perf_counter()
     try:
-        options = RunOptions(problem.width, row.mapping)
-        plan = problem.operation.plan(problem.matrix.csr, target, options)
+        if row.mapping in ways_in.MAPPINGS:
+            plan = ways_in.plan(problem, target, row.mapping)
+        else:
+            plan = problem.operation.plan(
+                problem.matrix.csr, target, RunOptions(problem.width, row.mapping)
+            )
         row = replace(row, schedule=plan.schedule, planning_seconds=time.perf_counter() - start)
         ours = case.time_plan(plan)
     except SparseWaveError as error:

@@ -4,6 +4,8 @@ The compiler reads them off the host IR, so a grid or an argument is defined onc
 A formula is a number or a tuple, which makes it its own JSON:
 
     ("ceildiv", ("size", "y", 0), 256)
+
+The leaf `("buffer", name, bytes)` is the address of memory that the host code would allocate.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -48,7 +50,7 @@ def compiled(formulas: Iterable[Formula]) -> Callable[[Mapping[str, Any]], list[
                 return f"float('{formula}')"
             case ("scalar", str(name)):
                 return operand(name)
-            case ("address", str(name)):
+            case ("address", str(name)) | ("buffer", str(name), int()):
                 return f"{operand(name)}.address"
             case ("size" | "stride" as kind, str(name), int(axis)):
                 extents = shared(

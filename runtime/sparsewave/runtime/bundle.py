@@ -1,5 +1,6 @@
 """Launches the kernels of an HSACO bundle by name, as lrrt does."""
 
+import itertools
 import numbers
 import os
 import threading
@@ -11,8 +12,9 @@ from numpy.typing import ArrayLike
 
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.errors import InputError
+from sparsewave.bundle.formats.tiling import WIDEST_ACCESS
 from sparsewave.bundle.kernel import Argument, Kernel, Program
-from sparsewave.bundle.manifest.applications import NONZEROS, ROWS
+from sparsewave.bundle.manifest.applications import AUTO, COLUMNS, NONZEROS, OFFSETS, ROWS
 from sparsewave.bundle.manifest.contents import BundledKernel, Contents
 from sparsewave.bundle.manifest.folder import read_bundle
 from sparsewave.bundle.request import Operand, Request, scalar
@@ -64,16 +66,18 @@ class Bundle:
         _check_n(kernel, n)
         _check_names(kernel, buffers)
         given = {name: buffers[name] for name in kernel.stage.arguments}
-        written = kernel.stage.arguments[-1]
-        if isinstance(given[written], np.ndarray) and not given[written].flags.writeable:
-            raise InputError(f"{written} is read-only, but {kernel_name} writes it")
+        written = self._signature.application.written_by(kernel.stage)
+        for name in written:
+            if isinstance(given[name], np.ndarray) and not given[name].flags.writeable:
+                raise InputError(f"{name} is read-only, but {kernel_name} writes it")
         arrays = {name: self._on_device(name, array) for name, array in given.items()}
-        self._check_matrix(given, arrays)
-        _check_overlap(kernel, arrays)
+        self._check_matrix(given, arrays, self._signature.sizes.get(ROWS, int(n)))
+        _check_addresses(kernel, arrays, written)
         with self._launching:
             self._launchers[kernel_name]({**arrays, "n": n})
-        if isinstance(given[written], np.ndarray):
-            given[written][...] = arrays[written].to_numpy()
+        for name in written:
+            if isinstance(given[name], np.ndarray):
+                given[name][...] = arrays[name].to_numpy()
 
     def _on_device(self, name: str, array: Any) -> DeviceArray:
         if isinstance(array, DeviceArray):
@@ -92,22 +96,33 @@ class Bundle:
             )
         return DeviceArray.from_dlpack(array, self._device, DEFAULT_STREAM)
 
-    def _check_matrix(self, given: Mapping[str, Any], arrays: Mapping[str, DeviceArray]) -> None:
+    def _check_matrix(
+        self, given: Mapping[str, Any], arrays: Mapping[str, DeviceArray], rows: int
+    ) -> None:
         """Kernels index memory unchecked, so this checks all that the host can see."""
         application, sizes = self._signature.application, self._signature.sizes
-        counts = {
-            name: array.shape[0]
-            for name, array in arrays.items()
-            if application.buffers[name].dimensions == (NONZEROS,) and array.shape
-        }
-        if len(set(counts.values())) > 1:
+
+        def lengths_along(dimension: str) -> dict[str, int]:
+            named = (
+                name for name in arrays if application.buffers[name].dimensions[:1] == (dimension,)
+            )
+            return {name: arrays[name].shape[0] for name in named if arrays[name].shape}
+
+        if len(set((counts := lengths_along(NONZEROS)).values())) > 1:
             found = ", ".join(f"{name} has {count}" for name, count in counts.items())
             raise InputError(f"each nonzero needs one element of every array, but {found}")
+        for dimension, needed in () if ROWS in sizes else ((ROWS, rows), (OFFSETS, rows + 1)):
+            for name, length in lengths_along(dimension).items():
+                if length != needed:
+                    raise InputError(
+                        f"{name} has shape {arrays[name].shape}, but n = {rows} needs {needed} along its first axis"
+                    )
         offsets, columns = given["rowOffsets"], given.get("columnIndices")
         if isinstance(offsets, np.ndarray) and counts:
-            nonzeros = max(counts.values())
-            structure.checked_offsets("rowOffsets", offsets, sizes[ROWS], "row", nonzeros)
-        width = sizes.get(application.matrix_columns)
+            structure.checked_offsets("rowOffsets", offsets, rows, "row", max(counts.values()))
+        width = sizes.get(
+            application.matrix_columns, min(lengths_along(COLUMNS).values(), default=None)
+        )
         if isinstance(columns, np.ndarray) and width is not None:
             structure.checked_indices("columnIndices", columns, width, "column")
 
@@ -149,11 +164,16 @@ def _check_names(kernel: BundledKernel, buffers: Mapping[str, object]) -> None:
             raise InputError(f"the buffer '{name}' is missing; {takes}")
 
 
-def _check_overlap(kernel: BundledKernel, arrays: Mapping[str, DeviceArray]) -> None:
-    *read, written = kernel.stage.arguments
-    low, high = output = arrays[written].open_bounds()
-    for name in read:
-        start, end = bounds = arrays[name].open_bounds()
-        is_in_place = bounds == output and kernel.signature.application.may_share(name, written)
-        if max(low, start) < min(high, end) and not is_in_place:
-            raise InputError(f"{written} overlaps {name}, which {kernel.stage.name} reads")
+def _check_addresses(
+    kernel: BundledKernel, arrays: Mapping[str, DeviceArray], written: list[str]
+) -> None:
+    for output, name in itertools.product(written, arrays):
+        (low, high), (start, end) = both = arrays[output].open_bounds(), arrays[name].open_bounds()
+        is_in_place = both[0] == both[1] and kernel.signature.application.may_share(name, output)
+        if name != output and max(low, start) < min(high, end) and not is_in_place:
+            raise InputError(f"{output} overlaps {name}, which {kernel.stage.name} reads")
+    for name, array in arrays.items() if kernel.mapping == AUTO else ():
+        if array.address % WIDEST_ACCESS and name not in ("rowOffsets", "columnIndices", "values"):
+            raise InputError(
+                f"under the mapping auto, {name} must start at a multiple of {WIDEST_ACCESS} bytes"
+            )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NoReturn
 
-from sparsewave.bundle.manifest.applications import APPLICATIONS
+from sparsewave.bundle.manifest.applications import APPLICATIONS, COMPUTE
 from sparsewave.bundle.manifest.contents import Contents
 from sparsewave.bundle.manifest.folder import check_vacant, read_bundle, write_bundle
 from sparsewave.tools import cli
@@ -20,21 +20,24 @@ _BACKEND_FLAGS = {
 def main(argv: Sequence[str]) -> int:
     parser = cli.Parser(
         "sparsewave-bundle",
-        "Compiles a fixed-shape SpMV, SpMM, SDDMM or sparse attention to a folder of AMD code "
-        "objects and a manifest, or verifies such a folder.",
+        "Compiles one computation on a CSR matrix, such as SpMM or sparse attention, to a folder "
+        "of AMD code objects and a manifest, or verifies such a folder.",
     )
     add = parser.add_argument
-    add("file", nargs="?", help="SparseWave or generic Torch MLIR; - for standard input")
+    add("file", nargs="?", help="SparseWave, linalg or generic Torch MLIR; - for standard input")
     add("--verify", metavar="FOLDER", help="check a bundle, and write nothing")
     add("-o", "--output", metavar="FOLDER", help="the bundle to write: absent, or empty")
     add("--chip", help="the AMD chip, such as gfx1101 or gfx942")
     add(
         "--operation",
-        choices=["auto", *dict.fromkeys(application.name for application in APPLICATIONS)],
+        choices=["auto", *dict.fromkeys(application.name for application in APPLICATIONS), COMPUTE],
         help="what the function to bundle must be (default: auto)",
     )
     add("--fused", action="store_true", default=None, help="write attention as one kernel")
-    add("--mapping", help="default: wave-per-row for SpMV, wave-per-row-tile for SpMM")
+    add(
+        "--mapping",
+        help="auto is the fastest (default: wave-per-row for SpMV, wave-per-row-tile for SpMM)",
+    )
     add("--block-size", type=cli.positive_integer, help="threads in a block (default: 64)")
     add("--tile-size", type=cli.positive_integer, help="SpMM's columns to a wave (default: 4)")
     add("--wavefront-size", type=cli.positive_integer, help="32 or 64 (default: the chip's own)")

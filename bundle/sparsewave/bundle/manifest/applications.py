@@ -4,16 +4,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-ROWS, NONZEROS = "output_rows", "nnz"
+AUTO, COMPUTE = "auto", "compute"
+
+ROWS, COLUMNS, NONZEROS = "output_rows", "matrix_columns", "nnz"
 OFFSETS = "offsets"
 """The one dimension that is derived: it is `ROWS` + 1."""
 
 
 class Buffer(NamedTuple):
     kind: str
-    """`input`, `intermediate` or `output`."""
-    dimensions: tuple[str, ...]
+    """`input`, `intermediate`, `output`, or `inout` for an output that is read first."""
+    dimensions: tuple[str | int, ...]
+    """Each is the name of one of the application's sizes, or else an extent."""
     holds_indices: bool = False
+    element: str | None = None
+    """Its own type, in an application whose buffers do not share theirs."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,7 @@ class Stage:
     operation: str
     """The operation's name after `sparsewave.`."""
     arguments: tuple[str, ...]
-    """Buffers, of which the kernel writes the last."""
+    """Buffers, of which the kernel writes the last, or under `compute` the last few."""
     mappings: tuple[str, ...] = ("thread-per-row",)
     """The mappings that the kernel can have, with the default first."""
 
@@ -45,11 +50,16 @@ class Application:
     @property
     def matrix_columns(self) -> str:
         """Returns the dimension that the column indices count."""
-        return "key_value_rows" if self.is_attention else "matrix_columns"
+        return "key_value_rows" if self.is_attention else COLUMNS
+
+    def written_by(self, stage: Stage) -> list[str]:
+        if self.name != COMPUTE:
+            return [stage.arguments[-1]]
+        return [name for name, buffer in self.buffers.items() if buffer.kind != "input"]
 
     def may_share(self, read: str, written: str) -> bool:
         """Returns whether a kernel may be given one array as both of these buffers."""
-        is_matrix_values = self.buffers[read] == _STORED_VALUES
+        is_matrix_values = read == "values" or self.buffers[read] == _STORED_VALUES
         return is_matrix_values and self.buffers[written].dimensions == (NONZEROS,)
 
 
@@ -62,37 +72,39 @@ _STORED_VALUES = Buffer("input", (NONZEROS,))
 
 def _product(name: str, mappings: tuple[str, ...], **dense: Buffer) -> Application:
     buffers = {**_PATTERN, "values": _STORED_VALUES, **dense}
-    others = {dimension for buffer in dense.values() for dimension in buffer.dimensions}
+    others = {str(dimension) for buffer in dense.values() for dimension in buffer.dimensions}
     specialization = (ROWS, *sorted(others - {ROWS, NONZEROS}))
-    stage = Stage(name, name, tuple(buffers), mappings)
+    stage = Stage(name, name, tuple(buffers), (*mappings, AUTO))
     return Application(name, (stage,), buffers, specialization)
 
 
 SPMV = _product(
     "spmv",
     ("wave-per-row", "thread-per-row", "block-per-row"),
-    vector=Buffer("input", ("matrix_columns",)),
+    vector=Buffer("input", (COLUMNS,)),
     output=Buffer("output", (ROWS,)),
 )
 SPMM = _product(
     "spmm",
     ("wave-per-row-tile", "thread-per-output"),
-    rhs=Buffer("input", ("matrix_columns", "rhs_columns")),
+    rhs=Buffer("input", (COLUMNS, "rhs_columns")),
     output=Buffer("output", (ROWS, "rhs_columns")),
 )
 SDDMM = _product(
     "sddmm",
     ("thread-per-row",),
     lhs=Buffer("input", (ROWS, "depth")),
-    rhs=Buffer("input", ("depth", "matrix_columns")),
+    rhs=Buffer("input", ("depth", COLUMNS)),
     output=Buffer("output", (NONZEROS,)),
 )
 
 ATTENTION_PREFIX = "sparse_attention_"
 
 
-def _role(role: str, operation: str, arguments: str, mapping: str = "thread-per-row") -> Stage:
-    return Stage(ATTENTION_PREFIX + role, operation, tuple(arguments.split()), (mapping,))
+def _role(role: str, operation: str, arguments: str, *mappings: str) -> Stage:
+    return Stage(
+        ATTENTION_PREFIX + role, operation, tuple(arguments.split()), mappings or Stage.mappings
+    )
 
 
 ATTENTION = Application(
@@ -126,6 +138,7 @@ _FUSED = _role(
     "attention",
     "rowOffsets columnIndices query transposedKey value output",
     "wave-per-row",
+    AUTO,
 )
 FUSED_ATTENTION = replace(
     ATTENTION,
@@ -134,3 +147,10 @@ FUSED_ATTENTION = replace(
 )
 
 APPLICATIONS = (SPMV, SPMM, SDDMM, ATTENTION, FUSED_ATTENTION)
+
+
+def of_computation(buffers: Mapping[str, Buffer]) -> Application:
+    """Returns the application of one `sparsewave.compute`, whose kernel takes those in order."""
+    return Application(
+        COMPUTE, (Stage(COMPUTE, COMPUTE, tuple(buffers), (AUTO,)),), buffers, (ROWS, COLUMNS)
+    )

@@ -7,11 +7,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 from sparsewave.bundle.code_object import CodeObject, KernelInfo, read_code_object
-from sparsewave.bundle.manifest.applications import OFFSETS, ROWS, Application, Stage
+from sparsewave.bundle.manifest.applications import AUTO, OFFSETS, ROWS, Application, Stage
 
 INDEX_DTYPES = {"i8": "i8", "i16": "i16", "i32": "i32", "i64": "i64"}
 VALUE_DTYPES = {"f16": "fp16", "bf16": "bf16", "f32": "fp32", "f64": "fp64"}
-"""These two tables give the manifest's word for each element type."""
+DTYPES = INDEX_DTYPES | VALUE_DTYPES
+"""These tables give the manifest's word for each element type."""
 
 TRIPLE = "amdgcn-amd-amdhsa"
 TILED_MAPPING = "wave-per-row-tile"
@@ -28,12 +29,13 @@ class Signature:
     """The size of each dimension. One that is absent is known only at launch."""
 
     def element(self, buffer: str) -> str:
-        holds_indices = self.application.buffers[buffer].holds_indices
-        return self.index_element if holds_indices else self.value_element
+        _, _, holds_indices, own = self.application.buffers[buffer]
+        return own or (self.index_element if holds_indices else self.value_element)
 
     def shape(self, buffer: str) -> tuple[int | None, ...]:
-        sizes = {**self.sizes, OFFSETS: self.sizes[ROWS] + 1}
-        return tuple(map(sizes.get, self.application.buffers[buffer].dimensions))
+        sizes = {**self.sizes, OFFSETS: self.sizes[ROWS] + 1} if ROWS in self.sizes else self.sizes
+        dimensions = self.application.buffers[buffer].dimensions
+        return tuple(sizes.get(each) if isinstance(each, str) else each for each in dimensions)
 
 
 class GridFormula(NamedTuple):
@@ -59,6 +61,9 @@ class BundledKernel:
     path: str
     """The path of its code object within the folder."""
     code: bytes
+    rows_per_block: int = 1
+    panels: int = 1
+    """Under the mapping `auto`, these say how many rows a block takes, and how many take each row."""
 
     @cached_property
     def code_object(self) -> CodeObject:
@@ -75,7 +80,12 @@ class BundledKernel:
     @property
     def group_size(self) -> int:
         """Returns the size of the cooperative group that shares an item of work."""
-        sizes = {"thread": 1, "wave": self.info.wave_size, "block": self.block_size}
+        sizes = {
+            "thread": 1,
+            "wave": self.info.wave_size,
+            "block": self.block_size,
+            AUTO: self.info.wave_size,
+        }
         return sizes[self.mapping.partition("-")[0]]
 
     @property
@@ -86,8 +96,8 @@ class BundledKernel:
     @property
     def n(self) -> int | None:
         """Returns the n that a launch must pass, or None if the manifest does not say."""
-        rows = self.signature.sizes[ROWS]
-        if not self.counts_elements:
+        rows = self.signature.sizes.get(ROWS)
+        if rows is None or not self.counts_elements:
             return rows
         return None if self._width is None else rows * self._width
 
@@ -97,6 +107,8 @@ class BundledKernel:
 
         The last such group may reach past the output. Its spare blocks do nothing.
         """
+        if self.mapping == AUTO:
+            return GridFormula(self.rows_per_block, self.panels * self.block_size)
         tiles = -(-(self._width or 1) // self.tile_size) if self.mapping == TILED_MAPPING else 1
         groups = self.block_size // self.group_size
         common = math.gcd(groups, tiles)

@@ -6,19 +6,27 @@ works out the one manifest that is right, and compares.
 
 import re
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 
 from sparsewave.bundle.chips import CHIPS, MAX_BLOCK_SIZE, Vendor
 from sparsewave.bundle.errors import InputError
 from sparsewave.bundle.manifest import writer
 from sparsewave.bundle.manifest.applications import (
     APPLICATIONS,
+    AUTO,
+    COLUMNS,
+    COMPUTE,
     NONZEROS,
+    OFFSETS,
     ROWS,
     SPMM,
     Application,
+    Buffer,
     Stage,
+    of_computation,
 )
 from sparsewave.bundle.manifest.contents import (
+    DTYPES,
     INDEX_DTYPES,
     TILED_MAPPING,
     TRIPLE,
@@ -33,8 +41,10 @@ ReadFile = Callable[[str], bytes]
 """Gives the file at a path within the bundle, or raises a `BundleError` that says why not."""
 
 _PATH = re.compile(r"[\w.+-]+(/[\w.+-]+)*", re.ASCII)
+_BUFFER_NAME = re.compile(r"rowOffsets|columnIndices|values?|query|key|(arg|output)\d*", re.ASCII)
+_MATRIX_DIMENSIONS = {"rowOffsets": OFFSETS, "columnIndices": NONZEROS, "values": NONZEROS}
 _CODE_OBJECT_VERSIONS = (5, 6)
-_MAX_WORK_ITEMS = 2**32 - 1
+MAX_WORK_ITEMS = 2**32 - 1
 
 
 def verify(read: ReadFile) -> Contents:
@@ -47,7 +57,12 @@ def verify(read: ReadFile) -> Contents:
     if (version := manifest["manifest_version"]).of(int) != writer.VERSION:
         version.refuse(f"is {version.value}, but this SparseWave reads version {writer.VERSION}")
     entries = manifest["kernels"].by_name()
-    application = _application(manifest["kernels"], entries)
+    is_general = entries.keys() == {COMPUTE}
+    application = (
+        _computation(entries[COMPUTE], manifest["sparsewave"])
+        if is_general
+        else _application(manifest["kernels"], entries)
+    )
     is_described = "sparsewave" in manifest.value or application is not SPMM
     if is_described:
         signature = _signature(application, manifest["sparsewave"])
@@ -85,6 +100,35 @@ def _application(listed: JsonField, entries: Mapping[str, JsonField]) -> Applica
     return application
 
 
+def _computation(entry: JsonField, described: JsonField) -> Application:
+    """Returns the application that a `compute` kernel's arguments and their buffers describe."""
+    listed, names = described["buffers"].by_name(), entry["args"].by_name()
+    _require(described["buffers"], listed, names)
+    _require(entry["args"], names, ("rowOffsets", "columnIndices", "output"))
+    elements, buffers = {dtype: element for element, dtype in DTYPES.items()}, {}
+    for name, argument in names.items():
+        if not _BUFFER_NAME.fullmatch(name):
+            argument["name"].refuse("names no buffer that SparseWave bundles")
+        tensor, dimensions = listed[name]["tensor"], list[str | int]()
+        for axis, extent in enumerate(tensor["shape"].items()):
+            if axis == 0 and name in _MATRIX_DIMENSIONS:
+                dimensions.append(_MATRIX_DIMENSIONS[name])
+            elif axis == 0 and extent.value is None:
+                [dynamic, *_] = *tensor["dynamic_dimensions"].items(), tensor
+                dimensions.append(dynamic["name"].one_of((ROWS, COLUMNS, NONZEROS)))
+            else:
+                dimensions.append(extent.count())
+        if not dimensions and name in _MATRIX_DIMENSIONS:
+            tensor["shape"].refuse("is empty")
+        kind = listed[name]["kind"].one_of(
+            ("output", "inout") if name.startswith("output") else ("input",)
+        )
+        buffers[name] = Buffer(
+            kind, tuple(dimensions), element=elements[tensor["dtype"].one_of(elements)]
+        )
+    return of_computation(buffers)
+
+
 def _require(listed: JsonField, entries: Collection[str], names: Collection[str]) -> None:
     for name in names:
         if name not in entries:
@@ -95,9 +139,11 @@ def _signature(application: Application, described: JsonField) -> Signature:
     buffers = described["buffers"].by_name()
     _require(described["buffers"], buffers, application.buffers)
     output = application.buffers["output"].dimensions
+    may_vary = () if application.is_attention else (ROWS, COLUMNS)
     sizes = {
-        name: described["specialization"][name].count(minimum=int(name in (ROWS, *output)))
+        name: size.count(minimum=int(name in (ROWS, *output)))
         for name in application.specialization
+        if (size := described["specialization"][name]).value is not None or name not in may_vary
     }
     for length in buffers["columnIndices"]["tensor"]["shape"].items()[:1]:
         if length.value is not None:
@@ -107,7 +153,10 @@ def _signature(application: Application, described: JsonField) -> Signature:
         elements = {dtype: element for element, dtype in dtypes.items()}
         return elements[buffers[buffer]["tensor"]["dtype"].one_of(elements)]
 
-    index, value = element("rowOffsets", INDEX_DTYPES), element("output", VALUE_DTYPES)
+    index, value = (
+        element("rowOffsets", INDEX_DTYPES),
+        element("output", DTYPES if application.name == COMPUTE else VALUE_DTYPES),
+    )
     return Signature(application, index, value, sizes)
 
 
@@ -122,6 +171,11 @@ def _kernel(signature: Signature, stage: Stage, entry: JsonField, read: ReadFile
     mapping = details["mapping"].one_of(stage.mappings)
     tile_size = 1 if signature.application.is_attention else details["tile_size"].count(minimum=1)
     kernel = BundledKernel(signature, stage, mapping, tile_size, symbol.value, file.value, code)
+    if mapping == AUTO:
+        height, panels = (details[key].count(minimum=1) for key in ("rows_per_block", "panels"))
+        kernel = replace(kernel, rows_per_block=height, panels=panels)
+    if ROWS not in signature.sizes and (mapping != AUTO or kernel.rows_per_block != 1):
+        details["mapping"].refuse("must be auto, with one row to a block, since the rows vary")
     try:
         symbols = kernel.code_object.kernels
     except InputError as error:
@@ -171,10 +225,10 @@ def _check_launch(entry: JsonField, kernel: BundledKernel) -> None:
     if kernel.block_size % kernel.group_size:
         waves = f"whole waves of {kernel.group_size}, but the block is {kernel.block_size}"
         entry["sparsewave"]["mapping"].refuse(f"needs {waves}")
-    if (work_items := kernel.grid.work_items(kernel.n or 1)) > _MAX_WORK_ITEMS:
+    if (work_items := kernel.grid.work_items(kernel.n or 1)) > MAX_WORK_ITEMS:
         remedy = "a larger tile" if kernel.mapping == TILED_MAPPING else "fewer rows a bundle"
         entry["grid"].refuse(
-            f"comes to {work_items:,} work-items, but a launch takes {_MAX_WORK_ITEMS:,}; "
+            f"comes to {work_items:,} work-items, but a launch takes {MAX_WORK_ITEMS:,}; "
             f"use {remedy}"
         )
 

@@ -9,10 +9,9 @@ import json
 import re
 from typing import Any
 
-from sparsewave.bundle.manifest.applications import ATTENTION_PREFIX, NONZEROS, ROWS
+from sparsewave.bundle.manifest.applications import ATTENTION_PREFIX, AUTO, ROWS
 from sparsewave.bundle.manifest.contents import (
-    INDEX_DTYPES,
-    VALUE_DTYPES,
+    DTYPES,
     BundledKernel,
     Contents,
     Signature,
@@ -94,7 +93,9 @@ def _argument(kernel: BundledKernel, at: int) -> Object:
 
 def _details(kernel: BundledKernel) -> Object:
     signature = kernel.signature
-    work = {"operation": kernel.stage.operation, "mapping": kernel.mapping}
+    work: Object = {"operation": kernel.stage.operation, "mapping": kernel.mapping}
+    if kernel.mapping == AUTO:
+        work |= {"rows_per_block": kernel.rows_per_block, "panels": kernel.panels}
     launch = {"launch_n": "output_elements" if kernel.counts_elements else "output_rows"}
     code = {
         "hsaco_sha256": sha256(kernel.code),
@@ -105,20 +106,19 @@ def _details(kernel: BundledKernel) -> Object:
         place = {"application": signature.application.name, "role": role}
         return {**place, **work, **launch, **code, "specialization": _specialization(signature)}
     lanes = {"tile_size": kernel.tile_size, "wavefront_size": kernel.info.wave_size}
-    return {**work, **lanes, **code, **launch, "fixed_output_rows": signature.sizes[ROWS]}
+    return {**work, **lanes, **code, **launch, "fixed_output_rows": signature.sizes.get(ROWS)}
 
 
 def _buffer(signature: Signature, name: str) -> Object:
-    shape = signature.shape(name)
+    shape, (kind, dimensions, *_) = signature.shape(name), signature.application.buffers[name]
     tensor: Object = {
-        "dtype": (INDEX_DTYPES | VALUE_DTYPES)[signature.element(name)],
+        "dtype": DTYPES[signature.element(name)],
         "rank": len(shape),
         "shape": list(shape),
         "specialized": None not in shape,
     }
     if None in shape:
-        tensor["dynamic_dimensions"] = [{"index": 0, "name": NONZEROS}]
-    kind = signature.application.buffers[name].kind
+        tensor["dynamic_dimensions"] = [{"index": 0, "name": dimensions[0]}]
     return {"name": name, "type": "ptr", "kind": kind, "tensor": tensor}
 
 

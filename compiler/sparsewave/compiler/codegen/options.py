@@ -20,11 +20,13 @@ SPMV_GROUPS: dict[str, type[CooperativeGroup]] = {
     "block-per-row": BlockGroup,
     "thread-per-position": ThreadGroup,
     "wave-per-position": WaveGroup,
+    "auto": ThreadGroup,
 }
 SPMM_GROUPS: dict[str, type[CooperativeGroup]] = {
     "thread-per-output": ThreadGroup,
     "wave-per-row-tile": WaveGroup,
     "thread-per-position": ThreadGroup,
+    "auto": ThreadGroup,
 }
 POSITION_MAPPINGS = {"thread-per-position": "thread", "wave-per-position": "wave"}
 """The mappings that go through `position_reduce`, each with the scheduler's name for it."""
@@ -70,7 +72,7 @@ class LoweringOptions:
     """The options of `convert-sparsewave-to-gpu`."""
 
     mapping: str = "thread-per-row"
-    """For SpMV: thread-, wave- or block-per-row, or thread- or wave-per-position."""
+    """For SpMV: thread-, wave- or block-per-row, thread- or wave-per-position, or auto."""
     block_size: int = 256
     """Threads in a block, for CSR and COO SpMV, and for a compute with no block size."""
     wave_size: int = 32
@@ -80,13 +82,21 @@ class LoweringOptions:
     spmv_position_reduction: str = "atomic"
     """atomic or segmented, under thread-per-position."""
     spmm_mapping: str = "thread-per-output"
-    """thread-per-output, wave-per-row-tile or thread-per-position."""
+    """thread-per-output, wave-per-row-tile, thread-per-position or auto."""
     spmm_block_size: int = 256
     """Threads in a block, for CSR and BSR SpMM."""
     spmm_tile_size: int = 4
     """Columns to a wave under wave-per-row-tile, from 1 to 32."""
     spmm_position_chunk_size: int = 1
     """Products to a thread, under thread-per-position."""
+    sddmm_mapping: str = "thread-per-row"
+    """thread-per-row or auto."""
+    attention_mapping: str = "wave-per-row"
+    """wave-per-row or auto."""
+    row_mapping: str = "thread-per-row"
+    """For row reductions and row-wise maps: thread-per-row or auto."""
+    single_launch: bool = False
+    """Makes auto what it is in a bundle: one kernel over the rows, for arrays aligned to 16 bytes."""
     sddmm_block_size: int = 256
     """Threads in a block, for SDDMM."""
     row_reduction_block_size: int = 256
@@ -101,6 +111,9 @@ class LoweringOptions:
     def __post_init__(self) -> None:
         _check_choice("SpMV mapping", self.mapping, SPMV_GROUPS)
         _check_choice("SpMM mapping", self.spmm_mapping, SPMM_GROUPS)
+        for option in ("sddmm_mapping", "attention_mapping", "row_mapping"):
+            choices = getattr(LoweringOptions, option), "auto"
+            _check_choice(option.replace("_", "-"), getattr(self, option), choices)
         _check_wave_size(self.wave_size)
         _check_size("spmm-tile-size", self.spmm_tile_size, MAX_TILE_SIZE)
         for field, size in vars(self).items():

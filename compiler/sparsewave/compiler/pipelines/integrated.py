@@ -36,6 +36,10 @@ class IntegratedPipeline(Backend):
     spmm_tile_size: int = LoweringOptions.spmm_tile_size
     spmm_position_chunk_size: int = LoweringOptions.spmm_position_chunk_size
     position_block_size: int = LoweringOptions.position_block_size
+    sddmm_mapping: str = LoweringOptions.sddmm_mapping
+    attention_mapping: str = LoweringOptions.attention_mapping
+    row_mapping: str = LoweringOptions.row_mapping
+    single_launch: bool = LoweringOptions.single_launch
     sddmm_block_size: int = LoweringOptions.sddmm_block_size
     row_reduction_block_size: int = LoweringOptions.row_reduction_block_size
     rowwise_map_block_size: int = LoweringOptions.rowwise_map_block_size

@@ -1,6 +1,7 @@
 """Reads a compiled module's launches off its host code, so that a runtime can repeat them."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from sparsewave.bundle.chips import Target, Vendor
@@ -15,6 +16,9 @@ from sparsewave.compiler.transforms.bare_pointers import extents_of
 from sparsewave.compiler.transforms.launches import HostLaunch, argument_number, origin, symbol_of
 
 _POINTER_SIZE = 8
+_IGNORED = ("func.return", "scf.yield", "gpu.dealloc")
+_EQUAL, _UNEQUAL = 0, 1
+"""MLIR's numbers for two predicates of arith.cmpi."""
 _ARITHMETIC = {
     **{f"arith.{name}i": name for name in ("add", "sub", "mul")},
     **{
@@ -45,16 +49,25 @@ def read_program(
     """
     host = _Host(names)
     code = binaries_in(function.parent)
-    kernels = []
-    for op in children(function):
-        if op.name == "gpu.launch_func":
-            launch = HostLaunch(op)
-            binary = launch.callee[0]
-            kernel = _kernel(launch, host, code[binary], target)
-            kernels.append(replace(kernel, assembly=listings.get(binary)))
-        elif op.name != "func.return" and (len(op.regions) or not len(op.results)):
-            raise op_error(op, "cannot be part of a program, whose host code only launches kernels")
-    return Program(target, tuple(kernels))
+
+    def kernels_in(scope: ir.Operation, is_reached: Formula) -> Iterator[Kernel]:
+        """A launch that a condition leaves out gets a grid of no blocks."""
+        for op in children(scope):
+            if op.name == "gpu.launch_func":
+                launch = HostLaunch(op)
+                kernel = _kernel(launch, host, code[binary := launch.callee[0]], target)
+                blocks = kernel.blocks if is_reached == 1 else ("mul", is_reached, kernel.blocks)
+                yield replace(kernel, blocks=blocks, assembly=listings.get(binary))
+            elif op.name == "scf.if" and not len(op.results) and not len(op.regions[1].blocks):
+                yield from kernels_in(
+                    op, _combined("mul", is_reached, host.formula(op.operands[0]))
+                )
+            elif op.name not in _IGNORED and (len(op.regions) or not len(op.results)):
+                raise op_error(
+                    op, "cannot be part of a program, whose host code only launches kernels"
+                )
+
+    return Program(target, tuple(kernels_in(function, 1)))
 
 
 def _kernel(launch: HostLaunch, host: "_Host", code: bytes, target: Target) -> Kernel:
@@ -90,11 +103,12 @@ class _Host:
 
     def __init__(self, names: Sequence[str]) -> None:
         self._names = names
+        self._buffers: dict[ir.Value, int] = {}
 
     def formula(self, value: ir.Value) -> Formula:
         op = producer(value)
         if isinstance(value.type, ir.MemRefType):
-            return ("address", self._name(origin(value)))
+            return self._address(origin(value))
         if op is None:
             return ("scalar", self._name(value))
         if (number := known_integer(value)) is not None:
@@ -107,11 +121,31 @@ class _Host:
         if op.name in ("arith.shli", "arith.shrui") and last is not None:
             operator = "mul" if op.name == "arith.shli" else "div"
             return _combined(operator, self.formula(op.operands[0]), 2**last)
+        if op.name == "arith.cmpi" and last == 0 and op.attributes["predicate"].value <= _UNEQUAL:
+            tested = self.formula(op.operands[0])
+            is_nonzero = _combined("min", _combined("mul", tested, tested), 1)
+            return (
+                _combined("sub", 1, is_nonzero)
+                if op.attributes["predicate"].value == _EQUAL
+                else is_nonzero
+            )
+        if op.name == "memref.extract_aligned_pointer_as_index":
+            return self.formula(op.operands[0])
         if op.name == "memref.dim" and last is not None:
             return self._extent(op.operands[0], 1 + last)
         if op.name == "memref.extract_strided_metadata":
             return self._extent(op.operands[0], list(op.results).index(value) - 1)
         raise op_error(op, "computes a kernel's grid or argument in a way that no formula can")
+
+    def _address(self, memory: ir.Value) -> Formula:
+        if (op := producer(memory)) is None or op.name != "gpu.alloc" or len(op.operands):
+            return ("address", self._name(memory))
+        number, type = self._buffers.setdefault(memory, len(self._buffers)), memory.type
+        return (
+            "buffer",
+            f"buffer{number}",
+            math.prod(type.shape) * dtype_of(str(type.element_type)).itemsize,
+        )
 
     def _extent(self, memref: ir.Value, place: int) -> Formula:
         """Returns the formula for that one of a memref's offset, sizes and strides.

@@ -125,7 +125,10 @@ def _settings(op: Operation, options: LoweringOptions) -> Settings:
 
     Where atomic adds would round the sums, the same kind of group keeps a whole row instead.
     """
+    mapping, block_size = _choice(op, options)
     match op:
+        case _ if mapping == "auto":
+            return {"traversal": mapping}
         case Spmv() if options.mapping in POSITION_MAPPINGS and adds_atomically(op.y):
             return {
                 "traversal": options.mapping,
@@ -156,13 +159,20 @@ def _settings(op: Operation, options: LoweringOptions) -> Settings:
             )
         case Attention():
             return {"traversal": "wave-per-row-panel", "block_size": options.spmm_block_size}
-    block_sizes: dict[type[Operation], int] = {
-        Sddmm: options.sddmm_block_size,
-        CsrRowReduce: options.row_reduction_block_size,
-        CsrRowwiseMap: options.rowwise_map_block_size,
-    }
-    block_size = block_sizes.get(type(op), options.spmm_block_size)
     return {"traversal": "thread-per-row", "block_size": block_size}
+
+
+def _choice(op: Operation, options: LoweringOptions) -> tuple[str, int]:
+    """Returns the mapping and the block size that the options give this kind of operation."""
+    choices: dict[type[Operation], tuple[str, int]] = {
+        **dict.fromkeys((Spmv, CooSpmv), (options.mapping, options.block_size)),
+        **dict.fromkeys((Spmm, BsrSpmm), (options.spmm_mapping, options.spmm_block_size)),
+        Sddmm: (options.sddmm_mapping, options.sddmm_block_size),
+        Attention: (options.attention_mapping, options.spmm_block_size),
+        CsrRowReduce: (options.row_mapping, options.row_reduction_block_size),
+        CsrRowwiseMap: (options.row_mapping, options.rowwise_map_block_size),
+    }
+    return choices[type(op)]
 
 
 def check_flattens(op: Spmm) -> None:

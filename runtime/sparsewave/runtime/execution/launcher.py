@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from sparsewave.bundle.elements import FLOATS, dtype_of
 from sparsewave.bundle.errors import InputError
-from sparsewave.bundle.formulas import Formula
+from sparsewave.bundle.formulas import Formula, leaves_of
 from sparsewave.bundle.kernel import Program
 from sparsewave.bundle.request import Operand, Request
 from sparsewave.runtime.arrays import DeviceArray, row_major_strides
@@ -24,6 +24,13 @@ class Launcher:
             )
         self._device, self._request = device, request
         self._kernels = [KernelArguments(device, kernel) for kernel in program.kernels]
+        values = (argument.value for kernel in program.kernels for argument in kernel.arguments)
+        sizes = {
+            leaf[1]: leaf[2] for value in values for leaf in leaves_of(value) if leaf[0] == "buffer"
+        }
+        self._buffers = {
+            name: DeviceArray.empty(device, (size,), "u1") for name, size in sizes.items()
+        }
 
     def __call__(self, operands: Operands, stream: int = DEFAULT_STREAM) -> None:
         """Checks the operands against the request, and launches. Other names are ignored."""
@@ -35,6 +42,8 @@ class Launcher:
 
     def launch(self, operands: Operands, stream: int) -> None:
         """Enqueues the kernels. The caller answers for the operands."""
+        if self._buffers:
+            operands = {**operands, **self._buffers}
         for enqueue in [kernel.write(operands) for kernel in self._kernels]:
             if enqueue:
                 enqueue(stream)
@@ -43,7 +52,9 @@ class Launcher:
         self, operands: Operands, free: Mapping[Formula, int], count: int
     ) -> list[BoundKernel] | None:
         """Returns the kernels as `KernelArguments.bind` does, or None if one of them refuses."""
-        bound = [kernel.bind(operands, free, count) for kernel in self._kernels]
+        bound = [
+            kernel.bind({**operands, **self._buffers}, free, count) for kernel in self._kernels
+        ]
         return None if None in bound else [each for each in bound if each]
 
 

@@ -2,12 +2,12 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sparsewave.bundle.chips import MAX_BLOCK_SIZE, Target, Vendor
 from sparsewave.bundle.errors import InputError
-from sparsewave.bundle.manifest.applications import Application, Stage
-from sparsewave.bundle.manifest.contents import TILED_MAPPING, TRIPLE
+from sparsewave.bundle.manifest.applications import AUTO, COMPUTE, Application, Stage
+from sparsewave.bundle.manifest.contents import TILED_MAPPING, TRIPLE, Signature
 from sparsewave.bundle.request import Setting
 from sparsewave.compiler.codegen.options import POSITION_MAPPINGS
 
@@ -49,8 +49,19 @@ class Settings:
     backend: Mapping[str, Setting] = field(default_factory=dict)
     """Options of the AMD pipeline."""
 
-    def check(self, application: Application) -> None:
-        """Refuses a `mapping` or `tile_size` that the application's last kernel cannot take."""
+    def for_signature(self, signature: Signature) -> "Settings":
+        """Returns these with the mapping that varying sizes need, and refuses what cannot be."""
+        application = signature.application
+        varying = [name for name in application.specialization if name not in signature.sizes]
+        if varying and self.mapping not in (None, AUTO) and application.name != COMPUTE:
+            raise InputError(
+                f"only the mapping auto takes {' and '.join(varying)} that vary; make the shapes static, or leave --mapping out"
+            )
+        settings = replace(self, mapping=self.mapping or AUTO) if varying else self
+        settings._check(application)
+        return settings
+
+    def _check(self, application: Application) -> None:
         stage = application.stages[-1]
         if self.mapping not in (None, *stage.mappings):
             reason = ""
@@ -63,9 +74,17 @@ class Settings:
                 f"use {' or '.join(stage.mappings)}"
             )
         mapping, wave_size = self.mapping_of(stage), self.target.wave_size
-        if self.block_size > MAX_BLOCK_SIZE:
+        if mapping == "thread-per-output" and not application.is_attention:
+            warnings.warn(
+                f"under {mapping}, n is the output's elements, but lrrt's SpMM executor always "
+                "passes the rows, and would leave most of the output unwritten; use --mapping auto",
+                stacklevel=1,
+            )
+        if mapping == AUTO and self.block_size != DEFAULT_BLOCK_SIZE:
+            warnings.warn("--block-size has no effect on auto", stacklevel=1)
+        elif self.block_size > MAX_BLOCK_SIZE:
             raise InputError(f"--block-size is at most {MAX_BLOCK_SIZE}, not {self.block_size}")
-        if not mapping.startswith("thread") and self.block_size % wave_size:
+        elif not mapping.startswith("thread") and self.block_size % wave_size:
             raise InputError(
                 f"{mapping} takes whole waves of {wave_size} lanes, so --block-size cannot be "
                 f"{self.block_size}; use {self.block_size + -self.block_size % wave_size}"
@@ -82,6 +101,8 @@ class Settings:
 
     def options_of(self, stage: Stage) -> dict[str, Setting]:
         """Returns the integrated pipeline's options for one stage."""
+        if self.mapping_of(stage) == AUTO:
+            return dict(self.backend)
         options = {**self.backend, _BLOCK_SIZE_OPTIONS[stage.operation]: self.block_size}
         if stage.operation in ("spmv", "spmm"):
             options[f"{stage.operation}-mapping"] = self.mapping_of(stage)

@@ -37,7 +37,9 @@ class BoundComputation:
         self._widths = [self._operands[o.handle].width for o in op.outputs if op.has_features(o)]
         self.has_features = bool(self._widths)
         self.width = reduce(maximum, self._widths) if self._widths else constant(1)
-        self._spread = self._spread_axes() if tiling.lanes * tiling.vector > 1 else []
+        self._spread = (
+            spread_axes(flow, self.has_features) if tiling.lanes * tiling.vector > 1 else []
+        )
         self.shuffles = bool(self._spread) and tiling.lanes > 1
         """Whether evaluating a term is collective, so that a wave's lanes must do it together."""
         self._has_one_panel = not self.has_features or (bool(self._spread) and not tiling.deep)
@@ -135,18 +137,19 @@ class BoundComputation:
             return number, number.like(0)
         return divide(number, self._panels_of_head.to(number.type))
 
-    def _spread_axes(self) -> list[Source]:
-        """Returns the indices of the terms' contractions whose axes can lie across the lanes.
 
-        Such an axis is the last in all of its loads, and no other is across the lanes in its sum.
-        """
-        taken: list[Source] = [Leaf.FEATURE] * self.has_features
-        for contraction in reversed(self.flow.contractions(self.flow.terms)):
-            is_last = all(
-                use.owner.operation.name != "memref.load"
-                or use.operand_number == len(use.owner.operation.operands) - 1
-                for use in contraction.index.uses
-            )
-            if is_last and self.flow.sources(contraction.total.handle).isdisjoint(taken):
-                taken.append(contraction.index)
-        return taken[self.has_features :]
+def spread_axes(flow: Dataflow, has_features: bool) -> list[Source]:
+    """Returns the indices of the terms' contractions whose axes can lie across the lanes.
+
+    Such an axis is the last in all of its loads, and no other is across the lanes in its sum.
+    """
+    taken: list[Source] = [Leaf.FEATURE] * has_features
+    for contraction in reversed(flow.contractions(flow.terms)):
+        is_last = all(
+            use.owner.operation.name != "memref.load"
+            or use.operand_number == len(use.owner.operation.operands) - 1
+            for use in contraction.index.uses
+        )
+        if is_last and flow.sources(contraction.total.handle).isdisjoint(taken):
+            taken.append(contraction.index)
+    return taken[has_features:]

@@ -78,7 +78,8 @@ class DenseOperand:
         self.width = inner[-1] if inner else array.size() if rank else constant(1)
         self._is_tuned, self._is_packed = is_tuned, array.has_identity_layout()
         self._array, self._strides = array, []
-        if is_tuned and inner and self._is_packed:
+        has_dynamic_strides = any(map(array.handle.type.is_dynamic_dim, range(1, rank)))
+        if is_tuned and has_dynamic_strides and self._is_packed:
             self._array = array.flattened()
             self._strides = list(itertools.accumulate(inner[::-1], operator.mul))[::-1]
 

@@ -87,9 +87,11 @@ class Span(NamedTuple):
 
     def reduce(self, state: Carry, combine: Combine[Carry]) -> Carry:
         """Returns the span's result to the group that leads. The whole block must reach it."""
-        return self._across_waves(self._by_shuffles(state, combine), combine)
+        return self._across_waves(self.by_shuffles(state, combine), combine)
 
-    def _by_shuffles(self, state: Carry, combine: Combine[Carry]) -> Carry:
+    def by_shuffles(self, state: Carry, combine: Combine[Carry]) -> Carry:
+        """Does all of `reduce` for a span within shuffles' reach. The whole wave must reach it."""
+
         def exchange(mine: Carry, distance: int) -> Carry:
             theirs = map_values(partial(self.group.thread.wave.shuffle_xor, mask=distance), mine)
             return select_all(self.lanes > distance, combine(mine, theirs), mine)

@@ -7,13 +7,11 @@ Tiles are cut every `tile_steps`, but a row's first cut moves back to its start.
 that long, and only rows that are longer than a tile are split.
 """
 
-import operator
 from typing import NamedTuple
 
 from sparsewave.bundle.formats.tiling import Tiling
 from sparsewave.compiler.codegen.primitives.lane_groups import LaneGroup
-from sparsewave.compiler.codegen.primitives.ranges import divide
-from sparsewave.compiler.ir.builder import types
+from sparsewave.compiler.codegen.primitives.ranges import divide, last_at_most
 from sparsewave.compiler.ir.builder.arrays import Array
 from sparsewave.compiler.ir.builder.control import when, while_loop
 from sparsewave.compiler.ir.builder.launch import Thread
@@ -91,29 +89,13 @@ class PathTile:
         found_rows, positions = (thread.workgroup_array(2, rows.type) for _ in range(2))
         with when(wave < 2):
             cut = minimum((self.number + wave.to(rows.type)) * self._spacing, length)
-            row = self._row_at(cut, rows)
+            row = last_at_most(self._start_of, cut, rows + 1, thread.wave)
             with when(thread.wave.lane == 0):
                 is_first_cut = cut - self._start_of(row) < self._spacing
                 found_rows[wave] = row
                 positions[wave] = select(is_first_cut, self._offsets[row], cut - row)
         thread.barrier()
         return [Point(found_rows[end], positions[end]) for end in (0, 1)]
-
-    def _row_at(self, step: Value, rows: Value) -> Value:
-        """Returns the row that holds `step`. Every lane probes a row, so it takes few rounds."""
-        wave = self.group.thread.wave
-
-        @while_loop(lambda left: left[1] > 1, initial=(rows.like(0), rows + 1))
-        def found(left: tuple[Value, Value]) -> tuple[Value, Value]:
-            lowest, count = left
-            stride = ceil_div(count, wave.size)
-            ahead = wave.lane.to(rows.type) * stride
-            began = (ahead < count) & (self._start_of(lowest + minimum(ahead, count - 1)) <= step)
-            passed = wave.reduce(began.to(types.integer(32), signed=False), operator.add)
-            skipped = (passed.to(rows.type) - 1) * stride
-            return lowest + skipped, minimum(stride, count - skipped)
-
-        return found[0]
 
     def _start_of(self, row: Value) -> Value:
         return self._offsets[row] + row

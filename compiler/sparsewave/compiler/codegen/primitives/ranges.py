@@ -1,9 +1,12 @@
 """Index arithmetic: cutting ranges up, and numbering the points of a box."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from sparsewave.compiler.ir.builder.control import cond
+from sparsewave.compiler.ir.builder import types
+from sparsewave.compiler.ir.builder.control import cond, while_loop
+from sparsewave.compiler.ir.builder.lanes import Wave
 from sparsewave.compiler.ir.builder.values import Value, ceil_div, maximum, minimum
 
 
@@ -56,3 +59,22 @@ def unravel(number: Value, extents: Sequence[Value]) -> list[Value]:
         inner.append(number % extent)
         number //= extent
     return [number, *reversed(inner)]
+
+
+def last_at_most(key: Callable[[Value], Value], bound: Value, count: Value, wave: Wave) -> Value:
+    """Returns the last of `count` numbers whose rising `key` is at most `bound`, as that of 0 is.
+
+    Every lane of the wave probes a number, so it takes few rounds.
+    """
+
+    @while_loop(lambda left: left[1] > 1, initial=(count.like(0), count))
+    def found(left: tuple[Value, Value]) -> tuple[Value, Value]:
+        lowest, count = left
+        stride = ceil_div(count, wave.size)
+        ahead = wave.lane.to(count.type) * stride
+        is_reached = (ahead < count) & (key(lowest + minimum(ahead, count - 1)) <= bound)
+        passed = wave.reduce(is_reached.to(types.integer(32), signed=False), operator.add)
+        skipped = (passed.to(count.type) - 1) * stride
+        return lowest + skipped, minimum(stride, count - skipped)
+
+    return found[0]

@@ -30,7 +30,9 @@ def traversal_of(op: Compute, options: LoweringOptions) -> Traversal:
     name = op.traversal or "thread-per-row"
     if name not in traversals():
         raise op.error(f"has no traversal '{name}'; the choices are {', '.join(traversals())}")
-    settings = {"block_size": options.block_size}
+    settings: dict[str, int] = {"block_size": options.block_size}
+    if name == "auto":
+        settings["single_launch"] = options.single_launch
     for field in dataclasses.fields(traversals()[name]):
         if (attribute := op.attribute(field.name)) is None:
             continue

@@ -2,25 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
 
-from sparsewave.bundle.formats.tiling import ABSENT
-from sparsewave.compiler.codegen.evaluation import BoundComputation, Scope, Slot, State
+from sparsewave.compiler.codegen.evaluation import BoundComputation
 from sparsewave.compiler.codegen.primitives.groups import BlockGroup, Grid
 from sparsewave.compiler.codegen.primitives.lane_groups import LaneGroup, Span
-from sparsewave.compiler.codegen.primitives.ranges import Range, divide
+from sparsewave.compiler.codegen.primitives.ranges import divide
+from sparsewave.compiler.codegen.traversals.row_walk import walk_row
 from sparsewave.compiler.codegen.traversals.traversal import CSR, SCALAR, Storage, TiledTraversal
 from sparsewave.compiler.dialect.compute import Compute
-from sparsewave.compiler.ir.builder.control import cond, when, while_loop
-from sparsewave.compiler.ir.builder.values import Value, constant, maximum, minimum
-
-
-class _Progress(NamedTuple):
-    first: Value
-    """The position of the group's next entry."""
-    columns: list[Value]
-    state: State
+from sparsewave.compiler.ir.builder.control import when
+from sparsewave.compiler.ir.builder.values import minimum
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,42 +40,9 @@ class Rowwise(TiledTraversal):
             begin, end = (offsets[minimum(at, rows)] for at in (row, row + 1))
             scope = computation.scope(panel, group).at_row(row, row < rows).hoisted()
             # The entries are dealt in turn, so that the span reads them as one stream.
-            state = self._walk(
-                computation, scope, group, Range(begin + (member & size - 1), end), size
-            )
+            first = begin + (member & size - 1)
+            state = walk_row(computation, scope, first, end - first, size)
             span = Span(group, *[size * tiling.lanes] * 3)
             state = span.reduce(state, computation.reduction.combine)
             with when(span.leads()):
                 computation.store_row(scope, state)
-
-    def _walk(
-        self, computation: BoundComputation, row: Scope, group: LaneGroup, own: Range, stride: Value
-    ) -> State:
-        """Reduces the entries in `own`. Columns are loaded a trip ahead, so a trip waits once."""
-        storage, reduction, stop = Storage(computation.op), computation.reduction, own.end
-        if computation.shuffles:
-            stop = own.begin + group.thread.wave.reduce(own.end - own.begin, maximum)
-
-        def positions(first: Value) -> list[Value]:
-            return [first + stride * slot for slot in range(self.chunk)]
-
-        def columns_from(first: Value) -> list[Value]:
-            load, absent = storage["columns"].load, constant(ABSENT, first.type)
-            return [cond(at < own.end, partial(load, at), absent) for at in positions(first)]
-
-        start = _Progress(own.begin, columns_from(own.begin), reduction.identity())
-
-        @while_loop(lambda progress: progress.first < stop, initial=start)
-        def walked(progress: _Progress) -> _Progress:
-            slots = [Slot(column, column > ABSENT) for column in progress.columns]
-            stored = (storage.at(at, at < own.end) for at in positions(progress.first))
-            fetched, first = (
-                list(map(row.fetch, slots, stored)),
-                progress.first + stride * self.chunk,
-            )
-            upcoming = columns_from(first)
-            return _Progress(
-                first, upcoming, reduction.fold(progress.state, row.at_chunk(slots, fetched))
-            )
-
-        return walked.state

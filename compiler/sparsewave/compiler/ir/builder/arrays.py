@@ -1,6 +1,8 @@
 """Memrefs, indexed like arrays."""
 
 import operator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import reduce
 
 from sparsewave.compiler.ir.bindings import ir
@@ -41,6 +43,14 @@ class Array:
     def has_identity_layout(self) -> bool:
         type = self.handle.type
         return bool(type.layout == ir.AffineMapAttr.get(ir.AffineMap.get_identity(type.rank)))
+
+    def misalignment(self, vector: int) -> Value:
+        """Returns 0 if every row of a row-major array can be read in vectors of that length."""
+        address = emit(
+            "memref.extract_aligned_pointer_as_index", [Value(self.handle)], types.index()
+        )
+        width = self.size(self.handle.type.rank - 1)
+        return address % (vector * types.bits(self.element) // 8) + width % vector
 
     def flattened(self) -> "Array":
         """Returns the elements of an array with the identity layout, as one row."""
@@ -111,6 +121,15 @@ class _Flattened(Array):
 
     def size(self, axis: int = 0) -> Value:
         return self._count
+
+
+@contextmanager
+def device_buffer(count: int, element: ir.Type) -> Iterator[Array]:
+    """Builds host code that has uninitialised device memory for the launches in its body."""
+    sizes = ir.DenseI32ArrayAttr.get([0, 0, 0])
+    buffer = emit("gpu.alloc", [], ir.MemRefType.get([count], element), operandSegmentSizes=sizes)
+    yield Array(buffer.handle)
+    create("gpu.dealloc", [buffer.handle])
 
 
 def _access(type: ir.Type, streaming: bool) -> dict[str, ir.Attribute]:
