@@ -186,7 +186,7 @@ def test_a_name_that_assembly_cannot_spell_is_refused(driver, target, name):
     [
         ("--target amdgcn-amd-amdhsa spmv.mlir", "needs a chip; name it with --chip"),
         (f"{SPIRV} -c --chip gfx942 spmv.mlir", "unknown chip 'gfx942'"),
-        (f"{AMD} k.spv", "cannot read 'k.spv': amdgcn-amd-amdhsa takes .mlir files"),
+        (f"{AMD} k.spv", "cannot read 'k.spv': amdgcn-amd-amdhsa takes .mlir, .mlirbc files"),
         (f"{AMD} absent.mlir", "absent.mlir: No such file"),
         (f"{AMD} -c spmv.mlir other.mlir -o k.o", "-o cannot name the outputs of several"),
         (f"{AMD} -c spmv.mlir src/spmv.mlir", "'spmv.o' would overwrite"),

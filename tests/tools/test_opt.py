@@ -196,7 +196,6 @@ def test_encodings_that_are_read(data):
         (b'\nmodule attributes {a.b = "\xe9"} {}', "2:26: error: the input is not UTF-8"),
         ("module {}".encode("utf-16"), "1:1: error: the input is not UTF-8"),
         (b"module {\x00}", "1:9: error: the input is not UTF-8 text: found byte 0x00"),
-        (b"ML\xefR\x0d", "1:1: error: the input is MLIR bytecode"),
     ],
 )
 def test_encodings_that_are_refused(data, start):

@@ -1,4 +1,5 @@
 import enum
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,6 +15,7 @@ from sparsewave.compiler.ir.operations import before, replace
 from sparsewave.compiler.ir.options import help_of, options_of
 from sparsewave.compiler.ir.passes import Pass, Pipeline
 from sparsewave.compiler.pipelines import manager, text
+from sparsewave.compiler.pipelines.instrumentation import instrumented
 
 LOOP = """\
 func.func @f(%n: index, %out: memref<?xindex>) {
@@ -103,7 +105,8 @@ def test_bad_pipeline(pipeline, message):
 @pytest.mark.parametrize("pipeline", ["options{chip=a}", "func.func(inline-once, canonicalize)"])
 def test_our_passes_mix_with_upstream_ones(pipeline):
     module, names = parse(LOOP), []
-    manager.run([pipeline], module, names.append)
+    with instrumented(lambda name, _: nullcontext(names.append(name))):
+        manager.run([pipeline], module)
     assert names == ["inline-once", "canonicalize"]
     assert "memref.store %c7, %arg1[%c3]" in print_module(module)
     assert "sparsewave" not in print_module(module)

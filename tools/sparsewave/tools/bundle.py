@@ -9,6 +9,7 @@ from sparsewave.bundle.manifest.applications import APPLICATIONS, COMPUTE
 from sparsewave.bundle.manifest.contents import Contents
 from sparsewave.bundle.manifest.folder import check_vacant, read_bundle, write_bundle
 from sparsewave.tools import cli
+from sparsewave.tools.sources import read_source
 
 _BACKEND_FLAGS = {
     "features": (str, "LLVM's target features, separated by commas"),
@@ -79,7 +80,7 @@ def _spelled(name: str) -> str:
 def _write(flags: cli.Flags) -> int:
     # Imported late: a machine that only verifies need not have MLIR.
     from sparsewave.compiler import CompileError
-    from sparsewave.compiler.dialect.syntax import decode, parse
+    from sparsewave.compiler.dialect.syntax import parse
     from sparsewave.compiler.ir.context import new_context
     from sparsewave.compiler.workers import call_in_fork
     from sparsewave.tools.bundling.compilation import compile_bundle
@@ -94,12 +95,12 @@ def _write(flags: cli.Flags) -> int:
         backend={name: value for name in _BACKEND_FLAGS if (value := getattr(flags, name))},
     )
     check_vacant(flags.output)
-    name = "<stdin>" if flags.file == "-" else flags.file
-    text = decode(cli.read_input(flags.file))
+    source = read_source(flags.file)
 
     def compiled() -> Contents:
         with new_context():
-            return compile_bundle(parse(text, name), flags.operation or "auto", settings)
+            module = parse(source.text, source.name)
+            return compile_bundle(module, flags.operation or "auto", settings)
 
     try:
         contents = call_in_fork(compiled)

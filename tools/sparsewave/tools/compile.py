@@ -47,7 +47,9 @@ def main(argv: Sequence[str]) -> int:
         "Compiles the kernels of MLIR files for a GPU. Without -c or -S, links them into one file.",
         usage="%(prog)s INPUT... --target TRIPLE [--chip CHIP] [-o FILE] [options]",
     )
-    parser.add_argument("inputs", nargs="+", metavar="INPUT", help=".mlir; for SPIR-V, .bc or .spv")
+    parser.add_argument(
+        "inputs", nargs="+", metavar="INPUT", help=".mlir or .mlirbc; for SPIR-V, .bc or .spv"
+    )
     parser.add_argument("--target", required=True, choices=TRIPLES, metavar="|".join(TRIPLES))
     parser.add_argument("--chip", "--mcpu", help="such as gfx942 or sm_90; optional for SPIR-V")
     parser.add_argument(

@@ -4,10 +4,10 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from sparsewave.compiler.dialect.syntax import decode
 from sparsewave.compiler.ir.diagnostics import CompileError
 from sparsewave.runner import ENTRY_RESULTS, ExecutionSettings, run_program
 from sparsewave.tools import cli
+from sparsewave.tools.sources import read_source
 
 
 def main(argv: Sequence[str]) -> int:
@@ -47,8 +47,7 @@ def main(argv: Sequence[str]) -> int:
 
 
 def _execute(flags: cli.Flags) -> int:
-    from_stdin = flags.file == "-"
-    data = cli.read_input(flags.file)
+    source = read_source(flags.file)
     settings = ExecutionSettings(
         entry_point=flags.entry_point,
         entry_result=flags.entry_point_result,
@@ -58,7 +57,7 @@ def _execute(flags: cli.Flags) -> int:
         chip=flags.chip,
     )
     try:
-        return run_program(decode(data), "<stdin>" if from_stdin else flags.file, settings)
+        return run_program(source.text, source.name, settings)
     except CompileError as error:
         if error.position is None:
             raise

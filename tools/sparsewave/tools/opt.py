@@ -8,23 +8,36 @@ from functools import partial
 from typing import NoReturn
 
 from sparsewave.bundle.errors import InputError
-from sparsewave.compiler.dialect.syntax import decode, parse, print_module
-from sparsewave.compiler.ir.context import new_context
+from sparsewave.compiler.dialect.syntax import bytecode, parse, print_module
+from sparsewave.compiler.ir.bindings import ir
+from sparsewave.compiler.ir.context import new_context, registered_dialects
 from sparsewave.compiler.ir.diagnostics import CompileError, Diagnostic
 from sparsewave.compiler.ir.expectations import mismatches
 from sparsewave.compiler.ir.options import TRUTH
 from sparsewave.compiler.ir.source import SourceText
 from sparsewave.compiler.pipelines import manager, reference, text
+from sparsewave.compiler.pipelines.instrumentation import (
+    IrPrinter,
+    PassSelection,
+    Timer,
+    instrumented,
+)
 from sparsewave.compiler.workers import call_in_fork
 from sparsewave.tools import cli
+from sparsewave.tools.sources import read_source
 
 _SPLIT_MARKER = "// -----"
 _SWITCHES = {
     "--split-input-file": f"treat each part between '{_SPLIT_MARKER}' lines as a file of its own",
     "--verify-diagnostics": "check the diagnostics against the input's expected-* comments",
     "--allow-unregistered-dialect": "accept operations, types and attributes of unknown dialects",
+    "--emit-bytecode": "write MLIR bytecode instead of text",
+    "--mlir-print-debuginfo": "print locations",
     "--mlir-print-op-generic": "print operations in generic form",
+    "--mlir-print-ir-before-all": "print the module to standard error before each pass",
     "--mlir-print-ir-after-all": "print the module to standard error after each pass",
+    "--mlir-timing": "print the time that each pass took to standard error",
+    "--show-dialects": "list the dialects and exit",
     "--dump-pass-pipeline": "print the pipeline to standard error",
     "--mlir-disable-threading": "has no effect: passes always run on one thread",
 }
@@ -72,6 +85,15 @@ def main(argv: Sequence[str]) -> int:
     )
     for switch, meaning in _SWITCHES.items():
         parser.add_argument(switch, action="store_true", help=meaning)
+    for when in ("before", "after"):
+        parser.add_argument(
+            f"--mlir-print-ir-{when}",
+            action="extend",
+            type=lambda names: names.split(","),
+            default=[],
+            metavar="PASS,...",
+            help=f"print the module to standard error {when} those passes",
+        )
     return parser.execute(_optimize, argv)
 
 
@@ -80,9 +102,17 @@ def run() -> NoReturn:
 
 
 def _optimize(flags: cli.Flags) -> int:
+    if flags.show_dialects:
+        print(f"Available Dialects: {','.join(sorted([*registered_dialects(), 'sparsewave']))}")
+        return 0
+    if flags.emit_bytecode and flags.split_input_file:
+        raise InputError(
+            "--emit-bytecode writes one module, so it cannot be used with --split-input-file"
+        )
     with new_context():
         pipeline = _pipeline(flags)
         manager.check(pipeline)
+        manager.check_names([*flags.mlir_print_ir_before, *flags.mlir_print_ir_after], pipeline)
     if flags.dump_pass_pipeline:
         _report(f"Pass Manager with {len(pipeline)} passes:\n{text.spell_pipeline(pipeline)}")
 
@@ -91,7 +121,7 @@ def _optimize(flags: cli.Flags) -> int:
         try:
             output, diagnostics = call_in_fork(partial(_compile, source, pipeline, flags))
         except CompileError as crash:
-            output, diagnostics = "", list(crash.diagnostics)
+            output, diagnostics = b"", list(crash.diagnostics)
         if flags.verify_diagnostics:
             diagnostics = mismatches(source, diagnostics)
         _report(*diagnostics)
@@ -100,7 +130,7 @@ def _optimize(flags: cli.Flags) -> int:
     # The parts that compiled are still shown, as by mlir-opt, but no file is left incomplete.
     if not failed or flags.output == "-":
         with cli.output_file(flags.output) as stream:
-            stream.write(f"{_SPLIT_MARKER}\n".join(outputs).encode())
+            stream.write(f"{_SPLIT_MARKER}\n".encode().join(outputs))
     return cli.FAILURE if failed else 0
 
 
@@ -114,40 +144,52 @@ def _pipeline(flags: cli.Flags) -> list[text.PipelineEntry]:
 
 
 def _sources(flags: cli.Flags) -> Iterator[SourceText]:
-    name = "<stdin>" if flags.file == "-" else flags.file
-    whole = decode(cli.read_input(flags.file))
+    whole = read_source(flags.file)
     marker = rf"{_SPLIT_MARKER}(?!-)(?=(?:[ \t].*)?\r?$).*"
+    parts = re.split(marker, whole.text, flags=re.MULTILINE)
     line = 1
-    for part in re.split(marker, whole, flags=re.MULTILINE) if flags.split_input_file else [whole]:
-        yield SourceText(part, name, line)
+    for part in parts if flags.split_input_file else [whole.text]:
+        yield SourceText(part, whole.name, line)
         line += part.count("\n")
 
 
 def _compile(
     source: SourceText, pipeline: Sequence[text.PipelineEntry], flags: cli.Flags
-) -> tuple[str, list[Diagnostic]]:
+) -> tuple[bytes, list[Diagnostic]]:
     """Runs the pipeline, and returns the output, which is empty after an error, and diagnostics."""
     diagnostics: list[Diagnostic] = []
-
-    def printed() -> str:
-        generic = flags.mlir_print_op_generic
-        return print_module(module, generic=generic, verified=True).rstrip("\n") + "\n\n"
-
-    def dump(name: str) -> None:
-        _report(f"// -----// IR Dump After {name} //----- //\n{printed()}")
-
+    printer = IrPrinter(
+        show=lambda heading, module: _report(heading, _printed(module, flags, verified=False)),
+        before=PassSelection(flags.mlir_print_ir_before, flags.mlir_print_ir_before_all),
+        after=PassSelection(flags.mlir_print_ir_after, flags.mlir_print_ir_after_all),
+    )
     with new_context(on_warning=diagnostics.append):
+        timer = Timer()
         try:
-            module = parse(
-                source.text,
-                source.name,
-                first_line=source.first_line,
-                allow_unregistered=flags.allow_unregistered_dialect,
-            )
-            manager.run(pipeline, module, dump if flags.mlir_print_ir_after_all else None)
-            return printed(), diagnostics
+            with timer.timing("Parser"):
+                module = parse(
+                    source.text,
+                    source.name,
+                    first_line=source.first_line,
+                    allow_unregistered=flags.allow_unregistered_dialect,
+                )
+            with instrumented(printer, timer):
+                manager.run(pipeline, module)
+            with timer.timing("Output"):
+                if flags.emit_bytecode:
+                    return bytecode.assemble(module), diagnostics
+                return _printed(module, flags, verified=True).encode(), diagnostics
         except CompileError as error:
-            return "", [*diagnostics, *error.diagnostics]
+            return b"", [*diagnostics, *error.diagnostics]
+        finally:
+            if flags.mlir_timing:
+                _report(timer.report())
+
+
+def _printed(module: ir.Operation, flags: cli.Flags, *, verified: bool) -> str:
+    generic, debug_info = flags.mlir_print_op_generic, flags.mlir_print_debuginfo
+    printed = print_module(module, generic=generic, debug_info=debug_info, verified=verified)
+    return printed.rstrip("\n") + "\n\n"
 
 
 def _report(*messages: object) -> None:

@@ -1,7 +1,7 @@
 """Line information that names the source. MLIR's own locations are in the translated text."""
 
 from sparsewave.compiler.ir.bindings import ir
-from sparsewave.compiler.ir.operations import children, dominators_first
+from sparsewave.compiler.ir.operations import by_name, children, dominators_first
 from sparsewave.compiler.ir.source import position_of
 
 
@@ -21,12 +21,11 @@ def locate_in_source(device_module: ir.Operation) -> None:
 
 def _rebuild(op: ir.Operation, copies: dict[ir.Value | ir.Block, ir.Value | ir.Block]) -> None:
     location = source_location(op)
-    named = (op.attributes[at] for at in range(len(op.attributes)))
     copy = ir.Operation.create(
         op.name,
         [result.type for result in op.results],
         [copies.get(operand, operand) for operand in op.operands],
-        {attribute.name: attribute.attr for attribute in named},
+        by_name(op.attributes),
         [copies[block] for block in op.successors],
         len(op.regions),
         loc=location,

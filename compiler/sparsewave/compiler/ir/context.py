@@ -1,5 +1,6 @@
 """MLIR contexts, and the diagnostics that MLIR reports in them."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -50,12 +51,25 @@ def located_errors(context: ir.Context) -> Iterator[None]:
         raise CompileError(first.message, first.position, first.notes, others)
 
 
+def registered_dialects() -> list[str]:
+    """Returns the names of MLIR's dialects. Only the error about an unknown one lists them."""
+    with new_context() as context:
+        context.allow_unregistered_dialects = False
+        try:
+            ir.Module.parse("unknown.operation")
+        except ir.MLIRError as error:
+            listing = error.error_diagnostics[0].notes[0].message
+    return re.findall(r"(\w+)(?:,| ;)", listing)
+
+
 def _converted(reported: ir.Diagnostic) -> Diagnostic:
     notes = map(_converted, reported.notes)
     try:
         message = str(reported.message)
     except UnicodeDecodeError as error:  # It quotes a string from the input.
         message = bytes(error.object).decode(errors="backslashreplace")
+    except RuntimeError:  # The same in MLIR 24, whose bindings drop the bytes.
+        message = "MLIR's message quotes bytes that are not UTF-8"
     return Diagnostic(
         reported.severity.name.lower(),
         message,

@@ -23,6 +23,16 @@ def integer_attribute(value: int, bits: int = 64) -> ir.Attribute:
     return ir.IntegerAttr.get(ir.IntegerType.get_signless(bits), value)
 
 
+def by_name(attributes: ir.OpAttributeMap | ir.DictAttr) -> dict[str, ir.Attribute]:
+    named = (attributes[at] for at in range(len(attributes)))
+    return {attribute.name: attribute.attr for attribute in named}
+
+
+def copy_attributes(attributes: ir.OpAttributeMap | ir.DictAttr, op: ir.Operation) -> None:
+    for name, attribute in by_name(attributes).items():
+        op.attributes[name] = attribute
+
+
 def walk(root: ir.Operation, keep: Callable[[str], bool] = bool) -> list[ir.Operation]:
     """Returns the operations in and under `root` whose names `keep` accepts, innermost first."""
     found = []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import os
 import re
 import weakref
 from collections.abc import Sequence
@@ -78,12 +79,15 @@ class Translation:
 
 # MLIR gives one name to all text that it parses from memory. So the texts of a context are told
 # apart by their lines: each is parsed as if it followed the one before.
-_IN_MEMORY = "-"
+IN_MEMORY = "-"
+WRITTEN_AS_IN_MEMORY = "<->"
+"""A source may hold locations of that name itself. MLIR is given this one in its place."""
 _TRANSLATIONS: weakref.WeakKeyDictionary[ir.Context, list[Translation]]
 _TRANSLATIONS = weakref.WeakKeyDictionary()
 
 # MLIR 19's bindings show the parts of a location only by printing it.
 _FILE_LOCATION = re.compile(r'"((?:[^"\\]|\\.)*)":(\d+):(\d+)')
+_OWN_LOCATION = re.compile(rf'"({IN_MEMORY}|{WRITTEN_AS_IN_MEMORY})":(\d+):(\d+)')
 
 
 def register(source: SourceText, translated: str, origins: Sequence[Origin]) -> str:
@@ -92,19 +96,35 @@ def register(source: SourceText, translated: str, origins: Sequence[Origin]) -> 
 
     earlier = _TRANSLATIONS.setdefault(ir.Context.current, [])
     lines = sum(len(translation.result.line_starts) for translation in earlier)
-    earlier.append(Translation(source, SourceText(translated, _IN_MEMORY, lines + 1), origins))
+    earlier.append(Translation(source, SourceText(translated, IN_MEMORY, lines + 1), origins))
     return "\n" * lines + translated
 
 
 def position_of(location: ir.Location) -> Position | None:
     """Returns the first place in a file that `location` mentions."""
     found = _FILE_LOCATION.search(str(location))
-    if found is None:
-        return None
+    return _position(found, location.context) if found else None
+
+
+def with_source_locations(printed: str, context: ir.Context) -> str:
+    """Returns text that MLIR printed, with each location moved from a translation to its source."""
+    from sparsewave.compiler.ir.bindings import ir
+
+    def relocated(found: re.Match[str]) -> str:
+        position = _position(found, context)
+        if position is None:
+            return found[0]
+        file = ir.StringAttr.get(os.fsencode(position.file), context)
+        return f"{file}:0:0" if found[2] == "0" else f"{file}:{position.line}:{position.column}"
+
+    return _OWN_LOCATION.sub(relocated, printed)
+
+
+def _position(found: re.Match[str], context: ir.Context) -> Position | None:
     file, line, column = found[1], int(found[2]), int(found[3])
-    if file != _IN_MEMORY:
-        return Position(file, line, column)
-    translations = _TRANSLATIONS.get(location.context, [])
+    if file != IN_MEMORY:
+        return Position(IN_MEMORY if file == WRITTEN_AS_IN_MEMORY else file, line, column)
+    translations = _TRANSLATIONS.get(context, [])
     for translation in reversed(translations):
         if line >= translation.result.first_line:
             return translation.position(line, column)

@@ -2,11 +2,12 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 
 from sparsewave.bundle.errors import InputError
 from sparsewave.compiler.backends.outlining import OUTLINING, around_outlining
+from sparsewave.compiler.dialect.deallocation import DEALLOCATION, around_deallocation
 from sparsewave.compiler.dialect.effects import erase_dead_operations
 from sparsewave.compiler.dialect.verifier import verify, verify_dialect
 from sparsewave.compiler.ir.activity import working_on
@@ -15,19 +16,28 @@ from sparsewave.compiler.ir.context import located_errors
 from sparsewave.compiler.ir.operations import children
 from sparsewave.compiler.ir.passes import Pass, Pipeline, Step
 from sparsewave.compiler.ir.source import position_of
-from sparsewave.compiler.pipelines.text import ROOT, PipelineEntry, parse_pipeline, spell_pipeline
+from sparsewave.compiler.pipelines.instrumentation import around_pass
+from sparsewave.compiler.pipelines.registry import registered
+from sparsewave.compiler.pipelines.text import (
+    ROOT,
+    PipelineEntry,
+    parse_anchored_pipeline,
+    parse_pipeline,
+    spell_pipeline,
+)
 
 # Upstream, these erase every unused operation that they know to be pure.
 _ERASE_DEAD_CODE = ("canonicalize", "cse")
+# This upstream pipeline holds `DEALLOCATION`, which needs preparing, so it runs pass by pass.
+_DEALLOCATION_PIPELINE = "buffer-deallocation-pipeline"
 
 
 def run(
     steps: Iterable[Step | PipelineEntry],
     module: ir.Operation,
-    after_each: Callable[[str], None] | None = None,
     subjects: Sequence[ir.Operation] = (),
 ) -> None:
-    """Rewrites `module` in place, and verifies it. `after_each` hears the name of every pass.
+    """Rewrites `module` in place, and verifies it.
 
     `subjects` are the operations that the steps work on, if that is known. A crash is located at
     the only one of them, or else at the only function, or else at the module.
@@ -38,10 +48,11 @@ def run(
     with module.context, ir.Location.unknown():
         for is_upstream, group in itertools.groupby(expand(steps), key=_is_upstream):
             for entry in group:
-                with working_on(f"the pass '{entry.name}'", position):
+                with (
+                    working_on(f"the pass '{entry.name}'", position),
+                    around_pass(entry.name, module),
+                ):
                     (_run_upstream if is_upstream else _run_ours)(entry, module)
-                if after_each:
-                    after_each(entry.name)
             if is_upstream:
                 verify_dialect(module)
 
@@ -50,6 +61,19 @@ def check(steps: Iterable[Step | PipelineEntry]) -> None:
     """Raises what `run` would about the steps themselves, before there is a module."""
     for entry in filter(_is_upstream, expand(steps)):
         _pass_manager(entry)
+
+
+def check_names(names: Iterable[str], steps: Iterable[Step | PipelineEntry]) -> None:
+    """Refuses a name under which no pass can run. The private passes of `steps` count."""
+    own = {entry.name for entry in expand(steps)}
+    for name in (name for name in names if name not in own):
+        if not re.fullmatch(r"[\w.-]+", name):
+            raise InputError(f"'{name}' is not the name of a pass")
+        declaration = registered().get(name)
+        if name == _DEALLOCATION_PIPELINE or (declaration and issubclass(declaration, Pipeline)):
+            raise InputError(f"'{name}' is a pipeline; name one of its passes")
+        if declaration is None:
+            nested_as_needed(name)
 
 
 def expand(
@@ -67,6 +91,8 @@ def expand(
             raise InputError(f"'{entry.name}' runs on a '{ROOT}', not in '{entry.anchors[-1]}'")
         if isinstance(entry.step, Pipeline):
             yield from expand(entry.step.steps(), entry.anchors)
+        elif entry.name == _DEALLOCATION_PIPELINE:
+            yield from parse_anchored_pipeline(str(_pass_manager(entry)))
         else:
             yield entry
 
@@ -100,6 +126,8 @@ def _run_upstream(entry: PipelineEntry, module: ir.Operation) -> None:
     with ExitStack() as around:
         for target in _anchored(module, entry.anchors) if entry.name == OUTLINING else ():
             around.enter_context(around_outlining(target))
+        if entry.name == DEALLOCATION:
+            around.enter_context(around_deallocation(module))
         with located_errors(module.context):
             manager.run(module.operation)
     # Erasing a dead operation of ours may leave upstream ones dead, and the other way round.

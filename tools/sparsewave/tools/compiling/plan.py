@@ -51,7 +51,7 @@ class _Planner:
     A file's suffix tells its kind.
     """
 
-    reads: tuple[str, ...] = (".mlir",)
+    reads: tuple[str, ...] = (".mlir", ".mlirbc")
     assembly, object = ".s", ".o"
 
     def __init__(self, flags: cli.Flags, scratch: Path) -> None:
@@ -144,7 +144,7 @@ class _Planner:
 class _SpirvPlanner(_Planner):
     """Plans for SPIR-V, where every output is made by way of a `.spv` file."""
 
-    reads = (".mlir", ".bc", ".spv")
+    reads = (".mlir", ".mlirbc", ".bc", ".spv")
     assembly, object = ".spt", ".spv"
 
     def _linked_name(self) -> str:

@@ -10,15 +10,14 @@ from pathlib import Path
 
 from sparsewave.bundle.errors import InputError, SparseWaveError
 from sparsewave.bundle.spirv import HEADER_BYTES
-from sparsewave.compiler.dialect.syntax import decode
 from sparsewave.compiler.ir.options import configure, spell
-from sparsewave.compiler.ir.source import SourceText
 from sparsewave.compiler.pipelines.files import compile_sources
 from sparsewave.compiler.pipelines.integrated import IntegratedPipeline
 from sparsewave.compiler.workers import call_in_fork
 from sparsewave.tools import cli
 from sparsewave.tools.compiling.fixups import fix_up, version_of, with_version
 from sparsewave.tools.compiling.programs import ExternalProgram
+from sparsewave.tools.sources import read_source
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ class Compile:
         def keep(stage: str, text: str) -> None:
             _write(self.kept[stage], text.encode())
 
-        sources = [SourceText(decode(cli.read_input(name)), name) for name in self.inputs]
+        sources = [read_source(name) for name in self.inputs]
         pipeline = configure(self.pipeline, self.options)
         code = call_in_fork(lambda: compile_sources(sources, pipeline, keep if self.kept else None))
         _write(self.output, code)

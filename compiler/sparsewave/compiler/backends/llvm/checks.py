@@ -10,7 +10,7 @@ from sparsewave.compiler.backends.llvm import builder as llvm
 from sparsewave.compiler.backends.llvm.accesses import address_space
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.diagnostics import CompileError, op_error
-from sparsewave.compiler.ir.operations import find, producer, walk
+from sparsewave.compiler.ir.operations import children, find, producer, walk
 from sparsewave.compiler.transforms.bare_pointers import PrepareBarePointers, is_dynamic
 from sparsewave.compiler.transforms.launches import argument_number, launches, members, symbol_of
 
@@ -18,6 +18,7 @@ _LOCAL_SPACES = {llvm.WORKGROUP: "workgroup", llvm.PRIVATE: "private"}
 _NEED_LIBRARY = ("rocdl.workgroup.dim", "rocdl.grid.dim")
 _HOST_ONLY = ("gpu.printf", "cf.assert", "memref.alloc", "memref.dealloc", "vector.print")
 _NO_LIBRARY = "needs a device library, and kernels link none"
+_TRANSLATED_ON_HOST = ("llvm.", "builtin.module", "gpu.binary", "gpu.launch_func")
 _CAST = "builtin.unrealized_conversion_cast"
 
 
@@ -132,8 +133,7 @@ def require_lowered(module: ir.Operation, dialect: str) -> None:
     if left := walk(
         module, lambda name: not name.startswith(allowed) or name.startswith(_NEED_LIBRARY)
     ):
-        # Casts surround whatever failed to convert, so that is the one to name.
-        culprit = next((op for op in left if op.name != _CAST), left[0])
+        culprit = _culprit(left)
         if culprit.name.startswith(_NEED_LIBRARY):
             raise op_error(culprit, _NO_LIBRARY)
         raise op_error(culprit, f"cannot be lowered to LLVM and {dialect.upper()}")
@@ -147,3 +147,25 @@ def require_lowered(module: ir.Operation, dialect: str) -> None:
         if "callee" in call.attributes and (name := call.attributes["callee"].value) in declared:
             name = name.removeprefix("_mlir_ciface_")  # Lowering adds it.
             raise op_error(call, f"needs the undefined symbol '{name}'; kernels link no library")
+
+
+def require_host_lowered(module: ir.Operation) -> None:
+    """Refuses host code that MLIR could not translate to LLVM IR."""
+    if left := list(_left_on_host(module)):
+        raise op_error(
+            _culprit(left),
+            "cannot be lowered to LLVM in host code; lower it first, or set lower-host=false",
+        )
+
+
+def _left_on_host(parent: ir.Operation) -> Iterator[ir.Operation]:
+    for op in children(parent):
+        if op.name.startswith(_TRANSLATED_ON_HOST):
+            yield from _left_on_host(op)
+        elif op.name != "gpu.module":
+            yield op
+
+
+def _culprit(left: list[ir.Operation]) -> ir.Operation:
+    """Returns the operation that failed to convert, rather than one of the casts around it."""
+    return next((op for op in left if op.name != _CAST), left[0])

@@ -120,14 +120,19 @@ class LlvmPipeline(Backend, reductions.PartialWaves):
         )
         return [
             ModuleStage(checks.require_outlined),
+            "convert-bufferization-to-memref",
+            "func.func(lower-vector-mask, lower-vector-multi-reduction)",
             f"func.func(expand-realloc, {TO_LOOPS}, convert-complex-to-standard, arith-expand, "
             "convert-scf-to-cf, convert-math-to-llvm, convert-index-to-llvm)",
             "convert-math-to-libm",
             f"gpu-to-llvm{conventions}",
             # Any earlier, it would declare print functions that the program declares too.
-            "llvm.func(convert-vector-to-llvm, convert-arith-to-llvm)",
+            "llvm.func(convert-vector-to-llvm)",
+            # That pass masks a transfer by the size of its memref, with new operations.
+            "finalize-memref-to-llvm, llvm.func(convert-arith-to-llvm)",
             "convert-ub-to-llvm",
             "reconcile-unrealized-casts",
+            ModuleStage(checks.require_host_lowered),
         ]
 
     @abc.abstractmethod

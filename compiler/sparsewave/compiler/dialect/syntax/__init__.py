@@ -12,14 +12,9 @@ from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.context import located_errors
 from sparsewave.compiler.ir.diagnostics import CompileError
 from sparsewave.compiler.ir.operations import find
-from sparsewave.compiler.ir.source import SourceText, register
+from sparsewave.compiler.ir.source import SourceText, register, with_source_locations
 
-__all__ = ["decode", "parse", "print_module"]
-
-
-def decode(data: bytes) -> str:
-    """Returns the text of a file. Bytes that are not UTF-8 are kept, for `parse` to point at."""
-    return data.decode("utf-8-sig", errors="surrogateescape")
+__all__ = ["parse", "print_module"]
 
 
 def parse(
@@ -38,8 +33,10 @@ def parse(
     return module
 
 
-def print_module(module: ir.Operation, *, generic: bool = False, verified: bool = False) -> str:
-    """Returns text that `parse` reads back.
+def print_module(
+    module: ir.Operation, *, generic: bool = False, debug_info: bool = False, verified: bool = False
+) -> str:
+    """Returns text that `parse` reads back. With `debug_info`, it shows the locations.
 
     As in MLIR, an invalid module prints in generic form.
     """
@@ -48,5 +45,9 @@ def print_module(module: ir.Operation, *, generic: bool = False, verified: bool 
             verify(module)
         except CompileError:
             generic = True
-    text = module.get_asm(print_generic_op_form=generic, assume_verified=True)
+    text = module.get_asm(
+        print_generic_op_form=generic, enable_debug_info=debug_info, assume_verified=True
+    )
+    if debug_info:
+        text = with_source_locations(text, module.context)
     return writer.translate(text, generic)

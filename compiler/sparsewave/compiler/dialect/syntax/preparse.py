@@ -16,7 +16,6 @@ _IMPORTED_DIALECTS = {"torch", "sparsewave_runtime"}
 """The dialects that are not registered, but that passes take as input."""
 _NOT_TEXT = re.compile("[\x00\ud800-\udfff]")
 _ESCAPE = re.compile(rb"\\(?:([0-9A-Fa-f]{2})|.)")
-_BYTECODE = "ML\udcefR"
 _AFFINE_OPERATORS = {"+", "-", "*", "mod", "floordiv", "ceildiv"}
 
 
@@ -35,8 +34,6 @@ def check_start(source: SourceText) -> None:
 
 
 def check_text(tokens: Tokens) -> None:
-    if tokens.source.text.startswith(_BYTECODE):
-        raise tokens.error(0, "the input is MLIR bytecode; only the textual form is read")
     if _NOT_TEXT.search(tokens.source.text):  # A comment may hold anything.
         for index, text in enumerate(tokens.texts):
             if found := _NOT_TEXT.search(text):

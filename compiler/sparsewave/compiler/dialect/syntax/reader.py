@@ -19,7 +19,7 @@ from sparsewave.compiler.dialect.syntax.edits import Edit, TextPart, apply, join
 from sparsewave.compiler.dialect.syntax.formats import Directive, Element, Optional, format_of
 from sparsewave.compiler.dialect.syntax.generic import Generic
 from sparsewave.compiler.dialect.syntax.tokens import Cursor, TextSpan, Tokens
-from sparsewave.compiler.ir.source import Origin, SourceText
+from sparsewave.compiler.ir.source import IN_MEMORY, WRITTEN_AS_IN_MEMORY, Origin, SourceText
 
 
 def translate(source: SourceText, allow_unregistered: bool) -> tuple[str, list[Origin]]:
@@ -40,12 +40,21 @@ def translate(source: SourceText, allow_unregistered: bool) -> tuple[str, list[O
 
 def _edits(tokens: Tokens) -> Iterator[Edit]:
     yield from opaque.read_torch(tokens)
+    yield from _written_locations(tokens)
     for cursor in tokens.operations(PREFIX, *upstream.READERS):
         name = cursor.next.strip('"')
         if name in upstream.READERS:
             yield from upstream.READERS[name](cursor)
         elif name.startswith(PREFIX):
             yield from _operation(cursor, name)
+
+
+def _written_locations(tokens: Tokens) -> Iterator[Edit]:
+    """Sets the locations that the source spells apart from those that MLIR gives its text."""
+    for index, text in enumerate(tokens.texts):
+        is_file = text == f'"{IN_MEMORY}"' and tokens.texts[index + 1] == ":"
+        if is_file and tokens.texts[index + 2].isdecimal():
+            yield from rewrite(tokens.span(index, index), [f'"{WRITTEN_AS_IN_MEMORY}"'])
 
 
 def _operation(cursor: Cursor, name: str) -> list[Edit]:

@@ -50,7 +50,8 @@ def _operation(cursor: Cursor, declaration: type[Operation], generic: bool) -> l
         keys = {SEGMENT_SIZES, *(field.key for field in declaration.attribute_fields)}
         parts = op.spell(properties=[entry for entry in op.attributes if entry.name in keys])
     elif declaration is Yield and not (op.operands or op.attributes):
-        return rewrite(TextSpan(cursor.tokens.span(first - 1, first - 1).end, span.end), [])
+        end = cursor.group("(").end if cursor.accept("loc") else span.end
+        return rewrite(TextSpan(cursor.tokens.span(first - 1, first - 1).end, end), [])
     else:
         parts = _CustomWriter(declaration, op, cursor.tokens).write()
     return rewrite(span, parts, kept=op.regions)
