@@ -74,6 +74,15 @@ def test_the_tuned_column(tool, library, monkeypatch):
     )
 
 
+def test_what_pipelines_and_bundles_compile_is_timed_too(tool, library):
+    assert tool(f"{SMALL} --op spmv,spmm --width 4 --mapping pipeline,bundle")[0] == 0
+    rows = json.loads(Path("out/results.json").read_text())["measurements"]
+    assert {(row["operation"], row["mapping"]) for row in rows if row["p95_seconds"]} == {
+        (operation, way) for operation in ("spmv", "spmm") for way in ("pipeline", "bundle")
+    }
+    assert all(len(row["kernels"]) == 1 for row in rows if row["mapping"] == "bundle")
+
+
 def test_a_run_and_its_files(tool, library):
     status, output, _ = tool(f"{SMALL} --op spmv,spmm --width 4 --mapping thread-per-row,auto")
     assert status == 0

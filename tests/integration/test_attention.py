@@ -18,6 +18,15 @@ from tests.support.spmv_cases import matrix_with
 )
 @pytest.mark.parametrize("depth, width, scale", [(70, 130, 0.3), (0, 1, 1.0), (3, 3, 1e4)])
 def test_one_kernel_on_operands_of_any_strides(chip, element, heads, depth, width, scale):
+    assert len(checked_program(chip, element, heads, depth, width, scale).kernels) == 1
+
+
+@pytest.mark.parametrize("chip, heads", [("gfx1101", ()), ("gfx942", (2,))])
+def test_the_mapping_auto(chip, heads):
+    checked_program(chip, "f32", heads, 9, 20, 0.3, {"attention-mapping": "auto"})
+
+
+def checked_program(chip, element, heads, depth, width, scale, options=None):
     dynamic = (None,) * (2 + len(heads))
     operands = (
         *(Operand(name, "i32") for name in ("offsets", "columns")),
@@ -31,6 +40,7 @@ def test_one_kernel_on_operands_of_any_strides(chip, element, heads, depth, widt
     expected = reference.attention(csr, query, key, value, scale)
     arrays = {"query": query, "key": np.asfortranarray(key), "value": value}
     arrays |= {"offsets": csr.offsets, "columns": csr.columns, "output": expected.poison()}
-    program = launch(Request("attention", operands, Target.of(chip)), scale=scale, **arrays)
-    assert len(program.kernels) == 1
+    request = Request("attention", operands, Target.of(chip), options=options or {})
+    program = launch(request, scale=scale, **arrays)
     assert_right(arrays["output"], expected)
+    return program

@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +11,13 @@ import scipy.sparse
 
 from sparsewave.runtime import Bundle
 from sparsewave.tools import bundle as tool
-from tests.integration.test_bundles import ATTENTION, BOTH_CHIPS, check_spmm, write  # noqa: F401
 from tests.support import bundles
 from tests.support.bundles import (
     COLUMNS,
     DEPTH,
     ROWS,
     assert_close,
+    check_spmm,
     launch_by_manifest,
     manifest_of,
     poison,
@@ -24,6 +25,7 @@ from tests.support.bundles import (
     random,
 )
 
+BOTH_CHIPS = pytest.mark.parametrize("chip", ["gfx1101", "gfx942"])
 LANGUAGE = (Path(__file__).parents[2] / "docs/language.md").read_text()
 RELAX = (
     "!indices = memref<?xi32>\n!floats = memref<?xf32>\n"
@@ -38,12 +40,47 @@ VARYING = (
 HEADS = f"""
 !q = memref<{ROWS}x2x{DEPTH}xf32>
 !k = memref<{COLUMNS}x2x{DEPTH}xf32>
-func.func @f(%q: !q, %k: !k, %v: !k, %o: !q, %offsets: memref<{ROWS + 1}xi32>, %columns: memref<?xi32>) {{
+func.func @f(%q: !q, %k: !k, %v: !k, %o: !q,
+             %offsets: memref<{ROWS + 1}xi32>, %columns: memref<?xi32>) {{
   %scale = arith.constant 0.25 : f32
   sparsewave.attention %offsets, %columns, %q, %k, %v, %scale, %o
       : memref<{ROWS + 1}xi32>, memref<?xi32>, !q, !k, !k, f32, !q
   return
 }}"""
+
+
+PRODUCT = f"""
+#csr = #sparse_tensor.encoding<{{
+  map = (i, j) -> (i : dense, j : compressed), posWidth = 32, crdWidth = 32}}>
+#each = affine_map<(i, k) -> (i, k)>
+!a = tensor<{ROWS}x{COLUMNS}xf32, #csr>
+!x = tensor<{COLUMNS}x8xf32>
+!y = tensor<{ROWS}x8xf32>
+func.func @layer(%a: !a, %x: !x, %bias: tensor<8xf32>, %y: !y) -> !y {{
+  %zero = arith.constant 0.0 : f32
+  %empty = tensor.empty() : !y
+  %zeros = linalg.fill ins(%zero : f32) outs(%empty : !y) -> !y
+  %product = linalg.matmul ins(%a, %x : !a, !x) outs(%zeros : !y) -> !y
+  return %product : !y
+}}"""
+LAYER = PRODUCT.replace("outs(%zeros", "outs(%y").replace(
+    "return %product",
+    """%relu = linalg.generic {
+    indexing_maps = [#each, affine_map<(i, k) -> (k)>, #each],
+    iterator_types = ["parallel", "parallel"]
+  } ins(%product, %bias : !y, tensor<8xf32>) outs(%y : !y) {
+  ^bb0(%sum: f32, %b: f32, %_: f32):
+    %biased = arith.addf %sum, %b : f32
+    %positive = arith.maximumf %biased, %zero : f32
+    linalg.yield %positive : f32
+  } -> !y
+  return %relu""",
+)
+
+
+@pytest.fixture
+def write(tmp_path):
+    return partial(bundles.written, tmp_path)
 
 
 def skewed(rows, columns):
@@ -107,7 +144,12 @@ def test_any_computation_is_a_bundle(write):
     folder, (matrix, buffers) = write(RELAX), skewed(60, 60)
     x = random(60)
     buffers |= {"arg3": x, "output": poison(60)}
-    Bundle.load(folder, "emulator").launch("compute", 60, **buffers)
+    bundle = Bundle.load(folder, "emulator")
+    with pytest.raises(ValueError, match=r"arg3 has shape \(59,\), but n is 60"):
+        bundle.launch("compute", 60, **buffers | {"arg3": x[:59]})
+    with pytest.raises(ValueError, match="columnIndices"):
+        bundle.launch("compute", 60, **buffers | {"columnIndices": matrix.indices + 1})
+    bundle.launch("compute", 60, **buffers)
     dense = matrix.toarray()
     assert_close(buffers["output"], np.minimum(x, np.where(dense != 0, dense + x, np.inf).min(1)))
 
@@ -123,9 +165,37 @@ def test_the_attention_operation_is_a_bundle(write, chip):
     assert_close(buffers["output"], np.einsum("ijh,jhd->ihd", weights, v))
 
 
+@BOTH_CHIPS
+@pytest.mark.parametrize("rows", [ROWS, "?"])
+def test_a_linalg_product_is_the_application_that_executors_know(write, chip, rows):
+    text = PRODUCT.replace(f"<{ROWS}x", f"<{rows}x").replace(
+        "fill ins(%zero : f32) outs(%empty", "fill ins(%zero : f32) outs(%y"
+    )
+    folder = write(text.replace("%empty = tensor.empty() : !y", ""), chip)
+    assert manifest_of(folder)["kernels"][0]["sparsewave"]["mapping"] == "auto"
+    check_spmm(folder, width=8)
+
+
+@BOTH_CHIPS
+@pytest.mark.parametrize("origin", ["%y", "%zeros"])
+def test_a_linalg_layer_is_one_kernel(write, chip, origin):
+    (matrix, buffers), start = skewed(ROWS, COLUMNS), random(ROWS, 8)
+    buffers |= {"arg1": random(COLUMNS, 8), "arg2": random(8), "output": start.copy()}
+    folder = write(LAYER.replace("!x) outs(%y", f"!x) outs({origin}"), chip)
+    launch_by_manifest(folder, [("compute", ROWS)], buffers)
+    expected = start * (origin == "%y") + matrix @ buffers["arg1"].astype(float) + buffers["arg2"]
+    assert_close(buffers["output"], np.maximum(expected, 0))
+
+
+def test_linalg_takes_the_other_mappings(write):
+    check_spmm(write(PRODUCT, "gfx1101", "--mapping", "wave-per-row-tile"), width=8)
+
+
 def test_fused_attention_takes_auto(write):
     buffers, expected = bundles.attention_case()
-    folder = write(ATTENTION, "gfx1101", "--fused", "--mapping", "auto")
+    folder = write(
+        (bundles.EXPORTED / "attention.mlir").read_text(), "gfx1101", "--fused", "--mapping", "auto"
+    )
     launch_by_manifest(folder, [("sparse_attention_fused", ROWS)], buffers)
     assert_close(buffers["output"], expected)
 
@@ -148,8 +218,23 @@ def test_a_mapping_whose_n_is_not_the_rows_warns(write, capsys):
             [],
             "use a constant",
         ),
+        (PRODUCT.replace("i : dense, j :", "j : dense, i :"), [], "it is not one kernel"),
+        (PRODUCT.replace("return %product", "return %y"), [], "return just the result"),
+        (
+            LAYER.replace("%empty =", "%start = arith.addf %y, %y : !y\n%empty =").replace(
+                "!x) outs(%y", "!x) outs(%start"
+            ),
+            [],
+            "no host code",
+        ),
+        (
+            LAYER.replace("%y: !y)", "%y: !y, %s: f32)").replace("%biased, %zero", "%biased, %s"),
+            [],
+            "use a constant",
+        ),
+        (PRODUCT.replace("i : dense", "i : compressed"), [], "lrrt passes its matrix as CSR"),
     ],
-    ids=["classic", "computation", "width", "scalar"],
+    ids=["classic", "computation", "width", "scalar", "csc", "result", "start", "floor", "dcsr"],
 )
 def test_what_cannot_be_bundled_is_named(tmp_path, capsys, text, flags, message):
     (tmp_path / "in.mlir").write_text(text)

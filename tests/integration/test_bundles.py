@@ -1,5 +1,7 @@
 """From MLIR to a bundle, whose machine code is launched from its manifest alone."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -7,13 +9,13 @@ from sparsewave.bundle.chips import CHIPS
 from sparsewave.bundle.elements import dtype_of
 from sparsewave.compiler.ir.bindings import TOOLCHAIN
 from sparsewave.runtime import emulator
-from sparsewave.tools import bundle as tool
 from tests.support import bundles
 from tests.support.bundles import (
     COLUMNS,
     EXPORTED,
     ROWS,
     assert_close,
+    check_spmm,
     launch_by_manifest,
     manifest_of,
     program,
@@ -31,22 +33,7 @@ ATTENTION = (EXPORTED / "attention.mlir").read_text()
 
 @pytest.fixture
 def write(tmp_path):
-    def write(text, chip="gfx1101", *flags):
-        (tmp_path / "in.mlir").write_text(text)
-        folder = tmp_path / "out"
-        assert (
-            tool.main([str(tmp_path / "in.mlir"), "--chip", chip, "-o", str(folder), *flags]) == 0
-        )
-        assert tool.main(["--verify", str(folder)]) == 0
-        return folder
-
-    return write
-
-
-def check_spmm(folder, n=ROWS, **case):
-    buffers, expected = spmm_case(**case)
-    launch_by_manifest(folder, [("spmm", n)], buffers)
-    assert_close(buffers["output"], expected)
+    return partial(bundles.written, tmp_path)
 
 
 @BOTH_CHIPS

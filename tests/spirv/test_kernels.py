@@ -6,6 +6,7 @@ import pytest
 import scipy.special
 
 from sparsewave.bundle.chips import Target
+from sparsewave.bundle.elements import element_of
 from sparsewave.compiler.ir.diagnostics import CompileError
 from sparsewave.runtime.devices import open_device
 from tests.support.handwritten import compile_body, run_body
@@ -190,6 +191,20 @@ def test_the_waves_of_a_block_may_take_different_paths_to_their_shuffles():
     run(DIVERGING_WAVES, blocks=2, threads=128, x=x, trips=trips)
     np.testing.assert_array_equal(x, expected.ravel())
     np.testing.assert_array_equal(trips, np.arange(256) // 32)
+
+
+@pytest.mark.parametrize("dtype, larger", [("float32", "maximumf"), ("int64", "maxsi")])
+def test_a_generic_atomic_takes_every_update(dtype, larger):
+    x, top = np.arange(64, dtype=dtype) * 37 % 64, np.full(2, -1, dtype)
+    element = element_of(x.dtype)
+    body = f"""%own = memref.load %x[%i] : !x
+    %old = memref.generic_atomic_rmw %top[%one] : !top {{
+    ^bb0(%so_far: {element}):
+      %new = arith.{larger} %so_far, %own : {element}
+      memref.atomic_yield %new : {element}
+    }}"""
+    run(body, x=x, top=top)
+    assert top.tolist() == [-1, 63]
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,8 @@ CHOSEN = [
     "spmm-thread-per-output-f64",
     "spmm-wave-per-row-tile-1-f16",
     "spmm-thread-per-position-f32",
+    "spmv-auto-f32",
+    "spmm-auto-f32",
     "coo_spmv-f16",
     "bsr_spmm-3-f32",
     "sddmm-f32",

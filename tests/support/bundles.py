@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from sparsewave.runtime import emulator
+from sparsewave.tools import bundle as tool
 
 TESTS = Path(__file__).parents[1]
 EXPORTED = TESTS / "compiler/frontends/torch/exported"
@@ -101,3 +102,18 @@ def launch_by_manifest(folder, launches, buffers):
         module.kernel(kernel["symbol"]).launch(
             memory, (blocks, 1, 1), tuple(kernel["block"]), bytes(kernarg)
         )
+
+
+def written(directory, text, chip="gfx1101", *flags):
+    """The folder of a program's bundle, which verifies."""
+    source, folder = directory / "in.mlir", directory / "out"
+    source.write_text(text)
+    assert tool.main([str(source), "--chip", chip, "-o", str(folder), *flags]) == 0
+    assert tool.main(["--verify", str(folder)]) == 0
+    return folder
+
+
+def check_spmm(folder, n=ROWS, **case):
+    buffers, expected = spmm_case(**case)
+    launch_by_manifest(folder, [("spmm", n)], buffers)
+    assert_close(buffers["output"], expected)

@@ -119,6 +119,8 @@ def request_for(computation, traversal, types, tiling, target):
             own = [scalar("log_span", "index"), scalar("row_blocks", "index")]
         case "merge-path":
             own = [scalar("tile_steps", "index"), *split_rows.workspace(computation)]
+        case "adaptive":
+            config["rows_per_block"] = 8
         case _ if traversal != "chunks":
             config = {"block_size": tiling.block_size}
     storage = [*csr.operands(computation, types), *own]

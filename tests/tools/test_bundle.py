@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -92,15 +93,15 @@ def test_a_refused_setting(refusal, flags, message):
 PROGRAMS = {
     "no function holds an operation": "",
     "in.mlir:1:1: error:": "nonsense",
-    "'rhs' is memref<?x4xf32>, but must have a static shape": SPMM.replace("<29x", "<?x"),
+    "'rhs' is memref<29x?xf32>, but must have a static shape": SPMM.replace("<29x4", "<29x?"),
     "must be row-major": SPMM.replace("29x4xf32", "29x4xf32, strided<[1, 29]>"),
     "hold one of i8, i16, i32, i64": spmm_program(index="i128"),
     "nothing to launch": spmm_program(width=0),
     "work-items, but a launch takes": spmm_program(width=2**24),
     "has no host code": spmm_program(head="%spare = memref.alloc() : memref<4xf32>"),
     "writes 'output' over 'vector'": program("spmv", ROWS, ROWS).replace("%a4 ", "%a3 "),
-    "holds sparsewave.csr_row_reduce, but a bundle holds one": program(
-        "csr_row_reduce", ROWS, body='kind = "sum"'
+    "holds sparsewave.spmv, sparsewave.spmv, but a bundle holds one": re.sub(
+        r"sparsewave\.spmv.*\n", r"\g<0>\g<0>", SPMV
     ),
     "choose with --operation": SPMM + SPMV,
     "give each a file of its own": SPMM + spmm_program(name="second"),

@@ -205,10 +205,8 @@ class Case:
 
     def tuned_plan(self, level: bool | str) -> tuple[Plan, Settings]:
         """From a search of its own, whatever the records say."""
-        routine, matrix = (
-            self.problem.operation,
-            Matrix.upload(self._csr, self._device, default_source),
-        )
+        routine = self.problem.operation
+        matrix = Matrix.upload(self._csr, self._device, default_source)
         workload = routine.workload(self._csr, self.problem.width)
         outcome = Tuner.on(self._device, level).search(
             routine.name, matrix, workload, self._operands

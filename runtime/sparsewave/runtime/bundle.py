@@ -14,7 +14,7 @@ from sparsewave.bundle.chips import Target
 from sparsewave.bundle.errors import InputError
 from sparsewave.bundle.formats.tiling import WIDEST_ACCESS
 from sparsewave.bundle.kernel import Argument, Kernel, Program
-from sparsewave.bundle.manifest.applications import AUTO, COLUMNS, NONZEROS, OFFSETS, ROWS
+from sparsewave.bundle.manifest.applications import AUTO, COLUMNS, NONZEROS, OFFSETS, ROWS, SQUARE
 from sparsewave.bundle.manifest.contents import BundledKernel, Contents
 from sparsewave.bundle.manifest.folder import read_bundle
 from sparsewave.bundle.request import Operand, Request, scalar
@@ -115,16 +115,20 @@ class Bundle:
             for name, length in lengths_along(dimension).items():
                 if length != needed:
                     raise InputError(
-                        f"{name} has shape {arrays[name].shape}, but n = {rows} needs {needed} along its first axis"
+                        f"{name} has shape {arrays[name].shape}, but n = {rows} needs {needed} "
+                        "along its first axis"
                     )
         offsets, columns = given["rowOffsets"], given.get("columnIndices")
         if isinstance(offsets, np.ndarray) and counts:
             structure.checked_offsets("rowOffsets", offsets, rows, "row", max(counts.values()))
-        width = sizes.get(
-            application.matrix_columns, min(lengths_along(COLUMNS).values(), default=None)
-        )
-        if isinstance(columns, np.ndarray) and width is not None:
-            structure.checked_indices("columnIndices", columns, width, "column")
+        for name, length in lengths_along(SQUARE).items():
+            if length < rows:
+                raise InputError(f"{name} has shape {arrays[name].shape}, but n is {rows}")
+        widths = [*lengths_along(COLUMNS).values(), *lengths_along(SQUARE).values()]
+        if application.matrix_columns in sizes:
+            widths.append(sizes[application.matrix_columns])
+        if isinstance(columns, np.ndarray) and widths:
+            structure.checked_indices("columnIndices", columns, min(widths), "column")
 
 
 def _launcher(kernel: BundledKernel, device: Device) -> Launcher:

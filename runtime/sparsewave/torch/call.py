@@ -46,10 +46,8 @@ def apply(
     A tensor's axes before those that the operation declares are a batch, which broadcasts.
     """
     refuse_forward_mode()  # Again, since a backward pass comes straight here.
-    model, named = (
-        tensors[0],
-        dict(zip((p.name for p in operation.parameters), tensors, strict=False)),
-    )
+    model = tensors[0]
+    named = dict(zip((p.name for p in operation.parameters), tensors, strict=False))
     check_same_device(**named)
     matrix = edges_of(graph).on(model.device)
     matrix = matrix.transposed() if transposed else matrix

@@ -1,13 +1,13 @@
 // What no conversion takes is sparsified into host loops, beside the products that are kernels.
 //
-// RUN: sparsewave-opt %s --sparsewave-to-amdgpu-pipeline=chip=gfx1101 -o %t
+// RUN: sparsewave-opt %s --sparsewave-to-amdgpu-pipeline="chip=gfx1101 spmv-mapping=thread-per-row" -o %t
 // RUN: FileCheck %s --check-prefix=LAUNCHES < %t
 // RUN: sparsewave-exec %t --device emulator | FileCheck %s
-// LAUNCHES: gpu.launch_func
+// LAUNCHES-COUNT-2: gpu.launch_func
 // LAUNCHES-NOT: gpu.launch_func
 
 #csr = #sparse_tensor.encoding<{ map = (i, j) -> (i : dense, j : compressed) }>
-#csc = #sparse_tensor.encoding<{ map = (i, j) -> (j : dense, i : compressed) }>
+#rows = #sparse_tensor.encoding<{ map = (i, j) -> (i : compressed, j : dense) }>
 !vector = tensor<2xf32>
 !dense = tensor<2x2xf32>
 
@@ -36,10 +36,26 @@ func.func @main() {
   call @print(%sum) : (!vector) -> ()
 
   // CHECK: [20,  43]
-  %csc = sparse_tensor.convert %entries : !dense to tensor<2x2xf32, #csc>
-  %by_columns = linalg.matvec ins(%csc, %x : tensor<2x2xf32, #csc>, !vector)
-                              outs(%zeros : !vector) -> !vector
-  call @print(%by_columns) : (!vector) -> ()
+  %rows = sparse_tensor.convert %entries : !dense to tensor<2x2xf32, #rows>
+  %by_rows = linalg.matvec ins(%rows, %x : tensor<2x2xf32, #rows>, !vector)
+                           outs(%zeros : !vector) -> !vector
+  call @print(%by_rows) : (!vector) -> ()
+
+  // By itself, the sparsifier would start from the identity and print [2,  7].
+  // CHECK: [3,  17]
+  %added = linalg.generic {
+    indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i)>],
+    iterator_types = ["parallel", "reduction"]
+  } ins(%rows : tensor<2x2xf32, #rows>) outs(%x : !vector) {
+  ^bb0(%entry: f32, %old: f32):
+    %new = sparse_tensor.reduce %old, %entry, %zero : f32 {
+    ^bb0(%p: f32, %q: f32):
+      %both = arith.addf %p, %q : f32
+      sparse_tensor.yield %both : f32
+    }
+    linalg.yield %new : f32
+  } -> !vector
+  call @print(%added) : (!vector) -> ()
 
   // CHECK: [0.761594,  1]
   %squashed = math.tanh %x : !vector

@@ -136,6 +136,7 @@ COMPUTATIONS = [
         [1, 2, 3],
         [1, 9, 2],
     ),
+    ("gfx942", "v_dot4_u32_u8 v2, v3, v4, v2", [7, 0x0102_03FF, 0x0405_0602], [549]),
     ("gfx942", "v_dot2c_f32_f16 v2, v3, v4", [0x3F80_0000, ONE_TWO, THREE_FOUR], [0x4140_0000]),
     ("gfx1101", "v_cmpx_eq_u32 0, v2\nv_mov_b32 v2, 5", [1], [1]),
     # What LLVM 19's disassembler rejects or misreads in a newer compiler's code:

@@ -9,7 +9,6 @@ from sparsewave.bundle.manifest.applications import APPLICATIONS, COMPUTE
 from sparsewave.bundle.manifest.contents import Contents
 from sparsewave.bundle.manifest.folder import check_vacant, read_bundle, write_bundle
 from sparsewave.tools import cli
-from sparsewave.tools.sources import read_source
 
 _BACKEND_FLAGS = {
     "features": (str, "LLVM's target features, separated by commas"),
@@ -85,6 +84,7 @@ def _write(flags: cli.Flags) -> int:
     from sparsewave.compiler.workers import call_in_fork
     from sparsewave.tools.bundling.compilation import compile_bundle
     from sparsewave.tools.bundling.settings import DEFAULT_BLOCK_SIZE, Settings, amd_target
+    from sparsewave.tools.sources import read_source
 
     settings = Settings(
         amd_target(flags.chip, flags.wavefront_size, flags.triple),

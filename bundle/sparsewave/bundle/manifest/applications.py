@@ -7,6 +7,8 @@ from typing import NamedTuple
 AUTO, COMPUTE = "auto", "compute"
 
 ROWS, COLUMNS, NONZEROS = "output_rows", "matrix_columns", "nnz"
+SQUARE = "rows_and_columns"
+"""The length of an array that both the rows and the columns index."""
 OFFSETS = "offsets"
 """The one dimension that is derived: it is `ROWS` + 1."""
 

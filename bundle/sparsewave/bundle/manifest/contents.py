@@ -63,7 +63,7 @@ class BundledKernel:
     code: bytes
     rows_per_block: int = 1
     panels: int = 1
-    """Under the mapping `auto`, these say how many rows a block takes, and how many take each row."""
+    """Under the mapping `auto`, these count the rows of a block, and the blocks of a row."""
 
     @cached_property
     def code_object(self) -> CodeObject:

@@ -20,6 +20,7 @@ from sparsewave.bundle.manifest.applications import (
     OFFSETS,
     ROWS,
     SPMM,
+    SQUARE,
     Application,
     Buffer,
     Stage,
@@ -115,7 +116,7 @@ def _computation(entry: JsonField, described: JsonField) -> Application:
                 dimensions.append(_MATRIX_DIMENSIONS[name])
             elif axis == 0 and extent.value is None:
                 [dynamic, *_] = *tensor["dynamic_dimensions"].items(), tensor
-                dimensions.append(dynamic["name"].one_of((ROWS, COLUMNS, NONZEROS)))
+                dimensions.append(dynamic["name"].one_of((ROWS, COLUMNS, SQUARE, NONZEROS)))
             else:
                 dimensions.append(extent.count())
         if not dimensions and name in _MATRIX_DIMENSIONS:
@@ -153,10 +154,8 @@ def _signature(application: Application, described: JsonField) -> Signature:
         elements = {dtype: element for element, dtype in dtypes.items()}
         return elements[buffers[buffer]["tensor"]["dtype"].one_of(elements)]
 
-    index, value = (
-        element("rowOffsets", INDEX_DTYPES),
-        element("output", DTYPES if application.name == COMPUTE else VALUE_DTYPES),
-    )
+    index = element("rowOffsets", INDEX_DTYPES)
+    value = element("output", DTYPES if application.name == COMPUTE else VALUE_DTYPES)
     return Signature(application, index, value, sizes)
 
 

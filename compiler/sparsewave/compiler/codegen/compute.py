@@ -1,10 +1,11 @@
 """Lowers `sparsewave.compute` with the traversal that its attributes name."""
 
-from sparsewave.compiler.codegen.evaluation.dataflow import Dataflow, Leaf
+from sparsewave.compiler.codegen.evaluation.dataflow import Dataflow, Leaf, Source
 from sparsewave.compiler.codegen.lowering import lower
 from sparsewave.compiler.codegen.options import LoweringOptions
 from sparsewave.compiler.codegen.traversals import traversal_of
 from sparsewave.compiler.dialect.compute import Compute
+from sparsewave.compiler.ir.builder.arrays import Array
 from sparsewave.compiler.ir.operations import walk
 
 
@@ -17,15 +18,16 @@ def _compute(op: Compute, options: LoweringOptions) -> None:
 
 def _check_outputs_apart(op: Compute) -> None:
     """Refuses an output that is also an input. A result may read only the element it replaces."""
-    flow, is_map = Dataflow(op), op.kind == "map"
-    results = flow.terms if is_map else op.epilogue.yielded if op.epilogue.exists else []
+    flow, stores_terms = Dataflow(op), op.kind in ("map", "scatter") and not op.combine.exists
+    results = op.epilogue.yielded if op.epilogue.exists else []
+    if stores_terms:
+        results = flow.terms[-len(op.outputs) :]
     for at, output in enumerate(op.outputs):
-        handle = output.handle
-        own = [Leaf.ENTRY if is_map else Leaf.ROW, *[Leaf.HEAD] * op.heads]
-        own += [Leaf.FEATURE] * op.has_features(output)
-        others = [*([] if is_map else flow.terms), *results[:at], *results[at + 1 :]]
+        handle, own = output.handle, _own_indices(op, output, flow)
+        others = [*([] if stores_terms else flow.terms), *results[:at], *results[at + 1 :]]
         readers = (user for user in walk(op.handle)[:-1] if handle in list(user.operands))
-        in_place = "values" if is_map and "entries" not in op.named_storage else None
+        by_entry = stores_terms and own[:1] == [Leaf.ENTRY] and "entries" not in op.named_storage
+        in_place = "values" if by_entry else None
         if (
             flow.outputs.count(handle) > 1
             or any(a.handle == handle and n != in_place for n, a in op.named_storage.items())
@@ -39,3 +41,11 @@ def _check_outputs_apart(op: Compute) -> None:
                 f"output #{at} is also an input, which it would overwrite while that is in use; "
                 "give it a buffer of its own"
             )
+
+
+def _own_indices(op: Compute, output: Array, flow: Dataflow) -> list[Source]:
+    """Returns the indices of the element of `output` that a result is stored in."""
+    if op.kind == "scatter":
+        return list(map(flow.source, flow.terms[:-1]))
+    first = Leaf.ENTRY if op.kind == "map" else Leaf.ROW
+    return [first, *[Leaf.HEAD] * op.heads, *[Leaf.FEATURE] * op.has_features(output)]

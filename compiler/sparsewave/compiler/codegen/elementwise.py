@@ -45,12 +45,14 @@ def _elementwise(op: CsrElementwise, options: LoweringOptions) -> None:
     is_union = op.kind == "add"
     merge = partial(_merge, left, right, is_union)
     grid, rows = options.grid(op, options.elementwise_block_size), left.offsets.rows()
+    element = op.out_values.element
+    type = types.accumulator(element) if types.is_float(element) else types.signless(element)
 
     def store(step: _MergedColumn) -> None:
         # Adding -0 changes no number, not even the sign of a zero.
-        absent = constant(-0.0, types.accumulator(op.out_values.element))
-        a = cond(step.in_left, lambda: left.values.widened(step.at.left), absent)
-        b = cond(step.in_right, lambda: right.values.widened(step.at.right), absent)
+        absent = constant(-0.0, type)
+        a = cond(step.in_left, lambda: left.values[step.at.left].signless().to(type), absent)
+        b = cond(step.in_right, lambda: right.values[step.at.right].signless().to(type), absent)
         op.out_columns[step.at.out] = step.column
         op.out_values[step.at.out] = a + b if is_union else a * b
 

@@ -96,7 +96,7 @@ class LoweringOptions:
     row_mapping: str = "thread-per-row"
     """For row reductions and row-wise maps: thread-per-row or auto."""
     single_launch: bool = False
-    """Makes auto what it is in a bundle: one kernel over the rows, for arrays aligned to 16 bytes."""
+    """Makes auto a bundle's: one kernel over the rows, for arrays aligned to 16 bytes."""
     sddmm_block_size: int = 256
     """Threads in a block, for SDDMM."""
     row_reduction_block_size: int = 256

@@ -4,6 +4,7 @@ from sparsewave.compiler.dialect import checks
 from sparsewave.compiler.dialect.fields import (
     Enumeration,
     Flag,
+    Indices,
     Memrefs,
     OptionalInteger,
     OptionalString,
@@ -33,6 +34,9 @@ class Compute(Operation):
     from `identity`; a softmax takes it as a score and messages. `epilogue` takes the row, the head,
     the feature and the row's totals, and yields what to store. The regions load dense operands
     from any memref in scope.
+
+    A scatter's term yields the indices of an element of the output, and then a value. That replaces
+    the element or, if there is a `combine`, is combined with it.
     """
 
     name = "sparsewave.compute"
@@ -44,11 +48,13 @@ class Compute(Operation):
     storage = Scalars()
     outputs = Memrefs()
     identity = Scalars()
-    kind = Enumeration("map", "reduce", "softmax")
+    kind = Enumeration("map", "reduce", "softmax", "scatter")
     heads = Flag()
     arrays = Strings()
     traversal = OptionalString()
     bsr_size = OptionalInteger(minimum=1)
+    bsr_width = OptionalInteger(minimum=1)
+    bsr_column_major = Flag()
     term = Region(lambda op: [*[types.index()] * 5, *op.value_types], yields=None)
     combine = Region(
         lambda op: op.total_types * 2, yields=lambda op: op.total_types, is_optional=True
@@ -70,13 +76,20 @@ class Compute(Operation):
     @property
     def total_types(self) -> list[ir.Type]:
         terms = [term.type for term in self.term.yielded]
+        if self.kind == "scatter":
+            return terms[-1:]
         return terms[:1] + terms if self.kind == "softmax" else terms
 
     def has_features(self, output: Array) -> bool:
-        return bool(output.handle.type.rank == 2 + self.heads)
+        return self.kind != "scatter" and bool(output.handle.type.rank == 2 + self.heads)
 
     def verify(self) -> None:
         self._verify_storage()
+        if self.bsr_size is None and (self.bsr_width or self.bsr_column_major):
+            raise self.error("takes 'bsr_width' and 'bsr_column_major' only with 'bsr_size'")
+        if self.kind == "scatter":
+            self._verify_scatter()
+            return
         ranks = (1 + self.heads, 2 + self.heads)
         if not self.outputs or any(out.handle.type.rank not in ranks for out in self.outputs):
             raise self.error(f"needs outputs of rank {ranks[0]} or, with features, {ranks[1]}")
@@ -88,9 +101,12 @@ class Compute(Operation):
 
     def verify_regions(self) -> None:
         totals = self.total_types
-        if self.kind != "map" and (odd := [t for t in totals if str(t) not in _TOTAL_TYPES]):
+        if self.kind == "scatter":
+            self._verify_scattered()
+        reduces = self.combine.exists or self.kind == "softmax"
+        if reduces and (odd := [t for t in totals if str(t) not in _TOTAL_TYPES]):
             raise self.error(f"reduces terms of {', '.join(_TOTAL_TYPES)}, but not of {odd[0]}")
-        if self.kind == "reduce" and [value.type for value in self.identity] != totals:
+        if self.combine.exists and [value.type for value in self.identity] != totals:
             raise self.error(f"needs an identity of ({', '.join(map(str, totals))}), as its terms")
         is_uniform = len(set(totals)) == 1 and types.is_float(totals[0])
         if self.kind == "softmax" and not is_uniform:
@@ -102,6 +118,19 @@ class Compute(Operation):
         for op in self.combine.block.operations if self.combine.exists else ():
             if op.operation.name == Contract.name:
                 raise op_error(op.operation, "cannot stand in the region 'combine'")
+
+    def _verify_scatter(self) -> None:
+        if len(self.outputs) != 1 or self.heads or self.epilogue.exists:
+            raise self.error("is a scatter, so it has one output, and no heads or epilogue")
+        if self.combine.exists != bool(self.identity):
+            raise self.error("is a scatter, so it takes both 'identity' and 'combine', or neither")
+
+    def _verify_scattered(self) -> None:
+        [output] = self.outputs
+        wanted = [*[types.index()] * output.handle.type.rank, output.element]
+        if [value.type for value in self.term.yielded] != wanted:
+            listed = ", ".join(map(str, wanted))
+            raise self.error(f"is a scatter, so its term must yield ({listed})")
 
     def _verify_storage(self) -> None:
         names, count = self.arrays, len(self.storage)
@@ -122,7 +151,7 @@ class Compute(Operation):
             if is_vector and not (is_values or is_integer):
                 raise self.error(f"'{name}' must have integer or index elements, but is {type}")
         offsets = self.named_storage.get("offsets")
-        if offsets is not None and self.kind != "map" and self.outputs:
+        if offsets is not None and self.kind in ("reduce", "softmax") and self.outputs:
             count_of = checks.static_size(Array(offsets.handle))
             rows = checks.static_size(self.outputs[0])
             if count_of is not None and rows not in (None, (count_of - 1) * (self.bsr_size or 1)):
@@ -142,14 +171,15 @@ class Compute(Operation):
 class Contract(Operation):
     """Adds to `initial` what the region yields for each index of an axis, inside a `compute`.
 
-    The region must use its argument as an index of a load. The sum runs over that memref's axis.
+    The sum runs up to `bound`, or else over the axis that the region's argument indexes in a load.
     """
 
     name = "sparsewave.contract"
-    syntax = "$initial $body attr-dict : types"
+    syntax = "$initial [to ($bound)] $body attr-dict : types"
     pure = True
 
     initial = Scalar()
+    bound = Indices()
     total = ScalarResult()
     body = Region(lambda _: [types.index()], yields=lambda op: [op.initial.type])
 
@@ -163,7 +193,9 @@ class Contract(Operation):
 
     def verify_regions(self) -> None:
         _verify_no_stores(self.body)
-        if self._axis() is None:
+        if len(self.bound) > 1 or any(each.handle in self._inner_values() for each in self.bound):
+            raise self.error("takes one bound, from outside the computation")
+        if not self.bound and self._axis() is None:
             raise self.error("needs a memref.load with the region's argument as an index")
 
     @property
@@ -176,21 +208,29 @@ class Contract(Operation):
 
     def extent(self) -> Value:
         """Builds the length of the axis, which can be done ahead of the computation."""
+        if self.bound:
+            return self.bound[0]
         axis = self._axis()
         assert axis is not None
         return Array(axis[0]).size(axis[1])
 
     def _axis(self) -> tuple[ir.Value, int] | None:
         """Returns a memref from outside the computation, and its axis that the index runs over."""
-        outer = self.handle
-        while outer.name == Contract.name:
-            outer = outer.parent
-        inner = {result for op in walk(outer) for result in op.results}
+        inner = self._inner_values()
         for use in self.index.uses:
             user = use.owner.operation
             if user.name == "memref.load" and user.operands[0] not in inner:
                 return user.operands[0], use.operand_number - 1
         return None
+
+    def _inner_values(self) -> set[ir.Value]:
+        outer = self.handle
+        while outer.name == Contract.name:
+            outer = outer.parent
+        ops = walk(outer)
+        blocks = (block for op in ops for region in op.regions for block in region.blocks)
+        arguments = {argument for block in blocks for argument in block.arguments}
+        return arguments | {result for op in ops for result in op.results}
 
 
 def _verify_no_stores(body: Body) -> None:

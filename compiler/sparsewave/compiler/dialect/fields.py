@@ -57,6 +57,11 @@ class FloatArray(Memref):
     _description = "floating-point"
 
 
+class NumberArray(Memref):
+    _elements = (ir.FloatType, ir.IntegerType, ir.IndexType)
+    _description = "floating-point or integer"
+
+
 class Scalar(OperandField[Value]):
     """A value whose type the operation's own verifier checks."""
 

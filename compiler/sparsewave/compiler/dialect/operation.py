@@ -116,7 +116,7 @@ class Operation:
     def build(cls, *, kernel_name: str | None = None, **parts: Any) -> Self:
         """Builds the operation at the insertion point, from its operands and attributes by name."""
         groups = [
-            parts.pop(field.name) if field.variadic else [parts.pop(field.name)]
+            parts.pop(field.name, []) if field.variadic else [parts.pop(field.name)]
             for field in cls.operand_fields
         ]
         attributes = {

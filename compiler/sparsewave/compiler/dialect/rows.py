@@ -3,7 +3,7 @@
 from sparsewave.compiler.dialect import checks
 from sparsewave.compiler.dialect.checks import static_size
 from sparsewave.compiler.dialect.effects import first_with_effects
-from sparsewave.compiler.dialect.fields import Enumeration, FloatArray, IndexArray
+from sparsewave.compiler.dialect.fields import Enumeration, FloatArray, IndexArray, NumberArray
 from sparsewave.compiler.dialect.operation import Operation
 from sparsewave.compiler.dialect.products import CsrOperation
 from sparsewave.compiler.dialect.regions import Region
@@ -47,13 +47,13 @@ class CsrElementwise(Operation):
 
     left_offsets = IndexArray()
     left_columns = IndexArray()
-    left_values = FloatArray()
+    left_values = NumberArray()
     right_offsets = IndexArray()
     right_columns = IndexArray()
-    right_values = FloatArray()
+    right_values = NumberArray()
     out_offsets = IndexArray(output=True)
     out_columns = IndexArray(output=True)
-    out_values = FloatArray(output=True)
+    out_values = NumberArray(output=True)
     nnz = IndexArray(output=True)
     kind = Enumeration("add", "multiply")
 

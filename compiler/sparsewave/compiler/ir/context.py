@@ -1,12 +1,16 @@
 """MLIR contexts, and the diagnostics that MLIR reports in them."""
 
 import re
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.diagnostics import CompileError, Diagnostic
 from sparsewave.compiler.ir.source import position_of
+
+_listener: ContextVar[Callable[[Diagnostic], None] | None] = ContextVar("listener", default=None)
 
 
 @contextmanager
@@ -23,8 +27,21 @@ def new_context(on_warning: Callable[[Diagnostic], None] | None = None) -> Itera
             on_warning(_converted(reported))
         return True  # An error that nobody takes can abort the process.
 
-    with context, ir.Location.unknown(), context.attach_diagnostic_handler(hear):
-        yield context
+    token = _listener.set(on_warning)
+    try:
+        with context, ir.Location.unknown(), context.attach_diagnostic_handler(hear):
+            yield context
+    finally:
+        _listener.reset(token)
+
+
+def warn(message: str, location: ir.Location) -> None:
+    """Gives the context's `on_warning` a warning. Without one, it becomes a warning of Python's."""
+    position = position_of(location)
+    if listener := _listener.get():
+        listener(Diagnostic("warning", message, position))
+    else:
+        warnings.warn(f"{position}: {message}" if position else message, stacklevel=2)
 
 
 @contextmanager

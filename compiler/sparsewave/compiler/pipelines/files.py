@@ -10,14 +10,16 @@ from sparsewave.compiler.backends.amdgpu.spills import warn_of_spills
 from sparsewave.compiler.backends.locations import source_location
 from sparsewave.compiler.dialect.syntax import parse, print_module
 from sparsewave.compiler.ir.bindings import ir
-from sparsewave.compiler.ir.context import new_context
+from sparsewave.compiler.ir.context import new_context, warn
 from sparsewave.compiler.ir.diagnostics import CompileError, note, op_error
 from sparsewave.compiler.ir.operations import children, find
 from sparsewave.compiler.ir.source import SourceText
 from sparsewave.compiler.pipelines.integrated import IntegratedPipeline
 from sparsewave.compiler.pipelines.manager import run
 from sparsewave.compiler.pipelines.programs import binaries_in
-from sparsewave.compiler.transforms.launches import symbol_of
+from sparsewave.compiler.transforms.calls import Calls
+from sparsewave.compiler.transforms.launches import members, symbol_of
+from sparsewave.compiler.transforms.rewriting import ancestors
 
 STAGES = ("kernels", "lowered")
 """The forms that `keep` is shown: ahead of the back end, and ahead of serializing."""
@@ -35,9 +37,12 @@ def compile_sources(
     with new_context():
         modules = [parse(source.text, source.name) for source in sources]
         for source, module in zip(sources, modules, strict=True):
+            functions = {symbol_of(op): op.location for op in _host_definitions(module)}
             run(pipeline.to_kernels(), module)
             if not _definitions(module):
                 raise CompileError(f"{source.name} has no kernel or device function to compile")
+            for name in sorted(functions.keys() - _launching_functions(module)):
+                warn(f"@{name} launches no kernel, so the output leaves it out", functions[name])
             _number_kernels(module)
         _rename_private_clashes(modules)
         module = _device_code(modules)
@@ -55,6 +60,21 @@ def compile_sources(
 def _definitions(module: ir.Operation) -> list[ir.Operation]:
     inner = (op for device_module in find(module, "gpu.module") for op in children(device_module))
     return [op for op in inner if "sym_name" in op.attributes]
+
+
+def _host_definitions(module: ir.Operation) -> list[ir.Operation]:
+    return [op for op in members(module, "func.func") if not _is_declaration(op)]
+
+
+def _launching_functions(module: ir.Operation) -> set[str]:
+    """Returns the names of the host functions that launch a kernel, themselves or in a callee."""
+    calls, names, pending = Calls(module), set(), find(module, "gpu.launch_func")
+    while pending:
+        for function in ancestors(pending.pop()):
+            if function.name == "func.func" and symbol_of(function) not in names:
+                names.add(symbol_of(function))
+                pending += calls.to(function)
+    return names
 
 
 def _number_kernels(module: ir.Operation) -> None:

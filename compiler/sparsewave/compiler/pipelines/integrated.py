@@ -15,6 +15,8 @@ from sparsewave.compiler.backends.pipeline import Backend
 from sparsewave.compiler.backends.spirv.pipeline import SpirvPipeline
 from sparsewave.compiler.backends.stage import ModuleStage
 from sparsewave.compiler.codegen.options import LoweringOptions
+from sparsewave.compiler.frontends.linalg.mappings import apply_mappings
+from sparsewave.compiler.frontends.linalg.passes import HostFallback
 from sparsewave.compiler.frontends.torch.passes import ImportTorch
 from sparsewave.compiler.ir.diagnostics import CompileError
 from sparsewave.compiler.ir.passes import Step
@@ -27,11 +29,16 @@ from sparsewave.compiler.transforms.sparsewave_to_gpu import ConvertSparseWaveTo
 class IntegratedPipeline(Backend):
     """The passes that take any input to outlined kernels, ahead of any back end."""
 
-    spmv_mapping: str = LoweringOptions.mapping
+    host_fallback: HostFallback = LowerTensors.host_fallback
+    spmv_mapping: str | None = None
+    """For SpMV: auto, thread-, wave- or block-per-row, or thread- or wave-per-position. Unset, it
+    is auto for linalg, and thread-per-row for `spmv`."""
     spmv_block_size: int = LoweringOptions.block_size
     spmv_position_chunk_size: int = LoweringOptions.spmv_position_chunk_size
     spmv_position_reduction: str = LoweringOptions.spmv_position_reduction
-    spmm_mapping: str = LoweringOptions.spmm_mapping
+    spmm_mapping: str | None = None
+    """auto, thread-per-output, wave-per-row-tile or thread-per-position. Unset, it is auto for
+    linalg, and thread-per-output for `spmm`."""
     spmm_block_size: int = LoweringOptions.spmm_block_size
     spmm_tile_size: int = LoweringOptions.spmm_tile_size
     spmm_position_chunk_size: int = LoweringOptions.spmm_position_chunk_size
@@ -73,17 +80,24 @@ class IntegratedPipeline(Backend):
 
     def _imports(self) -> Sequence[Step]:
         """Returns the steps from other dialects to ours, and from tensors to memrefs."""
-        return [ImportTorch(), LowerTensors()]
+        mappings = partial(apply_mappings, self._lowering(), self.spmv_mapping, self.spmm_mapping)
+        return [
+            ImportTorch(),
+            LowerTensors(host_fallback=self.host_fallback),
+            ModuleStage(mappings),
+        ]
 
     def _to_launches(self) -> Sequence[Step]:
         return [self._lowering()]
 
     def _lowering(self) -> ConvertSparseWaveToGpu:
         shared = {
-            name: value for name, value in vars(self).items() if hasattr(LoweringOptions, name)
+            name: value
+            for name, value in vars(self).items()
+            if hasattr(LoweringOptions, name) and value is not None
         }
         return ConvertSparseWaveToGpu(
-            mapping=self.spmv_mapping,
+            mapping=LoweringOptions.mapping if self.spmv_mapping is None else self.spmv_mapping,
             block_size=self.spmv_block_size,
             wave_size=self.target.wave_size,
             **shared,

@@ -9,6 +9,7 @@ from sparsewave.compiler.dialect.operation import PREFIX
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.operations import before, create, find
 from sparsewave.compiler.transforms.calls import Calls
+from sparsewave.compiler.transforms.rewriting import ancestors
 
 _BUFFERS = ("memref.alloc", "memref.get_global")
 _REGISTER = "gpu.host_register"
@@ -28,8 +29,12 @@ def register_new_buffers(module: ir.Operation) -> None:
             del op.attributes[_WRITTEN_BY_USER]
             continue
         users = _eventual_users(op.result, calls)
-        if _REGISTER not in users and any(name.startswith(PREFIX) for name in users):
+        if all(user.name != _REGISTER for user in users) and any(map(_is_in_kernel, users)):
             _register(op)
+
+
+def _is_in_kernel(op: ir.Operation) -> bool:
+    return any(each.name.startswith(PREFIX) for each in (op, *ancestors(op)))
 
 
 def _register(buffer: ir.Operation) -> None:
@@ -46,19 +51,19 @@ def _register(buffer: ir.Operation) -> None:
     buffer.erase()
 
 
-def _eventual_users(buffer: ir.Value, calls: Calls) -> set[str]:
-    """Returns the names of the operations that may get `buffer`, or a view of it."""
-    names, seen, pending = set(), {buffer}, [buffer]
+def _eventual_users(buffer: ir.Value, calls: Calls) -> list[ir.Operation]:
+    """Returns the operations that may get `buffer`, or a view of it."""
+    users, seen, pending = [], {buffer}, [buffer]
     while pending:
         for use in pending.pop().uses:
             op = use.owner.operation
-            names.add(op.name)
+            users.append(op)
             for value in _onward(op, use.operand_number, calls):
                 is_memref = isinstance(value.type, ir.MemRefType | ir.UnrankedMemRefType)
                 if is_memref and value not in seen:
                     seen.add(value)
                     pending.append(value)
-    return names
+    return users
 
 
 def _onward(op: ir.Operation, number: int, calls: Calls) -> Iterator[ir.Value]:

@@ -69,10 +69,8 @@ _buffers: dict[tuple[Queue, str], list[DeviceArray]] = {}
 @functools.lru_cache(_VIEWS_KEPT)
 def _view(queue: Queue, name: str, scratch: Scratch) -> DeviceArray:
     device, dtype = queue.device, dtype_of(scratch.element)
-    buffers, nbytes = (
-        _buffers.setdefault((queue, name), []),
-        math.prod(scratch.shape) * dtype.itemsize,
-    )
+    buffers = _buffers.setdefault((queue, name), [])
+    nbytes = math.prod(scratch.shape) * dtype.itemsize
     if not buffers or buffers[-1].nbytes < nbytes:
         if device.is_capturing(queue.stream):
             raise InputError(

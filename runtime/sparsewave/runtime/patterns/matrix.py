@@ -49,12 +49,10 @@ class Matrix:
 
     def __init__(self, pattern: Pattern, values: StoredValues) -> None:
         outline = pattern.outline
-        self.pattern, self.values, self.device, self.dtype = (
-            pattern,
-            values,
-            pattern.device,
-            values.dtype,
-        )
+        self.pattern = pattern
+        self.values = values
+        self.device = pattern.device
+        self.dtype = values.dtype
         self.shape, self.nnz, self.sizes = outline.shape, outline.nnz, (*outline.shape, outline.nnz)
         self.types = _types_of(self.dtype, pattern.index, pattern.is_renumbered)
         self.history = History()
@@ -62,11 +60,9 @@ class Matrix:
         """With no plan, the arrays that each call passes on. No output may overlap them."""
         self.addresses: list[int] = []
         if pattern.is_view:
-            offsets, columns, stored = (
-                pattern.arrays["offsets"],
-                pattern.arrays["columns"],
-                values.on_device,
-            )
+            offsets = pattern.arrays["offsets"]
+            columns = pattern.arrays["columns"]
+            stored = values.on_device
             self.arrays = {"offsets": offsets, "columns": columns, "values": stored}
             self.addresses = [offsets.address, columns.address, stored.address]
 

@@ -53,10 +53,8 @@ def view_of(
         if rows + nnz > most:
             raise InputError(f"with no plan, {rows:,} rows and {nnz:,} entries need int64 indices")
         # Views keep the memory when an array is closed.
-        arrays, outline = (
-            {"offsets": offsets.view(), "columns": columns.view()},
-            Outline(shape, nnz, 0, device.target),
-        )
+        arrays = {"offsets": offsets.view(), "columns": columns.view()}
+        outline = Outline(shape, nnz, 0, device.target)
         pattern = Pattern(outline, index, device, kernels, arrays)
         matrix = Matrix(pattern, StoredValues(values.view(), device, kernels))
         matrix.is_view = True

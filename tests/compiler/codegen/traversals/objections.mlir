@@ -3,7 +3,7 @@
 !i = memref<?xi32>
 !v = memref<?xf32>
 func.func @f(%i: !i, %v: !v, %y: !v) {
-  // expected-error @+1 {{has no traversal 'diagonal'; the choices are block-per-row, chunks,}}
+  // expected-error @+1 {{has no traversal 'diagonal'; the choices are adaptive, auto, block-per-row, chunks,}}
   sparsewave.compute %i, %i, %v into %y kind = "map" {
   ^bb0(%row: index, %column: index, %entry: index, %head: index, %feature: index, %value: f32):
     sparsewave.yield %value : f32

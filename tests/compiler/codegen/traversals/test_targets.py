@@ -20,6 +20,7 @@ TAKES = {
     "thread-per-position": [c.plain_spmv],
     "wave-per-position": [c.plain_spmv],
     "chunks": [c.sddmm],
+    "adaptive": EVERYTHING,
     "rowwise": REDUCTIONS,
     "merge-path": REDUCTIONS,
     "segments": EVERYTHING,
@@ -31,7 +32,8 @@ TILING = Tiling(lanes=4, vector=2, vectors=1, chunk=2, block_size=128, deep=True
 
 
 def test_every_traversal_is_listed():
-    assert TAKES.keys() == traversals().keys()
+    """A request cannot scatter, and `auto` picks another, so linalg's tests cover those two."""
+    assert TAKES.keys() == traversals().keys() - {"scatter", "auto"}
 
 
 @pytest.mark.parametrize("chip", TYPES)

@@ -39,6 +39,7 @@ from sparsewave.tools.bundling.computations import STORAGE_BUFFERS
 from sparsewave.tools.bundling.fusion import scale_of
 from sparsewave.tools.bundling.recognition import CONSTANT, Recognized, operands_of, recognize
 from sparsewave.tools.bundling.settings import Settings
+from sparsewave.tools.bundling.tensors import import_linalg
 
 _HOST = "host function"  # No kernel may have a space in its name.
 
@@ -48,7 +49,10 @@ BuildStage = Callable[[Stage, Mapping[str, Array]], ir.Operation]
 
 def compile_bundle(module: ir.Operation, operation: str, settings: Settings) -> Contents:
     run([ImportTorch()], module)
+    from_linalg = import_linalg(module)
     workload = recognize(module, operation)
+    if symbol_of(workload.function) in from_linalg:
+        settings = replace(settings, mapping=settings.mapping or AUTO)
     signature = workload.signature
     bodies: list[BuildStage] = [partial(_copy, op, workload.buffers) for op in workload.operations]
     if settings.fused:
@@ -82,7 +86,7 @@ def _symbol(workload: Recognized) -> str:
 def _bundled(
     signature: Signature, stage: Stage, body: BuildStage, symbol: str, path: str, settings: Settings
 ) -> BundledKernel:
-    """A kernel is not told the rows. If they vary, each gets its own blocks, and no bound matters."""
+    """A kernel is not told the rows. If they vary, each gets whole blocks, so none is spare."""
     rows_vary = ROWS not in signature.sizes
 
     def compiled_for(rows: int) -> tuple[Kernel, int]:

@@ -7,6 +7,7 @@ from sparsewave.bundle.manifest.applications import (
     NONZEROS,
     OFFSETS,
     ROWS,
+    SQUARE,
     Application,
     Buffer,
     of_computation,
@@ -20,8 +21,6 @@ from sparsewave.compiler.transforms.launches import argument_number
 
 _STORAGE = {"offsets": "rowOffsets", "columns": "columnIndices", "values": "values"}
 STORAGE_BUFFERS = frozenset(_STORAGE.values())
-_DIMENSIONS = {Leaf.ROW: ROWS, Leaf.ENTRY: NONZEROS, Leaf.COLUMN: COLUMNS}
-"""An array that several of these index is counted by the first."""
 
 
 def describe(op: Compute, names: Mapping[ir.Value, str]) -> tuple[Application, dict[str, ir.Value]]:
@@ -30,7 +29,10 @@ def describe(op: Compute, names: Mapping[ir.Value, str]) -> tuple[Application, d
     An input that `names` lacks is called after its place among the function's arguments.
     """
     storage, flow = op.named_storage, Dataflow(op)
-    if op.bsr_size is not None or storage.keys() | {"values"} != _STORAGE.keys():
+    is_csr = op.bsr_size is None and storage.keys() | {"values"} == _STORAGE.keys()
+    if op.kind == "scatter":
+        raise op.error("cannot be bundled: a scatter is not a kernel over the rows")
+    if not is_csr:
         raise op.error("cannot be bundled: lrrt passes CSR, as offsets, columns and perhaps values")
     first_axes: dict[ir.Value, set[Leaf]] = {}
     for load in (each for each in flow.producers.values() if each.name == "memref.load"):
@@ -50,17 +52,16 @@ def describe(op: Compute, names: Mapping[ir.Value, str]) -> tuple[Application, d
     def buffer(name: str, memref: ir.Value) -> Buffer:
         leaves, kind = first_axes.get(memref, set()), "input"
         if name in outputs:
-            leaves, kind = (
-                {Leaf.ENTRY if op.kind == "map" else Leaf.ROW},
-                "inout" if memref in first_axes else "output",
-            )
+            leaves = {Leaf.ENTRY if op.kind == "map" else Leaf.ROW}
+            kind = "inout" if memref in first_axes else "output"
         dimensions: list[str | int] = list(memref.type.shape)
         if name in stored:
             dimensions[0] = OFFSETS if name == "rowOffsets" else NONZEROS
-        elif leaves & _DIMENSIONS.keys():
-            counted = next(dimension for leaf, dimension in _DIMENSIONS.items() if leaf in leaves)
-            is_named = name in outputs or memref.type.is_dynamic_dim(0) or leaves == {Leaf.COLUMN}
-            dimensions[0] = counted if is_named else dimensions[0]
+        elif Leaf.COLUMN in leaves:
+            is_square = Leaf.ROW in leaves and memref.type.is_dynamic_dim(0)
+            dimensions[0] = SQUARE if is_square else COLUMNS
+        elif leaves & {Leaf.ROW, Leaf.ENTRY} and (name in outputs or memref.type.is_dynamic_dim(0)):
+            dimensions[0] = ROWS if Leaf.ROW in leaves else NONZEROS
         element = str(Array(memref).element).replace("index", "i64")
         return Buffer(kind, tuple(dimensions), element=element)
 

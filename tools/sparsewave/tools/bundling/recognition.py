@@ -13,6 +13,7 @@ from sparsewave.bundle.manifest.applications import (
     SDDMM,
     SPMM,
     SPMV,
+    SQUARE,
     Application,
     Stage,
 )
@@ -33,6 +34,7 @@ from sparsewave.tools.bundling.computations import describe
 OPERATIONS = {application.name: application for application in (SPMV, SPMM, SDDMM, ATTENTION)}
 _COMPUTATIONS = (Compute.name, Attention.name, CsrRowReduce.name, CsrRowwiseMap.name)
 CONSTANT = "arith.constant"
+NO_HOST_CODE = "cannot be bundled: a bundle has no host code; move it to the function's caller"
 
 _WHAT_WORKS = (
     "a bundle holds one operation on CSR, or attention as these operations in this order: "
@@ -58,9 +60,7 @@ def recognize(module: ir.Operation, operation: str) -> Recognized:
     operations = _operations_in(function)
     for op in children(function):
         if op not in operations and op.name not in (CONSTANT, "func.return"):
-            raise op_error(
-                op, "cannot be bundled: a bundle has no host code; move it to the function's caller"
-            )
+            raise op_error(op, NO_HOST_CODE)
     if name == COMPUTE:
         return _computation(function)
     application = OPERATIONS[name]
@@ -165,7 +165,10 @@ def _check_buffer(op: ir.Operation, name: str, memref: ir.Value, application: Ap
     if _element(memref) not in elements:
         raise refuse(f"hold one of {', '.join(elements)}")
     for axis, dimension in enumerate(buffer.dimensions):
-        may_vary = (NONZEROS,) if application.is_attention else (NONZEROS, OFFSETS, ROWS, COLUMNS)
+        may_vary = (
+            NONZEROS,
+            *([] if application.is_attention else [OFFSETS, ROWS, COLUMNS, SQUARE]),
+        )
         if memref.type.is_dynamic_dim(axis) and (axis or dimension not in may_vary):
             counted = "nonzeros" if application.is_attention else "nonzeros, rows or columns"
             raise refuse(

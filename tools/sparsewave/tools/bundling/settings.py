@@ -55,7 +55,8 @@ class Settings:
         varying = [name for name in application.specialization if name not in signature.sizes]
         if varying and self.mapping not in (None, AUTO) and application.name != COMPUTE:
             raise InputError(
-                f"only the mapping auto takes {' and '.join(varying)} that vary; make the shapes static, or leave --mapping out"
+                f"only the mapping auto takes {' and '.join(varying)} that vary; "
+                "make the shapes static, or leave --mapping out"
             )
         settings = replace(self, mapping=self.mapping or AUTO) if varying else self
         settings._check(application)

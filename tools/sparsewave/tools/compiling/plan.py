@@ -25,7 +25,7 @@ TRIPLES = {
 SCHEDULE_OPTIONS = {
     name: option
     for name, option in options_of(IntegratedPipeline).items()
-    if name.endswith(("-mapping", "-size", "-reduction"))
+    if name.endswith(("-mapping", "-size", "-reduction", "-fallback"))
 }
 """The pipeline options that are flags too."""
 

@@ -8,6 +8,7 @@ from typing import ClassVar
 
 from sparsewave.compiler.backends.llvm import checks, kernels, reductions
 from sparsewave.compiler.backends.llvm.accesses import lower_accesses, lower_generic_atomics
+from sparsewave.compiler.backends.llvm.allocations import allocate_on_streams
 from sparsewave.compiler.backends.llvm.math import lower_math
 from sparsewave.compiler.backends.llvm.sizes import lower_launch_sizes, lower_wave_queries
 from sparsewave.compiler.backends.locations import locate_in_source
@@ -125,6 +126,7 @@ class LlvmPipeline(Backend, reductions.PartialWaves):
             f"func.func(expand-realloc, {TO_LOOPS}, convert-complex-to-standard, arith-expand, "
             "convert-scf-to-cf, convert-math-to-llvm, convert-index-to-llvm)",
             "convert-math-to-libm",
+            ModuleStage(allocate_on_streams),
             f"gpu-to-llvm{conventions}",
             # Any earlier, it would declare print functions that the program declares too.
             "llvm.func(convert-vector-to-llvm)",

@@ -2,12 +2,14 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from sparsewave.compiler.backends.spirv.assembler import (
     Code,
     Section,
     SpirvModule,
+    SpirvType,
     SpirvValue,
     storage_of,
 )
@@ -21,6 +23,7 @@ from sparsewave.compiler.backends.spirv.grammar import (
     ThreadScope,
 )
 from sparsewave.compiler.backends.spirv.translation import (
+    TRANSLATORS,
     FunctionBody,
     Parts,
     Untranslatable,
@@ -29,7 +32,7 @@ from sparsewave.compiler.backends.spirv.translation import (
     translates,
 )
 from sparsewave.compiler.ir.bindings import ir
-from sparsewave.compiler.ir.operations import known_integer
+from sparsewave.compiler.ir.operations import children, known_integer
 from sparsewave.compiler.transforms.bare_pointers import extents_of
 from sparsewave.compiler.transforms.launches import argument_number, is_only_read, origin
 
@@ -163,32 +166,59 @@ def _atomic_add(body: FunctionBody, op: ir.Operation) -> Parts:
     """Translates an atomic add. An integer's also orders memory, as an arrival counter needs."""
     module, (operand, *place) = body.module, op.operands
     value, address, kind = body.scalar(operand), _address(body, place), op.attributes["kind"].value
-    storage = storage_of(address)
-    if kind not in (_ADD_FLOAT, _ADD_INTEGER) or value.type.bits < 32:
+    if kind not in (_ADD_FLOAT, _ADD_INTEGER):
         raise Untranslatable("the atomics are addf and addi, on 32 or 64 bits")
-    if storage is StorageClass.Function:
-        raise Untranslatable("private memory has no atomics")
-    if value.type.bits == 64:
-        module.capabilities.add(Capability.Int64Atomics)
-    scope = module.word(
-        ThreadScope.Workgroup if storage is StorageClass.Workgroup else ThreadScope.Device
-    )
+    scope = _atomic_scope(module, address, value.type)
     if kind == _ADD_FLOAT:
-        return [_add_by_swapping(body.code, address, value, scope)]
+        add = partial(body.code.combine, Op.FAdd)
+        return [_by_swapping(body.code, address, value.type, scope, lambda old: add(old, value))]
     memory = Semantics.WorkgroupMemory | Semantics.CrossWorkgroupMemory
     semantics = module.word(Semantics.AcquireRelease | memory)
     return [body.code.compute(Op.AtomicIAdd, value.type, address, scope, semantics, value)]
 
 
-def _add_by_swapping(
-    code: Code, address: SpirvValue, value: SpirvValue, scope: SpirvValue
+@translates("memref.generic_atomic_rmw")
+def _atomic_update(body: FunctionBody, op: ir.Operation) -> Parts:
+    address, type = _address(body, list(op.operands)), scalar_type(body.module, op.result.type)
+    *steps, terminator = children(op)
+
+    def update(old: SpirvValue) -> SpirvValue:
+        body.parts[op.regions[0].blocks[0].arguments[0]] = [old]
+        for step in steps:
+            if step.name not in TRANSLATORS or len(step.results) != 1:
+                raise Untranslatable(f"its region has '{step.name}'")
+            body.parts[step.result] = TRANSLATORS[step.name](body, step) or []
+        return body.scalar(terminator.operands[0])
+
+    scope = _atomic_scope(body.module, address, type)
+    return [_by_swapping(body.code, address, type, scope, update)]
+
+
+def _atomic_scope(module: SpirvModule, address: SpirvValue, type: SpirvType) -> SpirvValue:
+    storage = storage_of(address)
+    if type.bits < 32:
+        raise Untranslatable("it has atomics only on 32 or 64 bits")
+    if storage is StorageClass.Function:
+        raise Untranslatable("private memory has no atomics")
+    if type.bits == 64:
+        module.capabilities.add(Capability.Int64Atomics)
+    is_local = storage is StorageClass.Workgroup
+    return module.word(ThreadScope.Workgroup if is_local else ThreadScope.Device)
+
+
+def _by_swapping(
+    code: Code,
+    address: SpirvValue,
+    type: SpirvType,
+    scope: SpirvValue,
+    update: Callable[[SpirvValue], SpirvValue],
 ) -> SpirvValue:
-    """Adds a float atomically by compare-and-swap, since core SPIR-V has no such add.
+    """Updates an element by compare-and-swap, since core SPIR-V has no atomics on floats.
 
     Bits are compared, so a NaN ends the loop too.
     """
     module = code.module
-    word, relaxed = module.integer(value.type.bits), module.word(Semantics.Relaxed)
+    word, relaxed = module.integer(type.bits), module.word(Semantics.Relaxed)
     address = code.pointer_to(word, address)
     entry, attempt, done = code.label, module.new_id(), module.new_id()
     code.do(Op.Branch, attempt)
@@ -196,12 +226,12 @@ def _add_by_swapping(
     code.begin_block(attempt)
     guess = SpirvValue(module.new_id(), word)
     phi = code.do(Op.Phi, word, guess, module.constant(word, 0), entry)
-    old = code.bitcast(guess, value.type)
-    new = code.bitcast(code.combine(Op.FAdd, old, value), word)
+    old = code.bitcast(guess, type)
+    new = code.bitcast(update(old), word)
     found = code.compute(
         Op.AtomicCompareExchange, word, address, scope, relaxed, relaxed, new, guess
     )
-    phi += [found, attempt]
+    phi += [found, code.label]
     swapped = code.compute(Op.IEqual, module.boolean, found, guess)
     code.do(Op.BranchConditional, swapped, done, attempt)
 

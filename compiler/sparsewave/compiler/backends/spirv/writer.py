@@ -191,10 +191,8 @@ class _ControlFlow:
     def _branch_on(self, op: ir.Operation) -> None:
         """Translates a conditional branch. Each edge gets a block, as both may have one target."""
         code, (condition, *arguments) = self._body.code, op.operands
-        edges, split = (
-            [code.module.new_id() for _ in op.successors],
-            len(op.successors[0].arguments),
-        )
+        edges = [code.module.new_id() for _ in op.successors]
+        split = len(op.successors[0].arguments)
         code.do(Op.BranchConditional, self._body.scalar(condition), *edges)
         for edge, target, passed in zip(
             edges, op.successors, (arguments[:split], arguments[split:]), strict=True

@@ -32,7 +32,8 @@ class Reduction(abc.ABC):
     def of(op: Compute, sizes: Sequence[int]) -> "Reduction":
         if op.kind == "softmax":
             return Softmax(op, sizes)
-        return Sum(op, sizes) if op.kind == "map" or Sum.matches(op) else RegionMonoid(op, sizes)
+        is_sum = not op.combine.exists or Sum.matches(op)
+        return Sum(op, sizes) if is_sum else RegionMonoid(op, sizes)
 
     @abc.abstractmethod
     def identity(self) -> State: ...

@@ -4,7 +4,8 @@ Every traversal computes the same thing. For a reduction or a softmax that is
 
     out[i, :] = epilogue(i, combine over the stored (i, j) of term(i, j, :))
 
-and for a map it is out[e, :] = term(i, j, :) for each entry e at (i, j).
+and for a map it is out[e, :] = term(i, j, :) for each entry e at (i, j). A scatter's term says
+itself which element it is for.
 
 A new one is a subclass of `Traversal` in a module of this package. It changes no computation.
 """
@@ -27,7 +28,7 @@ def traversals() -> dict[str, type[Traversal]]:
 
 def traversal_of(op: Compute, options: LoweringOptions) -> Traversal:
     """Returns the traversal that `op` names, with its settings read from the other attributes."""
-    name = op.traversal or "thread-per-row"
+    name = op.traversal or ("scatter" if op.kind == "scatter" else "thread-per-row")
     if name not in traversals():
         raise op.error(f"has no traversal '{name}'; the choices are {', '.join(traversals())}")
     settings: dict[str, int] = {"block_size": options.block_size}

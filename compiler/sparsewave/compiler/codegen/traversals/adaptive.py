@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from sparsewave.bundle.formats.tiling import SHUFFLE_REACH
 from sparsewave.compiler.codegen.evaluation import BoundComputation
+from sparsewave.compiler.codegen.evaluation.dataflow import Leaf
 from sparsewave.compiler.codegen.primitives.groups import BlockGroup, Grid
 from sparsewave.compiler.codegen.primitives.offsets import Offsets
 from sparsewave.compiler.codegen.primitives.ranges import Range, divide
@@ -17,7 +18,7 @@ from sparsewave.compiler.codegen.traversals.row_block import WAVE_SHARE, WINDOWS
 from sparsewave.compiler.codegen.traversals.traversal import ANY, Storage, TiledTraversal
 from sparsewave.compiler.dialect.compute import Compute
 from sparsewave.compiler.ir.builder import types
-from sparsewave.compiler.ir.builder.arrays import device_buffer
+from sparsewave.compiler.ir.builder.arrays import Array, device_buffer
 from sparsewave.compiler.ir.builder.control import flatten, for_loop, when
 from sparsewave.compiler.ir.builder.values import Value, ceil_div, constant, maximum, minimum
 
@@ -49,10 +50,8 @@ class Adaptive(TiledTraversal):
                 yield f"needs '{name}' to be from {least} to {2**16}, not {getattr(self, name)}"
 
     def emit(self, op: Compute, grid: Grid) -> None:
-        computation, rows = (
-            BoundComputation(op, self.tiling, is_tuned=True),
-            Offsets(Storage(op)["offsets"]).rows(),
-        )
+        computation = BoundComputation(op, self.tiling, is_tuned=True)
+        rows = Offsets(Storage(op)["offsets"]).rows()
         (self._over_rows if self.rows_per_block else self._with_windows)(computation, grid, rows)
 
     def _over_rows(self, computation: BoundComputation, grid: Grid, rows: Value) -> None:
@@ -80,32 +79,34 @@ class Adaptive(TiledTraversal):
         to_fill = minimum(
             constant(_RESIDENT_THREADS) // maximum(rows * panels * self.lanes, 1), mean // 2
         )
-        log_span = _log2(
-            maximum(minimum(mean // self.share, SHUFFLE_REACH // self.lanes), to_fill), groups
-        )
+        span = minimum(mean // self.share, SHUFFLE_REACH // self.lanes)
+        if self.lanes == 1:  # Up to four lanes pay sooner, since their loads are adjacent.
+            span = maximum(span, minimum((mean + 1) // 4, 4))
+        log_span = _log2(maximum(span, to_fill), groups)
         height, limit = constant(groups) // _exp2(log_span, groups), constant(WINDOWS) // panels
         # No row that a span or a wave takes is longer than a window.
         size = maximum(
             entries // maximum(limit, 1) + 1, maximum(mean * 2, groups * max(self.most, WAVE_SHARE))
         )
 
+        may_split = minimum(_row_limit(computation, entries) // (size + 1), 1)
+        blocks = minimum(entries // size + 1, limit) * may_split
+
         scalars = [] if computation.op.kind == "map" else flatten(computation.reduction.identity())
         word = types.integer(max((types.bits(scalar.type) for scalar in scalars), default=32))
         counters = WINDOWS * self.lanes
         with device_buffer(counters * (1 + len(scalars)), word) as workspace:
             if scalars:
-                with grid.helper("zero").threads(constant(counters)) as place:
+                with when(blocks != 0), grid.helper("zero").threads(constant(counters)) as place:
                     workspace[place + counters * len(scalars)] = 0
-            windows = Windows(size, minimum(entries // size + 1, limit), workspace)
+            windows = Windows(size, blocks, workspace)
             count = (windows.blocks + ceil_div(rows, height)) * computation.panels
             with grid.groups(BlockGroup, count) as group:
                 number, block = _numbered(computation, group)
                 with when(number >= windows.blocks):  # The windows come first: they take longest.
                     first = (number - windows.blocks) * height
-                    own, log_span = (
-                        Range(first, minimum(first + height, rows)),
-                        log_span.to(types.integer(32)),
-                    )
+                    own = Range(first, minimum(first + height, rows))
+                    log_span = log_span.to(types.integer(32))
                     most = self._most(log_span, mean.to(log_span.type))
                     block.take_long_rows(
                         own, block.take_short_rows(own, log_span, most), most, windows
@@ -117,6 +118,16 @@ class Adaptive(TiledTraversal):
         return maximum(mean.like(self.most) << log_span, mean * 2)
 
 
+def _row_limit(computation: BoundComputation, entries: Value) -> Value:
+    """Returns the most entries of a row without duplicates. A longer row is only slower."""
+    flow = computation.flow
+    for load in filter(flow.is_direct_load, flow.producers.values()):
+        array, *indices = load.operands
+        for axis in (at for at, index in enumerate(indices) if flow.source(index) is Leaf.COLUMN):
+            entries = minimum(entries, Array(array).size(axis))
+    return entries
+
+
 def _numbered(computation: BoundComputation, group: BlockGroup) -> tuple[Value, RowBlock]:
     """Returns the block's number among those of its panel, and the block."""
     number, panel = divide(
@@ -126,7 +137,7 @@ def _numbered(computation: BoundComputation, group: BlockGroup) -> tuple[Value, 
 
 
 def _log2(number: Value, limit: int) -> Value:
-    """Returns log2 of `number` or of `limit`, rounded down, in arithmetic that a formula can hold."""
+    """Returns log2 of `number`, or of `limit`, rounded down, in arithmetic that formulas have."""
     return sum(
         (minimum(number // 2**level, 1) for level in range(1, limit.bit_length())), number.like(0)
     )

@@ -12,6 +12,7 @@ from sparsewave.compiler.codegen.primitives.groups import Grid
 from sparsewave.compiler.codegen.traversals.adaptive import Adaptive
 from sparsewave.compiler.codegen.traversals.per_position import WavePerPosition
 from sparsewave.compiler.codegen.traversals.per_row import ThreadPerRow
+from sparsewave.compiler.codegen.traversals.scatter import Scatter
 from sparsewave.compiler.codegen.traversals.traversal import Storage, Traversal
 from sparsewave.compiler.dialect.checks import static_size
 from sparsewave.compiler.dialect.compute import Compute
@@ -58,8 +59,10 @@ class Auto(Traversal):
             general.emit(op, grid.helper("unaligned"))
 
     def choice(self, op: Compute, is_aligned: bool = True) -> Traversal:
-        """Returns the traversal for dense arrays that may be aligned for wide accesses, or are not."""
+        """Returns the traversal. Only dense arrays that are aligned may get wide accesses."""
         storage = op.named_storage.keys()
+        if op.kind == "scatter":
+            return Scatter(block_size=_BLOCK_SIZE)
         if "offsets" not in storage:
             return WavePerPosition(block_size=_BLOCK_SIZE)
         if op.bsr_size is not None or not op.total_types or not storage <= _PLAIN_CSR:
@@ -93,10 +96,8 @@ class Auto(Traversal):
 
 def _wide_arrays(op: Compute) -> list[Array]:
     """Returns the arrays whose last axis lies across a group's lanes."""
-    flow, outputs = (
-        Dataflow(op),
-        [output.handle for output in op.outputs if op.has_features(output)],
-    )
+    flow = Dataflow(op)
+    outputs = [output.handle for output in op.outputs if op.has_features(output)]
     axes = {*spread_axes(flow, bool(outputs)), *[Leaf.FEATURE] * bool(outputs)}
     loads = filter(flow.is_direct_load, flow.producers.values())
     loaded = (load.operands[0] for load in loads if flow.source(list(load.operands)[-1]) in axes)

@@ -44,11 +44,9 @@ class MergePath(TiledTraversal):
 
     def emit(self, op: Compute, grid: Grid) -> None:
         computation, storage = BoundComputation(op, self.tiling, is_tuned=True), Storage(op)
-        offsets, spacing, panels = (
-            storage["offsets"],
-            op.named_storage["tile_steps"],
-            computation.panels,
-        )
+        offsets = storage["offsets"]
+        spacing = op.named_storage["tile_steps"]
+        panels = computation.panels
         end = Point(offsets.size() - 1, storage["columns"].size())
         with grid.groups(BlockGroup, ceil_div(end.step, spacing) * panels) as block:
             tile = PathTile(block.thread, self.tiling, offsets, end, spacing, panels)

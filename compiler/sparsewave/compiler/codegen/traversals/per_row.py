@@ -7,6 +7,7 @@ from typing import ClassVar
 from sparsewave.bundle.formats.tiling import Tiling
 from sparsewave.compiler.codegen.evaluation import BoundComputation, Scope, Slot, State
 from sparsewave.compiler.codegen.options import MAX_TILE_SIZE
+from sparsewave.compiler.codegen.primitives.blocks import Blocks
 from sparsewave.compiler.codegen.primitives.groups import (
     BlockGroup,
     CooperativeGroup,
@@ -30,24 +31,23 @@ class _Rows:
     """CSR, or BSR, in which a row's positions run through its slice of each block in turn."""
 
     def __init__(self, op: Compute) -> None:
-        self._storage, self._size = Storage(op), op.bsr_size or 1
+        self._storage, self._blocks = Storage(op), Blocks.of(op)
         self._offsets = Offsets(self._storage["offsets"])
         is_map = op.kind == "map"
-        self.count = self._offsets.rows() * self._size if is_map else op.outputs[0].size()
+        self.count = self._offsets.rows() * self._blocks.height if is_map else op.outputs[0].size()
 
     def positions(self, row: Value) -> Range:
-        if self._size == 1:
+        if self._blocks.area == 1:
             return self._offsets.positions(row)
-        begin, end = self._offsets.positions(row // self._size)
-        return Range(begin * self._size, end * self._size)
+        return self._blocks.positions(self._offsets.positions(row // self._blocks.height))
 
     def slot(self, scope: Scope, row: Value, position: Value) -> Scope:
-        size, columns = self._size, self._storage["columns"]
-        if size == 1:
+        blocks, columns = self._blocks, self._storage["columns"]
+        if blocks.area == 1:
             return scope.at_slot(Slot(columns[position]), self._storage.at(position))
-        block, across = position // size, position % size
-        stored = self._storage.at((block * size + row % size) * size + across)
-        return scope.at_slot(Slot(columns[block].to_index() * size + across), stored)
+        block, across = position // blocks.width, position % blocks.width
+        stored = self._storage.at(blocks.entry(block, row % blocks.height, across))
+        return scope.at_slot(Slot(columns[block].to_index() * blocks.width + across), stored)
 
     def walk(
         self, computation: BoundComputation, lane: Scope, row: Value, group: CooperativeGroup

@@ -58,20 +58,14 @@ class RowBlock:
 
     def __init__(self, computation: BoundComputation, thread: Thread, panel: Value) -> None:
         self._computation, self._thread, self._panel = computation, thread, panel.to_index()
-        self._offsets, self._is_map = (
-            Offsets(Storage(computation.op)["offsets"]),
-            computation.op.kind == "map",
-        )
+        self._offsets = Offsets(Storage(computation.op)["offsets"])
+        self._is_map = computation.op.kind == "map"
         self._word, self._lanes = types.integer(32), computation.tiling.lanes
         in_block = thread.in_block.to(self._word)
-        self._group, self._member = (
-            LaneGroup(thread, computation.tiling, in_block % self._lanes),
-            in_block // self._lanes,
-        )
-        self._scope, self._groups_in_wave = (
-            computation.scope(panel, self._group),
-            thread.wave_size // self._lanes,
-        )
+        self._group = LaneGroup(thread, computation.tiling, in_block % self._lanes)
+        self._member = in_block // self._lanes
+        self._scope = computation.scope(panel, self._group)
+        self._groups_in_wave = thread.wave_size // self._lanes
 
     def entries_of(self, rows: Range) -> Value:
         return self._length(self._offsets.positions(rows.begin, rows.end - rows.begin))
@@ -85,15 +79,11 @@ class RowBlock:
         begin, end = (self._offsets.array[minimum(at, rows.end)] for at in (row, row + 1))
         if types.bits(begin.type) < 32:
             begin, end = (each.to(self._word, signed=False) for each in (begin, end))
-        length, rank = (
-            minimum((end - begin).to_index(), _LONGEST).to(self._word),
-            self._member & span - 1,
-        )
+        length = minimum((end - begin).to_index(), _LONGEST).to(self._word)
+        rank = self._member & span - 1
         is_taken = (row < rows.end) & (length <= most)
-        scope, left = (
-            self._scope.at_row(row, is_taken).hoisted(),
-            select(is_taken, length, 0) - rank,
-        )
+        scope = self._scope.at_row(row, is_taken).hoisted()
+        left = select(is_taken, length, 0) - rank
         state = walk_row(self._computation, scope, begin + rank.to(begin.type), left, span)
         if not self._is_map:
             lanes, combine = span * self._lanes, self._computation.reduction.combine
@@ -103,7 +93,7 @@ class RowBlock:
     def take_long_rows(
         self, rows: Range, seen: Value, most: Value, windows: Windows | None
     ) -> None:
-        """Takes the rows of more than `most` entries, given the longest that this thread has `seen`."""
+        """Takes the rows of more than `most` entries, given the longest this thread has `seen`."""
         thread = self._thread
         with when(self.entries_of(rows) > most):
             longest = self._block_maximum(seen)
@@ -191,10 +181,8 @@ class RowBlock:
     def _walk(self, row: Scope, positions: Range, rank: Value, groups: int) -> State:
         """Deals the entries to so many lane groups, and returns the state of this wave's."""
         first, left = positions.begin + rank.to_index(), positions.length().to(self._word) - rank
-        state, distance = (
-            walk_row(self._computation, row, first, left, rank.like(groups)),
-            self._lanes,
-        )
+        state = walk_row(self._computation, row, first, left, rank.like(groups))
+        distance = self._lanes
         while distance < self._thread.wave_size and not self._is_map:
             other = map_values(partial(self._thread.wave.shuffle_xor, mask=distance), state)
             state, distance = self._computation.reduction.combine(state, other), distance * 2
@@ -208,7 +196,7 @@ class RowBlock:
     def _for_each(
         self, first: Value, number: Value, is_wanted: Value, visit: Callable[[Value], None]
     ) -> None:
-        """Has the whole wave `visit` the row `first + number` of each lane that wants it, in order."""
+        """Has the whole wave `visit`, in order, the row `first + number` of each wanting lane."""
         nothing = self._thread.block_size
 
         def after(taken: Value) -> Value:
@@ -230,10 +218,8 @@ class RowBlock:
 
     def _block_maximum(self, own: Value) -> Value:
         thread = self._thread
-        waves, of_wave = (
-            thread.workgroup_array(thread.waves_per_block, own.type),
-            thread.wave.reduce(own, maximum),
-        )
+        waves = thread.workgroup_array(thread.waves_per_block, own.type)
+        of_wave = thread.wave.reduce(own, maximum)
         with when(thread.wave.lane == 0):
             waves[thread.wave_in_block] = of_wave
         thread.barrier()

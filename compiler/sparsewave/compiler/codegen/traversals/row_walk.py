@@ -25,11 +25,9 @@ def walk_row(
 
     A chunk's columns are loaded a trip ahead, so that each trip waits for memory once.
     """
-    storage, reduction, size = (
-        Storage(computation.op),
-        computation.reduction,
-        computation.tiling.chunk,
-    )
+    storage = Storage(computation.op)
+    reduction = computation.reduction
+    size = computation.tiling.chunk
     is_map, columns, spare = computation.op.kind == "map", storage["columns"], left.like(0)
     if computation.shuffles and row.group:  # All of the wave must then make the same trips.
         spare = left - row.group.thread.wave.reduce(left, maximum)
@@ -55,10 +53,8 @@ def walk_row(
             Slot(column, exists) for column, (_, exists) in zip(progress.columns, here, strict=True)
         ]
         fetched = list(map(row.fetch, slots, (storage.at(*place) for place in here)))
-        first, left = (
-            progress.first + step.to(progress.first.type, signed=False),
-            progress.left - step,
-        )
+        first = progress.first + step.to(progress.first.type, signed=False)
+        left = progress.left - step
         upcoming, scopes = columns_from(first, left), row.at_chunk(slots, fetched)
         for scope in scopes if is_map else ():
             computation.store_entry(scope)

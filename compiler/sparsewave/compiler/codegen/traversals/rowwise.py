@@ -32,10 +32,8 @@ class Rowwise(TiledTraversal):
             numbers = (block.item, computation.panels, block.member, scalars["log_span"], row_count)
             item, panels, in_block, log_span, rows = (each.to(offsets.element) for each in numbers)
             (number, panel), member = divide(item, panels), in_block // tiling.lanes
-            group, size = (
-                LaneGroup(block.thread, tiling, in_block % tiling.lanes),
-                item.like(1) << log_span,
-            )
+            group = LaneGroup(block.thread, tiling, in_block % tiling.lanes)
+            size = item.like(1) << log_span
             row = number * (item.like(tiling.groups_per_block) >> log_span) + (member >> log_span)
             begin, end = (offsets[minimum(at, rows)] for at in (row, row + 1))
             scope = computation.scope(panel, group).at_row(row, row < rows).hoisted()

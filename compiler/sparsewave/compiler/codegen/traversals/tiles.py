@@ -60,10 +60,8 @@ class Tiles(ScalarTraversal):
             header = storage["tiles"].load(tile * tiles.HEADER_FIELDS, width=tiles.HEADER_FIELDS)
             first_row, row_count, first_column, _ = header.elements()
             marks = storage["marks"].load(thread.id, streaming=True)
-            columns, stored = (
-                self._own_slots(storage["slot_columns"], thread),
-                storage.get("slot_values"),
-            )
+            columns = self._own_slots(storage["slot_columns"], thread)
+            stored = storage.get("slot_values")
             values: Sequence[Value | None] = (
                 self._own_slots(stored, thread) if stored else [None] * self.depth
             )

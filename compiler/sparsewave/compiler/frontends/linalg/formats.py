@@ -1,95 +1,95 @@
-"""The sparse tensor encodings that the dialect has operations for."""
+"""The sparse tensor encodings that kernels can read."""
 
 import enum
-import functools
-import itertools
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
 
+from sparsewave.compiler.codegen.primitives.blocks import Blocks
 from sparsewave.compiler.ir.bindings import ir
-from sparsewave.compiler.ir.builder import types
-from sparsewave.compiler.ir.builder.arrays import Array
-from sparsewave.compiler.ir.builder.control import loop
-from sparsewave.compiler.ir.operations import create
 
-_WIDTHS = {0, 8, 16, 32, 64}
-"""The bit widths of positions and coordinates. 0 is `index`."""
+# Not every toolchain shows an encoding's parts, so they are read from its printed form.
+_MAP = re.compile(r"map = \(d0, d1\) -> \((.*)\)(?:, (?:pos|crd)Width = \d+)* \}>$")
+_LEVEL = re.compile(r"d([01])(?: (floordiv|mod) (\d+))? : (\w+)(?:\((.*)\))?")
+_COMMA_BETWEEN_LEVELS = re.compile(r", (?=d\d)")
 
 
 class LevelLayout(enum.Enum):
-    CSR = ("i : dense, j : compressed",)
-    COO = (
-        "i : compressed(nonunique), j : singleton",
-        "i : compressed(nonunique), j : singleton(soa)",
-    )
-    BSR = (
-        "i floordiv {size} : dense, j floordiv {size} : compressed, "
-        "i mod {size} : dense, j mod {size} : dense",
-    )
+    """The types of the two outer levels, without the properties that change no array."""
+
+    CSR = ("dense", "compressed")
+    DCSR = ("compressed", "compressed")
+    COO = ("compressed nonunique", "singleton")
 
 
 class Format(NamedTuple):
+    """How a matrix is stored. Its *rows* are the outer level's, so CSC's run down the tensor."""
+
     layout: LevelLayout
-    block_size: int
+    is_transposed: bool
+    blocks: Blocks
+    is_sorted: bool
 
 
-def is_dense(tensor: ir.Value) -> bool:
-    return tensor.type.encoding is None
+class _Level(NamedTuple):
+    axis: int
+    operator: str | None
+    size: int
+    type: str
+    is_sorted: bool
+
+
+def is_sparse(value: ir.Value) -> bool:
+    type = value.type
+    return isinstance(type, ir.RankedTensorType) and "#sparse_tensor." in str(type.encoding)
 
 
 def format_of(tensor: ir.Value) -> Format | None:
-    """Returns the format of a sparse tensor, or None if the dialect has no operation for it.
-
-    Not every toolchain shows an encoding's parts, so it is compared whole with those that have the
-    numbers that it prints.
-    """
-    encoding = tensor.type.encoding
-    if encoding is None:
+    """Returns the format of a sparse matrix, or None if kernels cannot read it."""
+    levels = _levels(str(tensor.type.encoding))
+    if len(levels) < 2:
         return None
-    numbers = {0, *map(int, re.findall(r"\b\d+\b", str(encoding)))}
-    widths = numbers & _WIDTHS
-    for layout, positions, coordinates in itertools.product(LevelLayout, widths, widths):
-        sizes = numbers - {0, 1} if layout is LevelLayout.BSR else [1]
-        for levels, size in itertools.product(layout.value, sizes):
-            if encoding == ir.Attribute.parse(
-                f"#sparse_tensor.encoding<{{map = (i, j) -> ({levels.format(size=size)}), "
-                f"posWidth = {positions}, crdWidth = {coordinates}}}>"
-            ):
-                return Format(layout, size)
-    return None
+    rows, columns, *inner = levels
+    layout = next((each for each in LevelLayout if each.value == (rows.type, columns.type)), None)
+    if layout is None or rows.axis == columns.axis or "mod" in (rows.operator, columns.operator):
+        return None
+    remainders = [(each.axis, "mod", each.size, "dense") for each in levels[:2] if each.operator]
+    found = [level[:4] for level in inner]
+    if found not in (remainders, remainders[::-1]) or (inner and layout is LevelLayout.COO):
+        return None
+    blocks = Blocks(rows.size, columns.size, column_major=found != remainders)
+    return Format(layout, rows.axis == 1, blocks, rows.is_sorted and columns.is_sorted)
 
 
-@contextmanager
-def buffers(tensor: ir.Value, layout: LevelLayout) -> Iterator[dict[str, Array]]:
-    """Yields the tensor's arrays, without their spare capacity, under the dialect's names."""
-    take = functools.partial(_buffer, tensor)
-    if layout is LevelLayout.COO:
-        indices = {"rows": take("coordinates", level=0)}
-    else:
-        indices = {"offsets": take("positions", level=1)}
-    indices["columns"] = take("coordinates", level=1)
-    # An operation's index arrays have one type, so the narrower is copied.
-    widest = max((array.element for array in indices.values()), key=types.bits)
-    copies = {name: _widened(a, widest) for name, a in indices.items() if a.element != widest}
-    yield indices | copies | {"values": take("values")}
-    for copy in copies.values():
-        create("memref.dealloc", [copy.handle])
+def has_one_index_type(tensor: ir.Value) -> bool:
+    """Returns whether a sparse tensor's positions and coordinates have the same type."""
+    widths = dict(re.findall(r"(pos|crd)Width = (\d+)", str(tensor.type.encoding)))
+    return widths.get("pos") == widths.get("crd")
 
 
-def _widened(narrow: Array, element: ir.Type) -> Array:
-    size, type = narrow.size(), ir.MemRefType.get(narrow.handle.type.shape, element)
-    segments = ir.DenseI32ArrayAttr.get([1, 0])
-    wide = Array(create("memref.alloc", [size.handle], [type], operandSegmentSizes=segments).result)
-    with loop(0, size) as at:
-        wide[at] = narrow[at].to(element, signed=False)
-    return wide
+def by_levels(type: ir.Type) -> ir.Type:
+    """Returns the type of the same arrays, with a dimension for each level of a matrix's."""
+    encoding, dynamic = str(type.encoding), ir.ShapedType.get_dynamic_size()
+    levels, shape = _levels(encoding), []
+    for axis, operator, size, *_ in levels:
+        is_dynamic = type.is_dynamic_dim(axis)
+        shape.append(
+            size if operator == "mod" else dynamic if is_dynamic else type.shape[axis] // size
+        )
+    names = [f"d{number}" for number in range(len(levels))]
+    subscripts = iter(names)
+    encoding = re.sub(r"d\d(?: \w+ \d+)?(?= :)", lambda _: next(subscripts), encoding)
+    encoding = encoding.replace("(d0, d1) ->", f"({', '.join(names)}) ->")
+    return ir.RankedTensorType.get(shape, type.element_type, ir.Attribute.parse(encoding))
 
 
-def _buffer(tensor: ir.Value, name: str, **numbers: int) -> Array:
-    attributes = {key: ir.IntegerAttr.get(ir.IndexType.get(), n) for key, n in numbers.items()}
-    op = ir.Operation.create(
-        f"sparse_tensor.{name}", operands=[tensor], attributes=attributes, infer_type=True
-    )
-    return Array(op.result)
+def _levels(encoding: str) -> list[_Level]:
+    """Returns the levels of a matrix's encoding, or none if it is a slice or fixes its values."""
+    whole, levels = _MAP.search(encoding), []
+    for text in _COMMA_BETWEEN_LEVELS.split(whole[1]) if whole else ():
+        if (level := _LEVEL.fullmatch(text)) is None:
+            return []
+        axis, operator, size, type, properties = level.groups()
+        listed = set(re.findall(r"\w+", properties or ""))
+        type = " ".join([type, *sorted(listed - {"nonordered", "soa"})])
+        levels.append(_Level(int(axis), operator, int(size or 1), type, "nonordered" not in listed))
+    return levels

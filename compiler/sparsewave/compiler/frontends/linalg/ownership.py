@@ -6,6 +6,7 @@ pattern, in the caller, whenever that is a constant.
 
 from collections.abc import Collection
 
+from sparsewave.compiler.frontends.linalg.formats import is_sparse
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.operations import producer
 from sparsewave.compiler.transforms.calls import Calls
@@ -15,6 +16,20 @@ _NEW_STORAGE = ("bufferization.alloc_tensor", "sparse_tensor.load", "sparse_tens
 _SHAPE_QUERIES = ("tensor.dim", "sparse_tensor.lvl", "sparse_tensor.number_of_entries")
 
 
+def has_only_readers(tensor: ir.Value, users: Collection[ir.Operation]) -> bool:
+    """Returns whether just `users` read this value, once each."""
+    owners = [use.owner.operation for use in tensor.uses]
+    readers = [owner for owner in owners if owner.name not in _SHAPE_QUERIES]
+    if len(readers) != len(users) or any(op not in users for op in readers):
+        return False
+    source = producer(tensor)
+    home = tensor.owner.owner.operation if source is None else source.parent
+    # Without branches, an operation runs once for each run of what stands in the same region.
+    return all(user.parent == home for user in users) and all(
+        len(r.blocks) <= 1 for r in home.regions
+    )
+
+
 def is_expendable(
     tensor: ir.Value, users: Collection[ir.Operation], calls: Calls, depth: int = 16
 ) -> bool:
@@ -22,18 +37,10 @@ def is_expendable(
 
     `depth` bounds the search through callers, which may be recursive.
     """
-    owners = [use.owner.operation for use in tensor.uses]
-    readers = [owner for owner in owners if owner.name not in _SHAPE_QUERIES]
-    if depth == 0 or len(readers) != len(users) or any(op not in users for op in readers):
+    if depth == 0 or not has_only_readers(tensor, users):
         return False
-    source = producer(tensor)
-    home = tensor.owner.owner.operation if source is None else source.parent
-    # Without branches, an operation runs once for each run of what stands in the same region.
-    if any(user.parent != home for user in users) or any(len(r.blocks) > 1 for r in home.regions):
-        return False
-
-    if source is None:
-        number = argument_number(tensor)
+    if (source := producer(tensor)) is None:
+        home, number = tensor.owner.owner.operation, argument_number(tensor)
         if number is None:
             return False
         writable = argument_attributes(home, number).get("bufferization.writable")
@@ -51,4 +58,6 @@ def is_expendable(
         )
     if source.name == "bufferization.to_tensor":
         return "writable" in source.attributes
+    if source.name == "sparse_tensor.convert":
+        return not is_sparse(source.operands[0])
     return source.name in _NEW_STORAGE

@@ -1,7 +1,7 @@
 """Memrefs, indexed like arrays."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import reduce
 
@@ -67,6 +67,25 @@ class Array:
         )
         return _Flattened(view.handle, count)
 
+    def transposed(self, axes: Sequence[int]) -> "Array":
+        """Returns a view of an array with the identity layout, with its axes in that order."""
+        if list(axes) == sorted(axes):
+            return self
+        shape, dynamic = self.shape(), ir.ShapedType.get_dynamic_size()
+        strides = [reduce(operator.mul, shape[axis + 1 :], constant(1)) for axis in axes]
+        unknown = [dynamic] * len(axes)
+        layout = ir.StridedLayoutAttr.get(0, unknown)
+        view = emit(
+            "memref.reinterpret_cast",
+            [Value(self.handle), *(shape[axis] for axis in axes), *strides],
+            ir.MemRefType.get(unknown, self.element, layout, self.handle.type.memory_space),
+            operandSegmentSizes=ir.DenseI32ArrayAttr.get([1, 0, len(axes), len(axes)]),
+            static_offsets=ir.DenseI64ArrayAttr.get([0]),
+            static_sizes=ir.DenseI64ArrayAttr.get(unknown),
+            static_strides=ir.DenseI64ArrayAttr.get(unknown),
+        )
+        return Array(view.handle)
+
     def __getitem__(self, place: Place) -> Value:
         return self.load(place)
 
@@ -98,6 +117,13 @@ class Array:
         kind = _ATOMIC_ADD_FLOAT if types.is_float(value.type) else _ATOMIC_ADD_INTEGER
         operands = [value, *self._address(place)]
         return emit("memref.atomic_rmw", operands, value.type, kind=integer_attribute(kind))
+
+    def atomic_update(self, place: Place, update: Callable[[Value], Value]) -> None:
+        """Atomically replaces an element with `update` of it, which may be evaluated repeatedly."""
+        operands = [operand.handle for operand in self._address(place)]
+        op = create("memref.generic_atomic_rmw", operands, [self.element], regions=1)
+        with ir.InsertionPoint(body := op.regions[0].blocks.append(self.element)):
+            create("memref.atomic_yield", [update(Value(body.arguments[0])).handle])
 
     def reset_counter(self, place: Place) -> None:
         """Stores 0, in the one thread that goes on to read what others stored before their adds.

@@ -120,6 +120,10 @@ def _concatenated(high: Array, low: Array) -> Any:
     return (high.astype(U64) << 32) | low
 
 
+def _dot_of_bytes(left: Array, right: Array, addend: Array) -> Array:
+    return sum((((left >> at) & 255) * ((right >> at) & 255) for at in range(0, 32, 8)), addend)
+
+
 def _permute_bytes(high: Array, low: Array, selectors: Array) -> Any:
     """Selectors 0 to 7 pick a byte, 8 to 11 spread a sign, 12 gives zeros and the rest ones."""
     source = _concatenated(high, low)
@@ -170,6 +174,7 @@ DEFINITIONS: Definitions = {
     "v_lshl_add_u64": ("u64 <- u64 u32 u64", lambda a, n, c: shift_left(a, n & 7) + c),
     "v_alignbit_b32": (_THREE, lambda a, b, n: _concatenated(a, b) >> (n & 31)),
     "v_alignbyte_b32": (_THREE, lambda a, b, n: _concatenated(a, b) >> 8 * (n & 3)),
+    "v_dot4_u32_u8": (_THREE, _dot_of_bytes),
     "v_perm_b32": (_THREE, _permute_bytes),
     "v_bfi_b32": (_THREE, lambda mask, a, b: (mask & a) | (~mask & b)),
     "v_bfm_b32": (_TWO, bits.field_mask),

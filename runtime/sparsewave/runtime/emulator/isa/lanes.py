@@ -122,11 +122,9 @@ def _backward_permute(decoder: Decoder) -> Operation:
 
 def _forward_permute(decoder: Decoder) -> Operation:
     result, address, source = decoder.operands
-    write, read, target = (
-        writer(result, U32),
-        reader(source, U32),
-        _permute_target(decoder, address),
-    )
+    write = writer(result, U32)
+    read = reader(source, U32)
+    target = _permute_target(decoder, address)
 
     def run(waves: Waves) -> None:
         moved, mask = np.zeros(waves.shape, U32), waves.active.mask
