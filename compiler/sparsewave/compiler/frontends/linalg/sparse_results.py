@@ -28,6 +28,8 @@ class SamePattern(Conversion):
         self._format = output_format(nest, entry)
         if self._format._replace(is_transposed=entry.format.is_transposed) != entry.format:
             raise Unsupported("its sparse output has another format than its sparse input")
+        if producer(nest.output) is None and nest.output.owner.owner.operation.name == "scf.while":
+            raise Unsupported("it updates a matrix that 'scf.while' carries")
         is_update = nest.initial is entry
         old = entry if is_update else Zero(nest.accumulator.type, is_absent=False)
         if not is_zero(nest.update((), old)):
