@@ -34,6 +34,14 @@ def gpu():
     return find_gpu()
 
 
+@pytest.fixture(
+    params=["emulator:gfx1101", "emulator:gfx942", pytest.param("gpu", marks=pytest.mark.gpu)]
+)
+def device(request):
+    """Each device that runs kernels: both wave sizes on the emulator, and this machine's GPU."""
+    return find_gpu() if request.param == "gpu" else request.param
+
+
 @pytest.fixture(scope="session", autouse=True)
 def isolated_environment(tmp_path_factory):
     """Keeps off the user's kernel cache, and has child processes import the code under test."""
