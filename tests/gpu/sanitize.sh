@@ -9,5 +9,5 @@ families+=" or ((skewed_matrix or even_rows) and 32) or (result_and_gradients an
 export PYTORCH_NO_CUDA_MEMORY_CACHING=1
 for tool in memcheck racecheck; do
   compute-sanitizer --tool "$tool" --error-exitcode 1 --report-api-errors no \
-    python3 -m pytest --quiet tests/gpu -k "$families" "$@"
+    python3 -m pytest --quiet -m gpu tests/gpu tests/runtime -k "$families" "$@"
 done

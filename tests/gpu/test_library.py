@@ -11,15 +11,9 @@ from sparsewave.runtime.devices import open_device
 from sparsewave.runtime.devices.timing import measure
 from sparsewave.runtime.execution import queues
 from sparsewave.runtime.memo import Memo
-from tests.support.device_cases import DeviceCases
-from tests.support.launch_cache_cases import LaunchCacheCases, cache, transposed
-from tests.support.library_cases import CSR, SIZE, GraphCases, LibraryCases, X
+from tests.support.launch_cache_cases import cache, lender, transposed
+from tests.support.library_cases import CSR, SIZE, X
 from tests.support.spmv_cases import assert_product, upload
-
-
-@pytest.fixture
-def device(gpu):
-    return gpu
 
 
 @pytest.fixture
@@ -28,10 +22,6 @@ def torch():
     if not torch.cuda.is_available():
         pytest.skip("this PyTorch has no GPU support")
     return torch
-
-
-class TestGpu(DeviceCases, LibraryCases, GraphCases):
-    pass
 
 
 def test_timing_grows_with_the_work(gpu):
@@ -46,16 +36,7 @@ def test_timing_grows_with_the_work(gpu):
 
 @pytest.fixture(params=["sparsewave", "torch", "cupy"])
 def lend(request, gpu):
-    """Copies a host array into one of a library's."""
-    if request.param == "torch":
-        return partial(request.getfixturevalue("torch").tensor, device="cuda")
-    if request.param == "cupy":
-        return pytest.importorskip("cupy").array
-    return partial(sparse.to_device, device=gpu)
-
-
-class TestLaunchCache(LaunchCacheCases):
-    pass
+    return lender(request.param, gpu)
 
 
 @pytest.mark.parametrize("operation", ["spmv", "spmm", "sddmm", "attention"])

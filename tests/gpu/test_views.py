@@ -2,24 +2,7 @@ import numpy as np
 import pytest
 
 from tests.support.spmv_cases import matrix_with
-from tests.support.view_cases import ValidationCases, ViewCases, ViewOptionCases, check, view_of
-
-
-@pytest.fixture
-def device(gpu):
-    return gpu
-
-
-class TestViews(ViewCases):
-    pass
-
-
-class TestOptions(ViewOptionCases):
-    pass
-
-
-class TestValidation(ValidationCases):
-    pass
+from tests.support.view_cases import check, view_of
 
 
 @pytest.mark.parametrize("width", [1, 8, 32, 128])

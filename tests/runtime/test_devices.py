@@ -14,9 +14,10 @@ from sparsewave.runtime.arrays import DeviceArray, dlpack
 from sparsewave.runtime.devices import DeviceError, EmulatorWarning, open_device, selection
 from sparsewave.runtime.devices.gpu import DriverError
 from sparsewave.runtime.devices.timing import measure
-from tests.support.device_cases import NUMBERS, DeviceCases
 from tests.support.launch import mirror
 from tests.support.library_cases import Foreign
+
+NUMBERS = np.arange(1000, dtype=np.float32)
 
 
 @pytest.fixture
@@ -24,9 +25,8 @@ def device():
     return open_device("emulator")
 
 
-class TestEmulator(DeviceCases):
-    def test_it_says_nothing_about_time(self, device):
-        assert measure(device, pytest.fail) is None
+def test_the_emulator_says_nothing_about_time(device):
+    assert measure(device, pytest.fail) is None
 
 
 class TestSelection:

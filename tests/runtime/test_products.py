@@ -12,9 +12,7 @@ from sparsewave.tools.running import reference
 from tests.support.launch_cache_cases import cache
 from tests.support.product_cases import (
     Attention,
-    ProductCases,
     Spmm,
-    TypeCases,
     assert_right,
     check,
     check_width,
@@ -25,16 +23,6 @@ from tests.support.spmv_cases import matrix_with, upload
 from tests.support.workloads import packing_of, plan_of, workload_of
 
 DEVICE = "emulator:gfx1101"
-
-
-@pytest.mark.parametrize("device, dtype", [(DEVICE, "float32"), ("emulator:gfx942", "float64")])
-class TestProducts(ProductCases):
-    pass
-
-
-@pytest.mark.parametrize("device, dtype", [(DEVICE, "float16"), ("emulator:gfx942", "bfloat16")])
-class TestNarrowFloats(TypeCases):
-    pass
 
 
 @pytest.mark.parametrize("operation", [Spmm, Attention])

@@ -12,16 +12,11 @@ from sparsewave import sparse
 from sparsewave.runtime.devices import open_device
 from sparsewave.runtime.formats import planner
 from tests.support.launch import mirror
-from tests.support.library_cases import CSR, LibraryCases, X
+from tests.support.library_cases import CSR, X
 from tests.support.spmv_cases import upload
 
 DEVICE = "emulator:gfx1101"
 DENSE = np.array([[1, 0, 2], [0, 0, 4]], np.float32)
-
-
-@pytest.fixture
-def device():
-    return DEVICE
 
 
 @pytest.fixture
@@ -31,10 +26,6 @@ def A():
 
 def ones(length, dtype=np.float32, device=DEVICE):
     return sparse.to_device(np.ones(length, dtype), device=device)
-
-
-class TestEmulator(LibraryCases):
-    pass
 
 
 def test_a_file_is_read(tmp_path):

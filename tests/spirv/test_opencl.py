@@ -14,7 +14,7 @@ from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.devices import DeviceError, open_device
 from sparsewave.runtime.io import read_matrix
 from sparsewave.tools import run
-from tests.support import device_cases
+from tests.runtime.devices import test_device
 from tests.support.operation_cases import CASES
 from tests.support.product_cases import Sddmm, Spmm, check, dense
 from tests.support.spirv import opencl_device
@@ -88,23 +88,23 @@ def test_sparsewave_run(device, capsys):
     assert (report["device"], report["correct"], report["seconds"]) == ("opencl:0", True, None)
 
 
-class TestDevice:
-    opened = device_cases.DeviceCases.opened
-    test_streams = device_cases.DeviceCases.test_fills_and_copies_follow_their_stream
-    test_threads = device_cases.DeviceCases.test_a_new_thread_can_use_it
-    test_memory = device_cases.DeviceCases.test_running_out_of_memory_leaves_it_usable
+opened = test_device.opened
+test_streams = test_device.test_fills_and_copies_follow_their_stream
+test_threads = test_device.test_a_new_thread_can_use_it
+test_memory = test_device.test_running_out_of_memory_leaves_it_usable
 
-    def test_what_it_cannot_do_is_refused(self, opened):
-        with pytest.raises(DeviceError, match="opencl:0 cannot reach host memory"):
-            opened.register(np.zeros(4))
-        with pytest.raises(BufferError, match="an array on opencl:0 cannot be shared"):
-            sparse.to_device(np.zeros(4), device=opened.name).__dlpack__()
-        with pytest.raises(InputError, match="not a SPIR-V module"):
-            opened.load(b"\x7fELF", "kernel")
-        with pytest.raises(DeviceError, match="opencl:99: the number of OpenCL devices in sight"):
-            open_device("opencl:99")
-        with pytest.raises(InputError, match="the kernel is for gfx942, but opencl:0 is a spirv"):
-            CASES[0].check(Target.of("gfx942"), opened.name)
+
+def test_what_it_cannot_do_is_refused(opened):
+    with pytest.raises(DeviceError, match="opencl:0 cannot reach host memory"):
+        opened.register(np.zeros(4))
+    with pytest.raises(BufferError, match="an array on opencl:0 cannot be shared"):
+        sparse.to_device(np.zeros(4), device=opened.name).__dlpack__()
+    with pytest.raises(InputError, match="not a SPIR-V module"):
+        opened.load(b"\x7fELF", "kernel")
+    with pytest.raises(DeviceError, match="opencl:99: the number of OpenCL devices in sight"):
+        open_device("opencl:99")
+    with pytest.raises(InputError, match="the kernel is for gfx942, but opencl:0 is a spirv"):
+        CASES[0].check(Target.of("gfx942"), opened.name)
 
 
 def test_without_pyopencl_the_error_says_what_to_install(monkeypatch):

@@ -1,10 +1,10 @@
-"""Repeated calls, on our own arrays and on stand-ins for those of PyTorch and CuPy."""
+"""Repeated calls, on our own arrays and on those of PyTorch and CuPy, or stand-ins for them."""
 
 import contextlib
 import sys
-from functools import partial
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from sparsewave import sparse
@@ -12,19 +12,35 @@ from sparsewave.runtime.devices import open_device
 from sparsewave.runtime.execution import queues
 from sparsewave.runtime.execution.loaded_plan import LoadedPlan
 from sparsewave.runtime.memo import Memo
+from sparsewave.tools.running import reference
+from tests.support.devices import one_wave_size
 from tests.support.launch_cache_cases import (
-    LaunchCacheCases,
     cache,
     forbid_checks,
+    lender,
     on_host,
     part,
     transposed,
 )
-from tests.support.library_cases import CSR, X
-from tests.support.spmv_cases import assert_product, upload
-from tests.support.view_cases import on
+from tests.support.library_cases import CSR, SIZE, X
+from tests.support.product_cases import assert_right, dense
+from tests.support.spmv_cases import assert_product, upload, vector
+from tests.support.view_cases import forget_views, on, view_of
 
 DEVICE = "emulator:gfx1101"
+WIDTH = 8
+PANEL = SIZE, WIDTH
+OPERATIONS = {
+    # The inputs' shapes, the output's, and the reference.
+    "spmv": ([(SIZE,)], (SIZE,), reference.product),
+    "spmm": ([PANEL], PANEL, reference.product),
+    "sddmm": ([PANEL] * 2, (CSR.nnz,), reference.sampled),
+    "attention": (
+        [PANEL] * 3,
+        PANEL,
+        lambda csr, *given: reference.attention(csr, *given[:3], WIDTH**-0.5, *given[3:]),
+    ),
+}
 
 
 class Array:
@@ -61,15 +77,10 @@ class Array:
         return self._array
 
 
-@pytest.fixture
-def device():
-    return DEVICE
-
-
 @pytest.fixture(params=["sparsewave", "torch", "cupy"])
-def lend(request, monkeypatch):
-    if request.param == "sparsewave":
-        return partial(sparse.to_device, device=DEVICE)
+def lend(request, device, monkeypatch):
+    if request.param == "sparsewave" or device != DEVICE:
+        return lender(request.param, device)
     name = {"torch": "Tensor", "cupy": "ndarray"}[request.param]
     kind = type(name, (Array,), {"__module__": request.param})
     package = SimpleNamespace(
@@ -90,11 +101,122 @@ def new_queues(monkeypatch):
     monkeypatch.setattr(queues, "_queues", Memo())
 
 
-foreign = pytest.mark.parametrize("lend", ["torch", "cupy"], indirect=True)
+foreign = pytest.mark.parametrize(
+    "device, lend", [(DEVICE, "torch"), (DEVICE, "cupy")], indirect=True
+)
 
 
-class TestLaunchCache(LaunchCacheCases):
-    pass
+@pytest.fixture(params=["planned", "view"])
+def A(request, device, monkeypatch):
+    forget_views(monkeypatch)
+    return upload(CSR, device) if request.param == "planned" else view_of(CSR, device)
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+@one_wave_size
+def test_other_arrays_and_scalars_need_no_checks(A, lend, name, monkeypatch):
+    shapes, shape, expect = OPERATIONS[name]
+    for seed, alpha, beta in [(0, 1.0, 0.0), (1, 1.0, 0.0), (2, -0.5, 2.0), (3, 3.0, 0.0)]:
+        *inputs, old = dense([*shapes, shape], "float32", seed)
+        *arrays, out = map(lend, (*inputs, old))
+        if name == "sddmm":
+            arrays[1] = transposed(arrays[1])
+        assert getattr(sparse, name)(A, *arrays, alpha=alpha, beta=beta, out=out) is out
+        assert_right(on_host(out), expect(CSR, *inputs, alpha, beta, old))
+        if seed:
+            forbid_checks(monkeypatch)
+
+
+@pytest.mark.parametrize("shape", [(SIZE,), PANEL], ids=["spmv", "spmm"])
+@one_wave_size
+def test_a_product_with_no_out_needs_no_checks_and_is_a_new_array(A, lend, shape, monkeypatch):
+    inputs = dense([shape] * 3, "float32")
+    first, *others = map(lend, inputs)
+    results = [cache(A.__matmul__, first)]
+    forbid_checks(monkeypatch)
+    results += [A @ x for x in others]
+    assert len({result.address for result in results}) == 3
+    for result, x in zip(results, inputs, strict=True):
+        assert_product(result, CSR, x)
+
+
+@one_wave_size
+def test_beta_needs_out_even_after_calls_without(A, lend):
+    cache(sparse.spmv, A, lend(X), beta=0.0)
+    with pytest.raises(sparse.SparseWaveError, match="out must be given"):
+        sparse.spmv(A, lend(X), beta=1.0)
+
+
+@one_wave_size
+def test_a_host_operand_is_read_anew(A, lend):
+    out = lend(X)
+    for x in (vector(SIZE, "float32", seed) for seed in range(3)):
+        assert_product(A @ x, CSR, x)
+        assert_product(on_host(sparse.spmv(A, x, out=out)), CSR, x)
+
+
+@one_wave_size
+def test_a_given_scale_is_not_remembered(A, lend):
+    inputs = dense([PANEL] * 3, "float32")
+    *arrays, out = map(lend, (*inputs, inputs[0]))
+    for scale in (0.5, 0.5, 2.0, None, None, None, 0.25):
+        sparse.attention(A, *arrays, scale=scale, out=out)
+        assert_right(on_host(out), reference.attention(CSR, *inputs, scale or WIDTH**-0.5))
+
+
+@pytest.mark.parametrize("first", [0, 4, 88, 92, 180, 184])
+@one_wave_size
+def test_an_output_may_come_to_overlap_an_input(A, lend, first):
+    (table,) = dense([(4 * SIZE,)], "float32")
+    shared = lend(table)
+    cache(sparse.spmv, A, lend(X), out=lend(X))
+    out = sparse.spmv(A, part(shared, 92, SIZE), out=part(shared, first, SIZE))
+    assert_product(on_host(out), CSR, table[92 : 92 + SIZE])
+
+
+@one_wave_size
+def test_an_array_may_come_to_be_misaligned(A, lend):
+    (table,) = dense([(SIZE * WIDTH + 1,)], "float32")
+    shared, out = sparse.to_device(lend(table)), lend(np.zeros(PANEL, "f"))
+    for first in (0, 0, 1, 1, 0, 1):
+        B = part(shared, first, SIZE * WIDTH).reshaped(PANEL)
+        expected = reference.product(CSR, table[first:][: SIZE * WIDTH].reshape(PANEL))
+        assert_right(on_host(sparse.spmm(A, B, out=out)), expected)
+    assert len(A._matrix.history.plans) == 2
+
+
+@pytest.mark.parametrize(
+    "changes, message",
+    [
+        ({"x": X[1:]}, "x has shape"),
+        ({"x": X.astype("d")}, "x has type float64"),
+        ({"out": X[1:]}, "out has shape"),
+        ({"alpha": "2"}, "alpha must be a real number"),
+        ({"alpha": np.complex64(1j)}, "alpha must be a real number"),
+        ({"alpha": 1e300}, "from alpha, does not fit"),
+        ({"alpha": 10**400}, "alpha is too large for a float"),
+        ({"mapping": "none"}, "unknown SpMV mapping"),
+        ({"stream": "none"}, "stream must be a stream"),
+    ],
+)
+@one_wave_size
+def test_bad_input_is_refused_even_after_good(A, lend, changes, message):
+    good = {"x": lend(X), "out": lend(X)}
+    cache(sparse.spmv, A, **good, alpha=2)
+    cache(sparse.spmv, A, **good)
+    bad = {name: lend(given) if name in good else given for name, given in changes.items()}
+    with pytest.raises(sparse.SparseWaveError, match=message):
+        sparse.spmv(A, **good | bad)
+    assert_product(on_host(good["out"]), CSR, X)
+
+
+@one_wave_size
+def test_what_is_closed_is_refused(A, lend):
+    x, out = sparse.to_device(lend(X)), lend(X)
+    cache(sparse.spmv, A, x, out=out)
+    x.close()
+    with pytest.raises(sparse.SparseWaveError, match="x is closed"):
+        sparse.spmv(A, x, out=out)
 
 
 @foreign
@@ -127,7 +249,7 @@ def test_a_repeated_call_follows_the_current_stream(lend, new_queues, monkeypatc
     assert used == streams
 
 
-@pytest.mark.parametrize("lend", ["torch"], indirect=True)
+@pytest.mark.parametrize("device, lend", [(DEVICE, "torch")], indirect=True)
 @pytest.mark.parametrize(
     "mark, message", [("requires_grad", "requires a gradient"), ("negated", "x is a negated view")]
 )

@@ -19,9 +19,6 @@ from tests.support.stand_in.sparse_library import ClockedEmulator
 from tests.support.view_cases import (
     FAULTS,
     SOUND,
-    ValidationCases,
-    ViewCases,
-    ViewOptionCases,
     check,
     force_traversal,
     on,
@@ -31,21 +28,6 @@ from tests.support.workloads import workload_of
 
 DEVICE = "emulator:gfx1101"
 CSR = matrix_with(*MIXED, "float32")
-
-
-@pytest.mark.parametrize("device", [DEVICE])
-class TestViews(ViewCases):
-    pass
-
-
-@pytest.mark.parametrize("device", [DEVICE])
-class TestOptions(ViewOptionCases):
-    pass
-
-
-@pytest.mark.parametrize("device", [DEVICE, "emulator:gfx942"])
-class TestValidation(ValidationCases):
-    pass
 
 
 def kernels_for(width, device=DEVICE):

@@ -1,4 +1,4 @@
-"""Run by tests/runtime/test_drivers.py, in a process that may have false drivers loaded."""
+"""Run by test_drivers.py, in a process that may have false drivers loaded."""
 
 import numpy as np
 import pytest
@@ -11,35 +11,17 @@ from sparsewave.runtime.devices.timing import Timing, measure
 from sparsewave.runtime.execution import dense
 from sparsewave.sparse.compilation import default_source
 from tests.support import host_programs
-from tests.support.device_cases import NUMBERS, DeviceCases
-from tests.support.library_cases import CSR, GraphCases, LibraryCases, X
+from tests.support.library_cases import CSR, X
 from tests.support.spmv_cases import upload
 from tests.support.stand_in import vendors
-from tests.support.stand_in.driver import MILLISECONDS_A_LAUNCH, Driver
+from tests.support.stand_in.driver import MILLISECONDS_A_LAUNCH
 
-
-@pytest.fixture(scope="module")
-def drivers(tmp_path_factory):
-    drivers = {}
-    for open_vendor in (vendors.open_hip, vendors.open_cuda):
-        driver = Driver()
-        drivers[open_vendor(tmp_path_factory.mktemp("driver"), driver).name] = driver
-    return drivers
-
-
-@pytest.fixture(params=["hip:1", "cuda:1"])
-def device(request, drivers):
-    yield request.param
-    assert drivers[request.param].chosen_gpu() == 0, "the thread's choice of GPU was changed"
-
-
-class TestDriver(DeviceCases, LibraryCases, GraphCases):
-    pass
+NUMBERS = np.arange(8, dtype=np.float32)
 
 
 def test_timing_counts_one_call_and_cleans_up(device, drivers):
     opened = open_device(device)
-    source, target = (DeviceArray.from_numpy(opened, NUMBERS[:8]) for _ in range(2))
+    source, target = (DeviceArray.from_numpy(opened, NUMBERS) for _ in range(2))
     backwards = DeviceArray(source.layout._replace(strides=(-1,)), source.address + 28, source)
 
     def enqueue(stream):
@@ -50,7 +32,7 @@ def test_timing_counts_one_call_and_cleans_up(device, drivers):
     seconds = MILLISECONDS_A_LAUNCH / 1000
     assert measure(opened, enqueue, replays=2) == Timing(seconds, seconds)
     assert set(drivers[device].objects) == handles
-    np.testing.assert_array_equal(target.to_numpy(), NUMBERS[7::-1])
+    np.testing.assert_array_equal(target.to_numpy(), NUMBERS[::-1])
 
 
 def test_closing_frees_every_allocation(device, drivers):
