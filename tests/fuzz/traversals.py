@@ -9,6 +9,7 @@ from sparsewave.bundle.formats.tiles import TileKernel
 from sparsewave.bundle.request import Request
 from sparsewave.runtime.calls.call import Choice, run
 from sparsewave.runtime.devices import open_device
+from sparsewave.runtime.execution.plan import Plan, Step
 from sparsewave.runtime.formats import (
     csr_schedules,
     mappings,
@@ -16,7 +17,6 @@ from sparsewave.runtime.formats import (
     scalar_schedules,
     segment_schedules,
 )
-from sparsewave.runtime.formats.plan import Plan, Step
 from sparsewave.runtime.formats.scalar_plans import ScalarSchedule, sortable_arrays
 from sparsewave.runtime.formats.segments import Cut
 from sparsewave.runtime.formats.sell import SellFormat

@@ -24,8 +24,8 @@ from sparsewave.runtime.devices import DEFAULT_STREAM, Device
 from sparsewave.runtime.devices.device import Enqueue
 from sparsewave.runtime.devices.gpu import Gpu
 from sparsewave.runtime.devices.timing import Timing, measure
+from sparsewave.runtime.execution.plan import Plan
 from sparsewave.runtime.execution.queues import queue_of
-from sparsewave.runtime.formats.plan import Plan
 from sparsewave.runtime.formats.schedule import Settings
 from sparsewave.runtime.patterns.matrix import Matrix
 from sparsewave.runtime.tuning.samples import NAN_BYTE, WrongResultError, poison

@@ -3,7 +3,7 @@
 from sparsewave.benchmarks.problem import Problem
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.request import Operand, Request, Setting
-from sparsewave.runtime.formats.plan import Plan, Step
+from sparsewave.runtime.execution.plan import Plan, Step
 
 PIPELINE, BUNDLE = MAPPINGS = "pipeline", "bundle"
 OPERATIONS = ("spmv", "spmm")

@@ -50,8 +50,9 @@ class Request:
 
     @property
     def name(self) -> str:
-        """Returns the name of the request's kernels: the traversal's, or else the operation's."""
-        return str(self.attributes.get("traversal", self.operation)).replace("-", "_")
+        """Returns the name of the request's kernels: its traversal's, routine's or operation's."""
+        name = self.attributes.get("traversal") or self.attributes.get("routine", self.operation)
+        return str(name).replace("-", "_")
 
     def to_json(self) -> dict[str, Any]:
         return {

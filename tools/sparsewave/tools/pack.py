@@ -12,6 +12,7 @@ from sparsewave.bundle.chips import Target
 from sparsewave.bundle.errors import InputError
 from sparsewave.bundle.pack import Pack, PackError, encode_pack
 from sparsewave.bundle.request import Request
+from sparsewave.runtime.execution import routines
 from sparsewave.runtime.operations import catalog
 from sparsewave.runtime.tuning import candidates
 from sparsewave.sparse.compilation import compiling_source
@@ -64,6 +65,7 @@ def _pack(flags: cli.Flags) -> None:
         requests += _upgraded_pack(Pack(Path(path)))
     for target in map(Target.of, flags.chip):
         requests += catalog.defaults(target)
+        requests += routines.catalog(target, catalog.PACKED_VALUES, ["i32"])
         for operation, value in (
             product(catalog.TUNABLE, catalog.PACKED_VALUES) if flags.candidates else ()
         ):

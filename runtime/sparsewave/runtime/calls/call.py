@@ -8,9 +8,9 @@ from sparsewave.runtime.calls import launch_cache
 from sparsewave.runtime.calls.operands import CallArrays, real_number
 from sparsewave.runtime.execution.arguments import Operands
 from sparsewave.runtime.execution.loaded_plan import LoadedPlan
+from sparsewave.runtime.execution.plan import Plan
 from sparsewave.runtime.execution.queues import queue_of
 from sparsewave.runtime.formats import planner
-from sparsewave.runtime.formats.plan import Plan
 from sparsewave.runtime.formats.structure import Outline
 from sparsewave.runtime.formats.workload import Workload
 from sparsewave.runtime.operations.operation import SparseOperation

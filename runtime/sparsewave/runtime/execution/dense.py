@@ -15,6 +15,7 @@ def catalog(target: Target) -> Iterator[Request]:
     """Yields every request that this module can make."""
     for element in FLOATS:
         yield from (_copy_request(target, element, rank) for rank in (1, 2, 3))
+    for element in (*FLOATS, "i32", "i64"):
         yield from (_gather_request(target, element, index) for index in ("i32", "i64"))
 
 
@@ -31,17 +32,17 @@ def copy(kernels: LazySource, source: DeviceArray, destination: DeviceArray, str
 
 
 def gather(
-    kernels: LazySource, source: DeviceArray, indices: DeviceArray, stream: int
-) -> DeviceArray:
-    """Returns `source[indices]`, with zero for a negative index."""
-    device = source.layout.device
-    destination = DeviceArray.empty(device, indices.shape, source.dtype)
+    kernels: LazySource,
+    source: DeviceArray,
+    indices: DeviceArray,
+    destination: DeviceArray,
+    stream: int,
+) -> None:
+    """Stores `source[indices]`, with zero for a negative index."""
     if destination.nbytes:
-        request = _gather_request(
-            device.target, element_of(source.dtype), element_of(indices.dtype)
-        )
+        elements = element_of(source.dtype), element_of(indices.dtype)
+        request = _gather_request(source.layout.device.target, *elements)
         _run(kernels, request, stream, destination, source=source, indices=indices)
-    return destination
 
 
 def _run(

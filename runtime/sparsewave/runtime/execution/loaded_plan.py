@@ -10,9 +10,9 @@ from sparsewave.bundle.kernel import Resources
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.devices import Device
 from sparsewave.runtime.execution.arguments import MISFITS, BoundKernel, Operands
+from sparsewave.runtime.execution.plan import Plan
 from sparsewave.runtime.execution.queues import Queue
 from sparsewave.runtime.execution.workspaces import Workspace, Workspaces, clear
-from sparsewave.runtime.formats.plan import Plan
 from sparsewave.runtime.kernels.source import LazySource
 
 

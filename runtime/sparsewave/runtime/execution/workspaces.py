@@ -9,8 +9,8 @@ from sparsewave.bundle.elements import dtype_of
 from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.arrays import DeviceArray, Layout, row_major_strides
 from sparsewave.runtime.devices import Device, DeviceError
+from sparsewave.runtime.execution.plan import Scratch
 from sparsewave.runtime.execution.queues import Queue
-from sparsewave.runtime.formats.plan import Scratch
 from sparsewave.runtime.memo import Memo
 
 Workspace = Mapping[str, DeviceArray]

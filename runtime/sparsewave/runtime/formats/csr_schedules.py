@@ -9,8 +9,8 @@ from sparsewave.bundle.computation import Kind
 from sparsewave.bundle.formats import csr, split_rows
 from sparsewave.bundle.formats.tiling import Tiling
 from sparsewave.bundle.request import Operand, Request, scalar
+from sparsewave.runtime.execution.plan import Plan, Scratch, Step
 from sparsewave.runtime.formats import mappings
-from sparsewave.runtime.formats.plan import Plan, Scratch, Step
 from sparsewave.runtime.formats.structure import Outline
 from sparsewave.runtime.formats.workload import Workload
 

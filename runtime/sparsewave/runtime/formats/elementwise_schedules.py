@@ -7,8 +7,8 @@ from sparsewave.bundle.chips import Target
 from sparsewave.bundle.computation import Kind
 from sparsewave.bundle.formats import csr
 from sparsewave.bundle.request import Request
+from sparsewave.runtime.execution.plan import Packing, Plan, Step
 from sparsewave.runtime.formats import mappings
-from sparsewave.runtime.formats.plan import Packing, Plan, Step
 from sparsewave.runtime.formats.schedule import Schedule, Settings
 from sparsewave.runtime.formats.structure import Structure, inverse
 from sparsewave.runtime.formats.workload import Workload

@@ -6,7 +6,7 @@ from sparsewave.bundle.chips import MAX_BLOCK_SIZE, Target
 from sparsewave.bundle.errors import InputError
 from sparsewave.bundle.formats import csr
 from sparsewave.bundle.request import Request, Setting
-from sparsewave.runtime.formats.plan import Plan, Step
+from sparsewave.runtime.execution.plan import Plan, Step
 from sparsewave.runtime.formats.structure import Outline
 from sparsewave.runtime.formats.workload import Workload
 

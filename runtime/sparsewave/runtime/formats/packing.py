@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from sparsewave.runtime.formats.plan import PADDING, Integers
+from sparsewave.runtime.execution.plan import PADDING, Integers
 from sparsewave.runtime.matrices.structure import expand_offsets
 
 Job = TypeVar("Job")

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.errors import InputError
 from sparsewave.bundle.request import Request
+from sparsewave.runtime.execution.plan import Plan, Scratch
 from sparsewave.runtime.formats import (
     csr_schedules,
     elementwise_schedules,
@@ -12,7 +13,6 @@ from sparsewave.runtime.formats import (
     scalar_schedules,
     segment_schedules,
 )
-from sparsewave.runtime.formats.plan import Plan, Scratch
 from sparsewave.runtime.formats.schedule import Family, Schedule
 from sparsewave.runtime.formats.structure import Outline, Structure
 from sparsewave.runtime.formats.workload import Workload

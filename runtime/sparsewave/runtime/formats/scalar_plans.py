@@ -12,7 +12,7 @@ from sparsewave.bundle.elements import FLOATS
 from sparsewave.bundle.formats.sell import SellKernel
 from sparsewave.bundle.formats.tiles import TileKernel
 from sparsewave.bundle.request import Operand, Request
-from sparsewave.runtime.formats.plan import Integers, Packing, Plan, Scratch, Step
+from sparsewave.runtime.execution.plan import Integers, Packing, Plan, Scratch, Step
 from sparsewave.runtime.formats.schedule import REGISTER_BYTES, Schedule, Settings
 from sparsewave.runtime.formats.sell import SellFormat
 from sparsewave.runtime.formats.structure import Structure, inverse

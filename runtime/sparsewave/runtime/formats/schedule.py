@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.request import Request, Setting
-from sparsewave.runtime.formats.plan import Plan
+from sparsewave.runtime.execution.plan import Plan
 from sparsewave.runtime.formats.structure import Structure
 from sparsewave.runtime.formats.workload import Workload
 

@@ -12,7 +12,7 @@ from sparsewave.bundle.elements import element_of
 from sparsewave.bundle.formats import segments
 from sparsewave.bundle.formats.tiling import Tiling
 from sparsewave.bundle.request import Request
-from sparsewave.runtime.formats.plan import Packing, Plan, Scratch, Step
+from sparsewave.runtime.execution.plan import Packing, Plan, Scratch, Step
 from sparsewave.runtime.formats.schedule import REGISTER_BYTES, Schedule, Settings, settings_of
 from sparsewave.runtime.formats.segments import Cut, pack_for_map, pack_for_reduction
 from sparsewave.runtime.formats.structure import Structure

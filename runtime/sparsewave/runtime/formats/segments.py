@@ -7,8 +7,8 @@ import numpy as np
 
 from sparsewave.bundle.formats.segments import LARGEST_IN_BLOCK, LARGEST_IN_SLICE, OWN_SPAN
 from sparsewave.bundle.formats.tiling import ABSENT, SHUFFLE_REACH, Tiling
+from sparsewave.runtime.execution.plan import PADDING, Integers, Packing
 from sparsewave.runtime.formats.packing import gathered_columns, starts_of
-from sparsewave.runtime.formats.plan import PADDING, Integers, Packing
 from sparsewave.runtime.formats.structure import inverse
 from sparsewave.runtime.matrices.csr import Csr
 from sparsewave.runtime.matrices.structure import expand_offsets

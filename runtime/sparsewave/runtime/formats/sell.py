@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.formats.sell import FAR_BIT, HEADER_FIELDS, LANES_SHIFT, SellKernel
 from sparsewave.bundle.formats.tiling import NEAR_LIMIT
+from sparsewave.runtime.execution.plan import PADDING, Integers, Packing
 from sparsewave.runtime.formats.packing import (
     CHUNK_SLOTS,
     RowParts,
@@ -17,7 +18,6 @@ from sparsewave.runtime.formats.packing import (
     rebase,
     starts_of,
 )
-from sparsewave.runtime.formats.plan import PADDING, Integers, Packing
 from sparsewave.runtime.formats.schedule import Settings, settings_of
 
 

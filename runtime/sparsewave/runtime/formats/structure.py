@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from sparsewave.bundle.chips import Target
-from sparsewave.runtime.formats.plan import Integers, Packing
+from sparsewave.runtime.execution.plan import Integers, Packing
 from sparsewave.runtime.matrices.csr import Csr
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.formats.tiles import HEADER_FIELDS, ROWS_SHIFT, TileKernel, load_width
 from sparsewave.bundle.formats.tiling import NEAR_LIMIT
+from sparsewave.runtime.execution.plan import PADDING, Integers, Packing
 from sparsewave.runtime.formats.packing import (
     CHUNK_SLOTS,
     RowParts,
@@ -16,7 +17,6 @@ from sparsewave.runtime.formats.packing import (
     rebase,
     starts_of,
 )
-from sparsewave.runtime.formats.plan import PADDING, Integers, Packing
 from sparsewave.runtime.formats.schedule import Settings, settings_of
 
 _MOST_SLOTS = 4096

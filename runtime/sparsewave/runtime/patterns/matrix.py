@@ -16,8 +16,9 @@ from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.devices import Device
 from sparsewave.runtime.execution import dense
 from sparsewave.runtime.execution.loaded_plan import LoadedPlan
+from sparsewave.runtime.execution.plan import Plan, Step
+from sparsewave.runtime.execution.setup import Setup
 from sparsewave.runtime.execution.workspaces import OwnWorkspaces, shared_workspace
-from sparsewave.runtime.formats.plan import Plan, Step
 from sparsewave.runtime.kernels.source import LazySource
 from sparsewave.runtime.matrices.csr import Csr
 from sparsewave.runtime.matrices.values import checked_values
@@ -72,6 +73,19 @@ class Matrix:
     ) -> "Matrix":
         pattern = Pattern.upload(csr, device, kernels, is_renumbered)
         return Matrix(pattern, StoredValues(csr.values, device, kernels))
+
+    @staticmethod
+    def of_csr(
+        setup: Setup,
+        offsets: DeviceArray,
+        columns: DeviceArray,
+        values: DeviceArray,
+        shape: tuple[int, int],
+    ) -> "Matrix":
+        """Waits for canonical CSR arrays that nobody else holds, and returns their matrix."""
+        setup.wait()
+        csr = Csr(offsets.to_numpy(), columns.to_numpy(), values.to_numpy(), shape)
+        return Matrix.upload(csr, setup.device, setup.kernels)
 
     def __reduce__(self) -> NoReturn:
         self.device.__reduce__()  # It refuses, and says what can be pickled instead.

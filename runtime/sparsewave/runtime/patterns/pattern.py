@@ -12,8 +12,9 @@ from sparsewave.bundle.elements import element_of
 from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.devices import Device
+from sparsewave.runtime.execution.plan import Integers, Packing, Plan
+from sparsewave.runtime.execution.setup import Setup
 from sparsewave.runtime.execution.workspaces import OwnWorkspaces, Workspaces
-from sparsewave.runtime.formats.plan import Integers, Packing, Plan
 from sparsewave.runtime.formats.structure import Outline, Structure, inverse
 from sparsewave.runtime.kernels.source import LazySource
 from sparsewave.runtime.matrices.csr import Csr
@@ -48,7 +49,7 @@ class Pattern:
         self.outline, self.index, self.device, self.kernels = outline, index, device, kernels
         self.is_view = not isinstance(outline, Structure)
         self.is_renumbered = isinstance(outline, Structure) and outline.is_renumbered
-        self.arrays = arrays
+        self.arrays, self.setup = arrays, Setup(device, kernels)
         self._plans: Memo[Hashable, tuple[Plan, Workspaces]] = Memo()
 
     @staticmethod

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.devices import DEFAULT_STREAM, Device
-from sparsewave.runtime.execution import dense
+from sparsewave.runtime.execution.setup import Setup
 from sparsewave.runtime.kernels.source import LazySource
 
 
@@ -46,7 +46,7 @@ class StoredValues:
     def arranged(self, order: Order) -> "StoredValues":
         array: NDArray[Any] | DeviceArray
         if isinstance(self._array, DeviceArray):
-            array = dense.gather(self._kernels, self._array, order.on_device, DEFAULT_STREAM)
+            array = Setup(self._device, self._kernels).gather(self._array, order.on_device)
             self._device.synchronize(DEFAULT_STREAM)
         else:
             array = np.append(self._array, np.zeros(1, self._array.dtype))[order.positions]

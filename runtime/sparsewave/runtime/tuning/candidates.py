@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from sparsewave.bundle.chips import Target, tunable_options
 from sparsewave.bundle.request import Request
+from sparsewave.runtime.execution.plan import Plan
 from sparsewave.runtime.formats import planner
-from sparsewave.runtime.formats.plan import Plan
 from sparsewave.runtime.formats.schedule import Schedule, Settings
 from sparsewave.runtime.formats.structure import Structure
 from sparsewave.runtime.formats.workload import Workload

@@ -14,8 +14,8 @@ from sparsewave.runtime.devices.device import Enqueue
 from sparsewave.runtime.devices.gpu import Gpu
 from sparsewave.runtime.devices.timing import measure
 from sparsewave.runtime.execution.arguments import Operands
+from sparsewave.runtime.execution.plan import Plan
 from sparsewave.runtime.execution.queues import queue_of
-from sparsewave.runtime.formats.plan import Plan
 from sparsewave.runtime.formats.workload import Workload
 from sparsewave.runtime.patterns.matrix import Matrix
 from sparsewave.runtime.tuning.samples import NAN_BYTE, RandomArray, WrongResultError, poison

@@ -2,7 +2,7 @@
 
 from sparsewave.bundle.chips import Target
 from sparsewave.runtime.devices import Device
-from sparsewave.runtime.formats.plan import Plan
+from sparsewave.runtime.execution.plan import Plan
 from sparsewave.runtime.kernels.source import KernelSource
 from sparsewave.runtime.tuning.candidates import Candidate
 

@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from sparsewave.bundle.errors import SparseWaveError
-from sparsewave.runtime.formats.plan import Plan
+from sparsewave.runtime.execution.plan import Plan
 from sparsewave.runtime.formats.schedule import Settings
 from sparsewave.runtime.kernels.source import MissingKernelError
 from sparsewave.runtime.tuning import pruning

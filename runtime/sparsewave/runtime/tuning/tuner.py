@@ -10,7 +10,7 @@ from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.devices import Device
 from sparsewave.runtime.devices.gpu import Gpu
 from sparsewave.runtime.execution.arguments import Operands
-from sparsewave.runtime.formats.plan import Plan
+from sparsewave.runtime.execution.plan import Plan
 from sparsewave.runtime.formats.schedule import Settings
 from sparsewave.runtime.formats.structure import Structure
 from sparsewave.runtime.formats.workload import Workload

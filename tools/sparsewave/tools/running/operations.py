@@ -9,8 +9,8 @@ from sparsewave.bundle.chips import Target
 from sparsewave.bundle.elements import element_of
 from sparsewave.bundle.errors import InputError
 from sparsewave.bundle.formats.csr import MatrixTypes
+from sparsewave.runtime.execution.plan import Plan
 from sparsewave.runtime.formats import planner
-from sparsewave.runtime.formats.plan import Plan
 from sparsewave.runtime.formats.structure import Structure
 from sparsewave.runtime.formats.workload import Workload
 from sparsewave.runtime.matrices.csr import Csr

@@ -10,8 +10,8 @@ from sparsewave.bundle.kernel import Resources
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.devices import DEFAULT_STREAM, Device
 from sparsewave.runtime.devices.timing import Timing, measure
+from sparsewave.runtime.execution.plan import Plan
 from sparsewave.runtime.execution.queues import queue_of
-from sparsewave.runtime.formats.plan import Plan
 from sparsewave.runtime.matrices.csr import Csr
 from sparsewave.runtime.patterns.matrix import Matrix
 from sparsewave.runtime.tuning.tuner import Tuner

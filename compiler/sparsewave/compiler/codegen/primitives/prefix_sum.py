@@ -26,10 +26,10 @@ def prefix_sum(counts: Array, grid: Grid) -> None:
         return tile * _TILE + (_TILE - 1)
 
     with grid.helper("scan_tiles").groups(BlockGroup, ceil_div(size, _TILE)) as group:
-        _scan(group, counts, Range.up_to(size).chunk(group.item, _TILE), lambda at: at)
+        scan_in_block(group, counts, Range.up_to(size).chunk(group.item, _TILE), lambda at: at)
 
     with grid.helper("scan_totals").groups(BlockGroup, constant(1)) as group:
-        _scan(group, counts, Range.up_to(size // _TILE), last_of)
+        scan_in_block(group, counts, Range.up_to(size // _TILE), last_of)
 
     with grid.helper("scan_carries").threads(size) as at:
         tile = at // _TILE
@@ -37,7 +37,9 @@ def prefix_sum(counts: Array, grid: Grid) -> None:
             counts[at] = counts[at].to_index() + counts[last_of(tile - 1)].to_index()
 
 
-def _scan(group: BlockGroup, counts: Array, span: Range, place: Callable[[Value], Value]) -> None:
+def scan_in_block(
+    group: BlockGroup, counts: Array, span: Range, place: Callable[[Value], Value]
+) -> None:
     """Scans the counts at `place(i)`, for each i of `span`, a blockful at a time."""
 
     @for_loop(span.begin, span.end, group.size, initial=constant(0))

@@ -1,0 +1,1 @@
+"""Routines: kernels that do not traverse a matrix, such as those that sort or build a format."""

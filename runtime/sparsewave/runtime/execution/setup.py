@@ -1,0 +1,116 @@
+"""Set-up on a device: where its arrays come from, and the scan and the sort that it builds on."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsewave.bundle.elements import dtype_of, element_of
+from sparsewave.bundle.formats.sorting import DIGIT_BITS, DIGITS, TILE
+from sparsewave.runtime.arrays import DeviceArray, Layout
+from sparsewave.runtime.devices import DEFAULT_STREAM, Device
+from sparsewave.runtime.execution import dense
+from sparsewave.runtime.execution.queues import queue_of
+from sparsewave.runtime.execution.routines import Routine
+from sparsewave.runtime.kernels.source import LazySource
+
+_IOTA = Routine("iota", numbers="K[:]")
+_SCAN, _SCAN_IN_BLOCK = (Routine(name, counts="K[:]") for name in ("scan", "scan_in_block"))
+_SORT_BY_RANKS = Routine("sort_by_ranks", keys="K[:]", sorted_keys="K[:]", order="I[:]")
+_COUNT_DIGITS = Routine("count_digits", keys="K[:]", shift="index", counts="i64[:]")
+_MOVE_BY_DIGIT = Routine(
+    "move_by_digit",
+    keys="K[:]",
+    order="I[:]",
+    shift="index",
+    starts="i64[:]",
+    moved_keys="K[:]",
+    moved_order="I[:]",
+)
+_SHORT = 2048
+"""Up to this length, one launch of a simpler kernel takes the place of several."""
+
+
+class Setup:
+    """Enqueues work on one stream. Its arrays are ready for other streams after a `wait`."""
+
+    def __init__(self, device: Device, kernels: LazySource, stream: int = DEFAULT_STREAM) -> None:
+        self.device, self.kernels, self._stream = device, kernels, stream
+
+    @property
+    def stream(self) -> int:
+        return self._stream
+
+    def allocate(self, layout: Layout) -> DeviceArray:
+        return DeviceArray.allocate(layout)
+
+    def empty(self, count: int, element: str = "i64") -> DeviceArray:
+        return self.allocate(Layout(self.device, dtype_of(element), (count,), (1,)))
+
+    def zeros(self, count: int, element: str = "i64") -> DeviceArray:
+        array = self.empty(count, element)
+        if count:
+            self.device.fill(array.address, 0, array.nbytes, self.stream)
+        return array
+
+    def counts(self, items: int, element: str = "i64") -> DeviceArray:
+        """Returns an array in which a kernel can `set_count` for each item, for `total`."""
+        return self.empty(items + 1, element) if items else self.zeros(1, element)
+
+    def upload(self, host: NDArray[Any]) -> DeviceArray:
+        array = self.empty(len(host), element_of(host.dtype))
+        if len(host):
+            self.device.write(array.address, np.ascontiguousarray(host), self.stream)
+        return array
+
+    def read(self, array: DeviceArray, first: int = 0) -> list[Any]:
+        """Waits for a vector's elements from `first` on, which counts from the end if negative."""
+        first = slice(first, None).indices(array.shape[0])[0]
+        host = np.empty(array.shape[0] - first, array.dtype)
+        if len(host):
+            self.device.read(host, array.address + first * host.itemsize, self.stream)
+        return list(host.tolist())
+
+    def run(self, routine: Routine, /, **operands: Any) -> None:
+        routine.launch(queue_of(self.device, self.stream), self.kernels, **operands)
+
+    def wait(self) -> None:
+        self.device.synchronize(self.stream)
+
+    def iota(self, count: int, element: str) -> DeviceArray:
+        numbers = self.empty(count, element)
+        self.run(_IOTA, numbers=numbers)
+        return numbers
+
+    def gather(self, source: DeviceArray, indices: DeviceArray) -> DeviceArray:
+        """Returns `source[indices]`, with zero for a negative index."""
+        gathered = self.empty(indices.shape[0], element_of(source.dtype))
+        dense.gather(self.kernels, source, indices, gathered, self.stream)
+        return gathered
+
+    def scan(self, counts: DeviceArray) -> None:
+        """Adds to each count all those before it. After a leading 0, that gives the starts."""
+        self.run(_SCAN_IN_BLOCK if counts.shape[0] <= _SHORT else _SCAN, counts=counts)
+
+    def total(self, counts: DeviceArray) -> int:
+        """Scans the counts, and waits for their sum."""
+        self.scan(counts)
+        return int(self.read(counts, -1)[0])
+
+    def sort(self, keys: DeviceArray, limit: int, index: str) -> tuple[DeviceArray, DeviceArray]:
+        """Returns keys from 0 to below `limit` in stable order, and each one's former position."""
+        (count,), element = keys.shape, element_of(keys.dtype)
+        if count <= _SHORT:
+            sorted_keys, order = self.empty(count, element), self.empty(count, index)
+            self.run(_SORT_BY_RANKS, keys=keys, sorted_keys=sorted_keys, order=order)
+            return sorted_keys, order
+        counts, order = self.counts(DIGITS * -(-count // TILE)), self.empty(0, index)
+        buffers = [(self.empty(count, element), self.empty(count, index)) for _ in range(2)]
+        for shift in range(0, max(limit - 1, 1).bit_length(), DIGIT_BITS):
+            moved_keys, moved_order = buffers[shift // DIGIT_BITS % 2]
+            self.run(_COUNT_DIGITS, keys=keys, shift=shift, counts=counts)
+            self.scan(counts)
+            moved = {"moved_keys": moved_keys, "moved_order": moved_order}
+            self.run(_MOVE_BY_DIGIT, keys=keys, order=order, shift=shift, starts=counts, **moved)
+            keys, order = moved_keys, moved_order
+        return keys, order
