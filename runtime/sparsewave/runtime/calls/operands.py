@@ -36,6 +36,10 @@ def real_number(name: str, value: Any) -> float:
     return float(value)
 
 
+def is_on_device(given: Any) -> bool:
+    return isinstance(given, DeviceArray) or dlpack.device_name_of(given) is not None
+
+
 def host_array(name: str, given: Any) -> NDArray[Any]:
     array = checked_array(name, torch_formats.readable_by_numpy(given))
     if array.dtype == object and array.ndim == 0:

@@ -1,0 +1,1 @@
+"""Solvers and preconditioners that run on the device, under SciPy's names."""

@@ -1,0 +1,51 @@
+"""What the solvers ask of a preconditioner that is not a matrix."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from numpy.typing import NDArray
+from scipy.sparse.linalg import LinearOperator
+
+from sparsewave.bundle.errors import InputError
+from sparsewave.runtime.arrays import DeviceArray
+from sparsewave.runtime.calls.conversions import narrowed
+from sparsewave.runtime.calls.operands import CallArrays, host_array, is_on_device
+from sparsewave.runtime.patterns.matrix import Matrix
+
+
+class Preconditioner(LinearOperator, ABC):  # type: ignore[misc]
+    """An approximate inverse of a square matrix, for our solvers' `M` and for SciPy's.
+
+    `M @ x` takes a vector on the host or on the device, and gives one in the same place.
+    """
+
+    def __init__(self, matrix: Matrix) -> None:
+        """`matrix` gives the shape, the type and the device, and is kept."""
+        super().__init__(matrix.dtype, matrix.shape)
+        self._matrix, self.device = matrix, matrix.device.name
+
+    @abstractmethod
+    def apply(self, source: DeviceArray, destination: DeviceArray, stream: int) -> None:
+        """Enqueues `destination = M @ source`, for contiguous vectors of `dtype` that are apart.
+
+        After its first call on a stream it neither allocates nor waits, so a graph can hold it.
+        """
+
+    def dot(self, x: Any) -> Any:
+        return self._applied(x) if is_on_device(x) else super().dot(x)
+
+    def matvec(self, x: Any) -> Any:
+        return self._applied(x) if is_on_device(x) else super().matvec(x)
+
+    def _matvec(self, x: NDArray[Any]) -> NDArray[Any]:
+        return self._applied(narrowed("x", host_array("x", x).ravel(), self._matrix)).to_numpy()
+
+    def _applied(self, x: Any) -> DeviceArray:
+        arrays = CallArrays(self._matrix, None, [x])
+        source = arrays.array("x", x, self.dtype)
+        if source.shape != self.shape[1:]:
+            raise InputError(f"x has shape {source.shape}, but M needs {self.shape[1:]}")
+        destination = DeviceArray.empty(self._matrix.device, source.shape, self.dtype)
+        destination.stream = arrays.stream
+        self.apply(source, destination, arrays.stream)
+        return destination
