@@ -11,7 +11,7 @@ from sparsewave.bundle.formats.csr import MatrixTypes
 from sparsewave.runtime.formats import planner
 from sparsewave.runtime.formats.structure import Outline, Structure
 from sparsewave.runtime.matrices.csr import Csr
-from sparsewave.runtime.operations import autograd, builtin, catalog
+from sparsewave.runtime.operations import arithmetic, autograd, builtin, catalog
 from sparsewave.runtime.operations.operation import ArrayType
 from tests.support.spmv_cases import banded
 from tests.support.workloads import plan_of, requests_of
@@ -60,7 +60,8 @@ def test_training(chip, value):
 
 def test_planned_matrices(chip, value):
     structure = Structure(GRAPH, Target.of(chip))
-    assert_packed((*catalog.TUNABLE, builtin.softmax), MatrixTypes(value, "i32"), structure)
+    operations = *catalog.TUNABLE, builtin.softmax, *arithmetic.OPERATIONS
+    assert_packed(operations, MatrixTypes(value, "i32"), structure)
 
 
 @pytest.mark.parametrize("index", ["i32", "i64"])

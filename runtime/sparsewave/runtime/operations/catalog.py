@@ -9,7 +9,7 @@ from sparsewave.bundle.request import Request
 from sparsewave.runtime.execution import dense, validation
 from sparsewave.runtime.formats import mappings, planner
 from sparsewave.runtime.formats.workload import Workload
-from sparsewave.runtime.operations import autograd, builtin
+from sparsewave.runtime.operations import arithmetic, autograd, builtin
 from sparsewave.runtime.operations.operation import ArrayType, SparseOperation
 
 PACKED_VALUES = ("f32", "f64")
@@ -38,7 +38,7 @@ def defaults(target: Target) -> Iterator[Request]:
     """Yields every request that a call makes, unless it tunes or names a block size."""
     yield from (*dense.catalog(target), *validation.catalog(target))
     for value in PACKED_VALUES:
-        for operation in (*TUNABLE, builtin.softmax, *autograd.OPERATIONS):
+        for operation in (*TUNABLE, builtin.softmax, *autograd.OPERATIONS, *arithmetic.OPERATIONS):
             yield from of(operation, value, "i32", target, planner.catalog)
         for operation in (*TUNABLE, builtin.softmax):
             for index in validation.INDICES:

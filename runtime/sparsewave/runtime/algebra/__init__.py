@@ -1,0 +1,1 @@
+"""Operations on whole matrices, which routines compute from their CSR arrays."""
