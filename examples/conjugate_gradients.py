@@ -1,17 +1,12 @@
-"""Solves Poisson's equation on a square by conjugate gradients, with every vector on the GPU.
-
-SparseWave multiplies, and PyTorch does the vector arithmetic in the same memory. With no GPU it
-solves a small problem on the emulator.
-"""
+"""Solves Poisson's equation on a square by conjugate gradients, with every vector on the device."""
 
 import argparse
 
+import numpy as np
 import scipy.sparse
-import torch
 
 from sparsewave import sparse
-
-CHECK_EVERY = 5  # Only a check of the residual makes the host wait for the GPU.
+from sparsewave.sparse.linalg import cg
 
 
 def laplacian(side: int) -> scipy.sparse.sparray:
@@ -19,39 +14,18 @@ def laplacian(side: int) -> scipy.sparse.sparray:
     return scipy.sparse.kronsum(line, line, format="csr")
 
 
-def solve(A: sparse.SparseMatrix, b: torch.Tensor, tolerance: float) -> tuple[torch.Tensor, int]:
-    x, residual, direction, product = torch.zeros_like(b), b.clone(), b.clone(), torch.empty_like(b)
-    share = sparse.to_device if b.is_cuda else torch.Tensor.numpy  # Neither one copies.
-    shared_direction, shared_product = share(direction), share(product)
-    squared = residual @ residual
-    goal = tolerance**2 * squared
-    for iteration in range(1, 10 * len(b)):
-        sparse.spmv(A, shared_direction, out=shared_product)
-        step = (squared / (direction @ product)).nan_to_num()  # It is 0 / 0 once x is exact.
-        x += step * direction
-        residual -= step * product
-        squared, before = residual @ residual, squared
-        if iteration % CHECK_EVERY == 0 and squared <= goal:
-            return x, iteration
-        direction.mul_((squared / before).nan_to_num()).add_(residual)
-    raise SystemExit("conjugate gradients did not converge")
-
-
 def main(argv: list[str] | None = None) -> None:
-    has_gpu = torch.cuda.is_available()
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--side", type=int, default=1000 if has_gpu else 16, help="of the grid")
+    parser.add_argument("--side", type=int, default=16, help="of the grid; on a GPU, try 1000")
     side = parser.parse_args(argv).side
     if side < 2:
         parser.error("--side must be at least 2")
 
-    matrix = laplacian(side)
-    b = torch.ones(side * side, dtype=torch.float64, device="cuda" if has_gpu else "cpu")
-    with sparse.upload(matrix, device="auto" if has_gpu else "emulator") as A:
-        x, iterations = solve(A, b, tolerance=1e-8)
-        print(f"{A}: {iterations} iterations")
-    error = torch.from_numpy(matrix @ x.cpu().numpy()) - b.cpu()
-    print(f"relative residual by SciPy: {error.norm() / b.norm().item():.1e}")
+    matrix, b = laplacian(side), np.ones(side * side)
+    with sparse.upload(matrix) as A:
+        x, info = cg(A, b, rtol=1e-8)
+        print(f"{A}: {'no convergence' if info else 'converged'}")
+    print(f"relative residual by SciPy: {np.linalg.norm(matrix @ x - b) / np.linalg.norm(b):.1e}")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,8 @@ from sparsewave import sparse
 from sparsewave.runtime.devices import open_device
 from sparsewave.runtime.execution import queues
 from sparsewave.runtime.memo import Memo
+from sparsewave.sparse import linalg
+from tests.support.algebra import assert_solves, system_for
 from tests.support.spmv_cases import matrix_with, upload, vector
 from tests.support.view_cases import force_traversal, view_of
 
@@ -46,3 +48,14 @@ def test_with_no_plan_a_stream_is_captured_after_one_call(gpu, monkeypatch):
         replay(stream)
         np.testing.assert_allclose(y.to_numpy(), 3 * once, rtol=1e-5)
     opened.destroy_stream(stream)
+
+
+@pytest.mark.parametrize("name", ["cg", "bicgstab", "gmres"])
+def test_a_solvers_graph_stops_where_single_iterations_do(gpu, name, monkeypatch):
+    (a, b), opened, graphs = system_for(name, 8, np.float32), open_device(gpu), []
+    A, solver, capture = sparse.upload(a, device=gpu), getattr(linalg, name), opened.capture
+    monkeypatch.setattr(opened, "capture", lambda *given: graphs.append(1) or capture(*given))
+    x, info = solver(A, b, rtol=1e-3)
+    assert_solves(a, x, b, info, 1e-3)
+    np.testing.assert_array_equal(x, solver(A, b, rtol=1e-3, callback=lambda _: None)[0])
+    assert len(graphs) == 1

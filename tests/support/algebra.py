@@ -30,3 +30,17 @@ def assert_same(found, expected):
     found, expected = found.to_scipy(), expected.tocsr().sorted_indices()
     for name in ("indptr", "indices", "data"):
         np.testing.assert_array_equal(getattr(found, name), getattr(expected, name))
+
+
+def system_for(solver, size, dtype=np.float64):
+    """A matrix with a strong, uneven diagonal, which for CG is symmetric, and a right-hand side."""
+    rng = np.random.default_rng(size)
+    rest = scipy.sparse.random_array((size, size), density=2 / size, rng=rng)
+    rest = rest + rest.T if solver == "cg" else rest
+    a = scipy.sparse.diags_array(rest.sum(1) + rng.uniform(2, 6, size)) + rest
+    return a.tocsr().astype(dtype), rng.standard_normal(size).astype(dtype)
+
+
+def assert_solves(a, x, b, info, rtol):
+    assert info == 0
+    assert np.linalg.norm(a @ x - b) <= rtol * np.linalg.norm(b)

@@ -6,6 +6,9 @@ A = sparse.read("matrix.mtx", dtype="float32")
 y = A @ x
 """
 
+import importlib
+from types import ModuleType
+
 from sparsewave.bundle.errors import SparseWaveError
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.sparse.functions import aggregate, map_entries
@@ -29,3 +32,10 @@ __all__ = [
     "upload",
     "upload_csr",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Loads `linalg` at its first use, since SciPy's takes long to import."""
+    if name != "linalg":
+        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+    return importlib.import_module(f"{__name__}.{name}")

@@ -15,6 +15,7 @@ from sparsewave.bundle.request import Request
 from sparsewave.runtime.execution import routines
 from sparsewave.runtime.operations import catalog
 from sparsewave.runtime.tuning import candidates
+from sparsewave.sparse import linalg  # noqa: F401 (It declares the solvers' routines.)
 from sparsewave.sparse.compilation import compiling_source
 from sparsewave.tools import cli
 from sparsewave.tools.upgrading import upgraded

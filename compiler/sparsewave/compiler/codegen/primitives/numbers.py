@@ -1,0 +1,87 @@
+"""Real or complex numbers in 64-bit floats, so that one kernel's source serves both."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from sparsewave.compiler.ir.builder import types
+from sparsewave.compiler.ir.builder.arrays import Array
+from sparsewave.compiler.ir.builder.control import flatten, map_values
+from sparsewave.compiler.ir.builder.values import Operand, Value, constant, emit
+
+
+class Number(NamedTuple):
+    """An imaginary part of None is known to be zero, and costs nothing."""
+
+    real: Value
+    imaginary: Value | None = None
+
+    def __add__(self, other: "Number") -> "Number":  # type: ignore[override]
+        if self.imaginary is None or other.imaginary is None:
+            imaginary = other.imaginary if self.imaginary is None else self.imaginary
+            return Number(self.real + other.real, imaginary)
+        return Number(self.real + other.real, self.imaginary + other.imaginary)
+
+    def __neg__(self) -> "Number":
+        return self._each(Value.__neg__)
+
+    def __sub__(self, other: "Number") -> "Number":
+        return self + -other
+
+    def __mul__(self, other: "Number") -> "Number":  # type: ignore[override]
+        product = other._each(self.real.__mul__)
+        if self.imaginary is None:
+            return product
+        turned = other._each(self.imaginary.__mul__)
+        behind = turned.real.like(0) if turned.imaginary is None else -turned.imaginary
+        return product + Number(behind, turned.real)
+
+    def __truediv__(self, other: "Number") -> "Number":
+        if other.imaginary is None:
+            return self._each(lambda part: part / other.real)
+        scale = Number(other.magnitude())  # Keeps the divisor's square in range.
+        unit = other / scale
+        return self / scale * unit.conjugate() / Number(unit.square())
+
+    def conjugate(self) -> "Number":
+        return self if self.imaginary is None else Number(self.real, -self.imaginary)
+
+    def square(self) -> Value:
+        """Returns the square of the absolute value."""
+        return self._sum(lambda part: part * part)
+
+    def magnitude(self) -> Value:
+        """Returns the sum of the parts' absolute values."""
+        return self._sum(lambda part: emit("math.absf", [part], part.type))
+
+    def _each(self, function: Callable[[Value], Value]) -> "Number":
+        return map_values(function, self)
+
+    def _sum(self, function: Callable[[Value], Value]) -> Value:
+        first, *rest = map(function, flatten(self))
+        return first + rest[0] if rest else first
+
+
+class Numbers(Array):
+    """A vector of floats of any width. It is complex if a second axis holds the two parts."""
+
+    @property
+    def _is_complex(self) -> bool:
+        return bool(self.handle.type.rank == 2)
+
+    def zero(self) -> Number:
+        zero = constant(0, types.named("f64"))
+        return Number(zero, zero if self._is_complex else None)
+
+    def __getitem__(self, at: Operand) -> Number:  # type: ignore[override]
+        return Number(*(self.load(place).to(types.named("f64")) for place in self._places(at)))
+
+    def __setitem__(self, at: Operand, number: Number) -> None:  # type: ignore[override]
+        for place, part in zip(self._places(at), number, strict=False):
+            super().__setitem__(place, 0 if part is None else part)
+
+    def _places(self, at: Operand) -> list[tuple[Operand, ...]]:
+        return [(at, 0), (at, 1)] if self._is_complex else [(at,)]
+
+
+def square_root(value: Value) -> Value:
+    return emit("math.sqrt", [value], value.type)

@@ -1,0 +1,175 @@
+"""A linear system on a device, and what every Krylov method does with it."""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from sparsewave.bundle.elements import element_of
+from sparsewave.bundle.errors import InputError
+from sparsewave.bundle.formats.krylov import SUMS, VERSION, Register, SolverStatus
+from sparsewave.runtime.arrays import DeviceArray
+from sparsewave.runtime.devices import Device
+from sparsewave.runtime.devices.device import Enqueue
+from sparsewave.runtime.devices.gpu import Gpu
+from sparsewave.runtime.execution import dense
+from sparsewave.runtime.execution.routines import Routine
+from sparsewave.runtime.execution.setup import Setup
+
+Apply = Callable[[DeviceArray, DeviceArray, int], object]
+"""Enqueues on a stream the product of an operator and the first vector, into the second."""
+
+Scalars = Mapping[Register, float]
+
+_ELEMENTS_A_BLOCK, _MOST_BLOCKS = 1024, 1024
+_ITERATIONS_A_GRAPH = 10
+"""More would spare the host some waits, but multiply in vain for longer after the solver halts."""
+_LEAST_MAGNITUDE = 1e-130
+"""Below this, the squares of a residual could underflow, and so pass for convergence."""
+_idle_streams: dict[Device, list[int]] = {}
+
+
+def solver_routine(name: str, vectors: str, *, sums: bool = True, **others: str) -> Routine:
+    """Declares a routine over the registers and those vectors, which `sums` over them or not."""
+    reduction = {"partials": "f64[:,:,:]", "arrivals": "i32[:]"} if sums else {}
+    parameters = {
+        "state": "f64[:]",
+        **reduction,
+        **dict.fromkeys(vectors.split(), "V[:]"),
+        **others,
+    }
+    return Routine(name, version=VERSION, **parameters)
+
+
+_MEASURE = solver_routine("measure", "v")
+_SUBTRACT = Routine("subtract_product", b="V[:]", product="f64[:]", r="V[:]")
+CONVERT = Routine("convert_vector", source="U[:]", destination="V[:]")
+
+
+@contextlib.contextmanager
+def borrowed_stream(device: Device) -> Iterator[int]:
+    """Lends a stream that can be captured. Streams are reused, since each has its workspaces."""
+    idle = _idle_streams.setdefault(device, [])
+    try:
+        stream = idle.pop()
+    except IndexError:
+        stream = device.create_stream()
+    try:
+        yield stream
+    finally:
+        idle.append(stream)
+
+
+class System:
+    """`A x = b` with a preconditioner `M`, on one stream. `x` starts at zero."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        A: Apply,
+        precise_A: Apply,
+        b: DeviceArray,
+        M: Apply | None,
+        replays: bool,
+    ) -> None:
+        """`precise_A` gives float64. Unless it `replays` a graph, the host sees each iteration."""
+        self.setup, self._A, self._precise_A, self.b, self._M = setup, A, precise_A, b, M
+        self._replays = replays and isinstance(setup.device, Gpu)
+        self._replay: Enqueue | None = None
+        self._graphs = contextlib.ExitStack()
+        self.size, self.epsilon = b.shape[0], float(np.finfo(b.dtype).eps)
+        self.is_preconditioned = M is not None
+        self.x, self.r = self.cleared(self.vector()), self.vector()
+        self._state, self._product = self.scalars(len(Register)), self.scalars(self.size)
+        self.reserve_reductions(1)
+
+    def vector(self, count: int = 1) -> DeviceArray:
+        """Returns uninitialised memory for so many vectors."""
+        return self.setup.empty(count * self.size, element_of(self.b.dtype))
+
+    def scalars(self, count: int) -> DeviceArray:
+        return self.setup.empty(count, "f64")
+
+    def reserve_reductions(self, count: int) -> None:
+        """Makes room for a kernel that takes so many sums at once."""
+        shape = count, min(self.size // _ELEMENTS_A_BLOCK + 1, _MOST_BLOCKS), SUMS
+        self._shared = {
+            "state": self._state,
+            "partials": self.setup.empty(math.prod(shape), "f64").reshaped(shape),
+            "arrivals": self.setup.zeros(count, "i32"),
+        }
+
+    def run(self, routine: Routine, /, **operands: Any) -> None:
+        self.setup.run(routine, **self._shared, **operands)
+
+    def cleared(self, vector: DeviceArray, byte: int = 0) -> DeviceArray:
+        if vector.nbytes:
+            self.setup.device.fill(vector.address, byte, vector.nbytes, self.setup.stream)
+        return vector
+
+    def copy(self, source: DeviceArray, destination: DeviceArray) -> None:
+        dense.copy(self.setup.kernels, source, destination, self.setup.stream)
+
+    def multiply(self, source: DeviceArray, destination: DeviceArray) -> None:
+        self._A(source, destination, self.setup.stream)
+
+    def preconditioned(self, source: DeviceArray, spare: DeviceArray) -> DeviceArray:
+        """Returns `M @ source`, in `spare` if there is a preconditioner."""
+        if self._M is None:
+            return source
+        self._M(source, spare, self.setup.stream)
+        return spare
+
+    def restart(self, scalars: Scalars) -> None:
+        """Sets those registers, and the others to zero, which lets kernels run."""
+        host = np.zeros(self._state.shape, self._state.dtype)
+        host[list(scalars)] = list(scalars.values())
+        self.setup.device.write(self._state.address, host, self.setup.stream)
+
+    def read(self) -> Scalars:
+        return dict(zip(Register, self.setup.read(self._state), strict=True))
+
+    def norm(self, vector: DeviceArray) -> float:
+        self.restart({})
+        self.run(_MEASURE, v=vector)
+        return self.read()[Register.NORM]
+
+    def norm_of_b(self) -> float:
+        norm, magnitude = self.norm(self.b), self.read()[Register.MAGNITUDE]
+        if 0 < magnitude < _LEAST_MAGNITUDE or magnitude < norm == math.inf:
+            raise InputError(
+                f"the elements of b add up to {magnitude:.1e}, so their squares are out of the "
+                "range of float64; scale the system"
+            )
+        return norm
+
+    def residual(self) -> float:
+        """Sets `r = b - A x`, and returns its norm."""
+        self._precise_A(self.x, self._product, self.setup.stream)
+        self.run(_SUBTRACT, b=self.b, product=self._product, r=self.r)
+        return self.norm(self.r)
+
+    def iterate(self, iteration: Callable[[], None], watch: Callable[[Scalars], object]) -> Scalars:
+        """Repeats the iteration, which must be the same at each call, until the device halts."""
+        device, stream = self.setup.device, self.setup.stream
+
+        def batch(_: int) -> None:
+            for _ in range(_ITERATIONS_A_GRAPH):
+                iteration()
+
+        while True:
+            if self._replay:
+                self._replay(stream)
+            else:
+                iteration()  # The first loads kernels and takes workspaces, which a graph cannot.
+            watch(scalars := self.read())
+            if scalars[Register.STATUS] != SolverStatus.RUNNING:
+                return scalars
+            if self._replays and not self._replay and isinstance(device, Gpu):
+                self._replay = self._graphs.enter_context(device.capture(stream, batch))
+
+    def close(self) -> None:
+        with self._graphs:
+            self.setup.wait()

@@ -1,0 +1,157 @@
+"""A solver's operands: checked, given one type, and brought to the matrix's device."""
+
+import contextlib
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator
+
+from sparsewave.bundle.elements import element_of
+from sparsewave.bundle.errors import InputError
+from sparsewave.runtime.algebra.entrywise import canonical, converted
+from sparsewave.runtime.algebra.systems import CONVERT, Apply, System, borrowed_stream
+from sparsewave.runtime.arrays import DeviceArray
+from sparsewave.runtime.calls.call import run
+from sparsewave.runtime.calls.conversions import is_integral
+from sparsewave.runtime.calls.operands import CallArrays, host_array, is_on_device
+from sparsewave.runtime.execution.setup import Setup
+from sparsewave.runtime.matrices.values import rounded
+from sparsewave.runtime.operations import arithmetic, builtin
+from sparsewave.runtime.operations.operation import SparseOperation
+from sparsewave.runtime.patterns.matrix import Matrix
+from sparsewave.sparse.linalg.preconditioner import Preconditioner
+from sparsewave.sparse.matrix import SparseMatrix, opened
+from sparsewave.sparse.operators import common_type
+
+
+class Problem:
+    """As in SciPy, the type is the wider of A's and b's, and at least float32."""
+
+    def __init__(self, A: SparseMatrix, b: Any, x0: Any, M: Any, callback: Any) -> None:
+        matrix = self._matrix = opened(A)
+        self.size, columns = matrix.shape
+        if self.size != columns:
+            raise InputError(f"A must be square, but has shape {matrix.shape}")
+        if callback is not None and not callable(callback):
+            raise InputError(f"callback must be callable, not a {type(callback).__name__}")
+        if isinstance(x0, str) and x0 != "Mb":
+            raise InputError(f'x0 must be a vector or "Mb", not {x0!r}')
+        self._check_preconditioner(M)
+        self._M, self._callback, self._stays_on_device = M, callback, is_on_device(b)
+        self._arrays = CallArrays(matrix, None, [b, x0])
+        given = self._arrays.shared("b", b, None) or host_array("b", b)
+        self._dtype = common_type(common_type(matrix.dtype, np.dtype(np.float32)), given.dtype)
+        self._b = self._vector("b", given, self._arrays)
+        self._x0 = x0 if x0 is None or isinstance(x0, str) else self._vector("x0", x0, self._arrays)
+
+    def solve(
+        self, method: Callable[[System, float], int], tolerance: Callable[[float], float]
+    ) -> tuple[Any, int]:
+        device, stream = self._matrix.device, self._arrays.stream
+        # The user's own code runs on the user's stream, and at every iteration.
+        replays = self._callback is None and not self._is_function(self._M)
+        with contextlib.ExitStack() as stack:
+            if replays:
+                device.synchronize(stream)
+                stream = stack.enter_context(borrowed_stream(device))
+            setup = self._setup = Setup(device, self._matrix.pattern.kernels, stream)
+            matrix, b = converted(canonical(self._matrix), self._dtype), self._in_type(self._b)
+            products = _product(matrix, builtin.spmv), _product(matrix, arithmetic.precise_spmv)
+            system = self._system = System(setup, *products, b, self._preconditioner(), replays)
+            stack.callback(system.close)
+            self.norm_of_b, info = system.norm_of_b(), 0
+            if self.norm_of_b != 0:
+                if isinstance(self._x0, str):
+                    system.copy(system.preconditioned(system.b, system.r), system.x)
+                elif self._x0 is not None:
+                    system.copy(self._in_type(self._x0), system.x)
+                info = method(system, tolerance(self.norm_of_b))
+        x = self._solution()
+        del self._system  # Its operators refer to this problem, and a cycle would hold memory.
+        return x, info
+
+    def report(self) -> None:
+        if self._callback:
+            self._callback(self._solution())
+
+    def _solution(self) -> Any:
+        x = self._lent(self._system.x)
+        return x if self._stays_on_device else x.to_numpy()
+
+    def _lent(self, vector: DeviceArray) -> DeviceArray:
+        """Returns a view, which the user may close, or use on another stream."""
+        view = vector.view()
+        view.stream = self._arrays.stream
+        return view
+
+    def _vector(self, name: str, given: Any, arrays: CallArrays) -> DeviceArray:
+        """Returns a contiguous vector on the device. Floats from there keep their type."""
+        shared = arrays.shared(name, given, None)
+        if shared is None:
+            array = arrays.array(name, rounded(name, host_array(name, given), self._dtype))
+        else:
+            array = arrays.array(name, shared, self._dtype if is_integral(shared.dtype) else None)
+        if array.shape not in ((self.size,), (self.size, 1)):
+            raise InputError(
+                f"{name} has shape {array.shape}, but a matrix of shape {self._matrix.shape} "
+                f"needs {(self.size,)}"
+            )
+        return array.reshaped((self.size,))
+
+    def _in_type(self, vector: DeviceArray) -> DeviceArray:
+        if vector.dtype == self._dtype:
+            return vector
+        result = self._setup.empty(self.size, element_of(self._dtype))
+        self._setup.run(CONVERT, source=vector, destination=result)
+        return result
+
+    def _is_function(self, M: Any) -> bool:
+        return callable(M) and not isinstance(M, LinearOperator)
+
+    def _check_preconditioner(self, M: Any) -> None:
+        if M is None or self._is_function(M):
+            return
+        if not isinstance(M, SparseMatrix | Preconditioner):
+            raise InputError(
+                "M must be a preconditioner of sparse.linalg, a SparseMatrix, or a function of a "
+                f"device array, not a {type(M).__name__}; for one that works on the host, pass A "
+                "to SciPy's solver"
+            )
+        if M.shape != self._matrix.shape:
+            raise InputError(f"M has shape {M.shape}, but A has {self._matrix.shape}")
+        if M.device != self._matrix.device.name:
+            raise InputError(f"M is on {M.device}, but A is on {self._matrix.device}")
+
+    def _preconditioner(self) -> Apply | None:
+        M = self._M
+        if isinstance(M, SparseMatrix):
+            return _product(converted(canonical(opened(M)), self._dtype), builtin.spmv)
+        if not isinstance(M, Preconditioner):
+            return None if M is None else self._call
+        if M.dtype == self._dtype:
+            return M.apply
+        before, after = (self._setup.empty(self.size, element_of(M.dtype)) for _ in range(2))
+        return partial(self._apply_in_own_type, before, after)
+
+    def _apply_in_own_type(
+        self, before: DeviceArray, after: DeviceArray, x: DeviceArray, y: DeviceArray, stream: int
+    ) -> None:
+        self._setup.run(CONVERT, source=x, destination=before)
+        self._M.apply(before, after, stream)
+        self._setup.run(CONVERT, source=after, destination=y)
+
+    def _call(self, x: DeviceArray, y: DeviceArray, stream: int) -> None:
+        returned = self._M(self._lent(x))
+        arrays = CallArrays(self._matrix, None, [returned])
+        result = self._vector("the result of M", returned, arrays)
+        if arrays.stream != stream:
+            self._matrix.device.synchronize(arrays.stream)
+        self._system.copy(self._in_type(result), y)
+        if arrays.stream != stream:  # That stream may reuse the memory.
+            self._setup.wait()
+
+
+def _product(matrix: Matrix, operation: SparseOperation) -> Apply:
+    return lambda x, y, stream: run(matrix, operation, (y, x, 1.0, 0.0), stream=stream)
