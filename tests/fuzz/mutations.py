@@ -23,7 +23,9 @@ def mutants(originals, words=()):
 def _mutant(random, originals, extras):
     text = random.choice(originals)
     for _ in range(random.choice([1, 1, 2, 3])):
-        if random.random() < 0.2:
+        if random.random() < 0.3:
+            pieces = _respaced(random, _TOKEN.findall(text))
+        elif random.random() < 0.2:
             pieces = _shuffled(random, text.splitlines(keepends=True) or [""])
         elif random.random() < 0.2:
             pieces = _shuffled(random, _TOKEN.findall(text) or [""])
@@ -31,6 +33,15 @@ def _mutant(random, originals, extras):
             pieces = _substituted(random, _TOKEN.findall(text) or [""], extras)
         text = "".join(pieces)
     return text
+
+
+def _respaced(random, tokens):
+    """Changes only what another editor might, which a strict format such as a manifest survives."""
+    spaces = random.choice([{" ": "\t"}, {" ": "  "}, {"\n": "\r\n"}, {"\n": " \n"}])
+    return [
+        token.translate(str.maketrans(spaces)) if random.random() < 0.5 else token
+        for token in tokens
+    ]
 
 
 def _shuffled(random, pieces):

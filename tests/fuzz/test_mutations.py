@@ -6,6 +6,7 @@ import gzip
 import io
 import re
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -40,12 +41,26 @@ def succeeds(tool, *arguments):
     return status == 0
 
 
+def share_accepted(examples, inputs, accepts):
+    """A reader that refused everything would end in clean errors too, so the tests bound this."""
+    outcomes = []
+
+    @seeded(examples)
+    @given(inputs)
+    def attempt(text):
+        outcomes.append(accepts(text))
+
+    attempt()
+    return np.mean(outcomes)
+
+
 def programs():
     """The manual's examples, and the valid parts of the dialect's and the imports' tests."""
     manual = (ROOT / "docs/language.md").read_text()
     files = [*ROOT.glob("tests/compiler/dialect/**/*.mlir"), *ROOT.glob("examples/*.mlir")]
     files += ROOT.glob("tests/compiler/frontends/**/*.mlir")
-    parts = re.findall(r"```mlir\n(.*?)```", manual, flags=re.DOTALL)
+    aliases, *examples = re.findall(r"```mlir\n(.*?)```", manual, flags=re.DOTALL)
+    parts = [aliases + example for example in examples]
     for file in sorted(files):
         parts += re.split(r"^// -----$", file.read_text(), flags=re.MULTILINE)
     valid = (part for part in parts if "expected-error" not in part and len(part) < 6000)
@@ -55,15 +70,22 @@ def programs():
 MLIR_WORDS = ["index", "i1", "i128", "f8E5M2", "tensor", "vector", "memref", "bf", "f", "i", "x"]
 
 
-@seeded(250)
-@given(mutants(programs(), MLIR_WORDS))
-def test_mlir(folder, text):
+@pytest.mark.parametrize("half", [0, 1])
+def test_mlir(folder, half):
     source, printed, again = (folder / name for name in ("in.mlir", "out.mlir", "again.mlir"))
-    source.write_bytes(encoded(text))
-    if succeeds(opt, source, "-o", printed):
+    compiled = []
+
+    def accepts(text):
+        source.write_bytes(encoded(text))
+        if not succeeds(opt, source, "-o", printed):
+            return False
         assert succeeds(opt, printed, "-o", again)
         assert again.read_bytes() == printed.read_bytes()
-        succeeds(opt, source, "-o", printed, f"--pass-pipeline={COMPILE}")
+        compiled.append(succeeds(opt, source, "-o", printed, f"--pass-pipeline={COMPILE}"))
+        return True
+
+    assert 0.15 < share_accepted(100, mutants(programs()[half::2], MLIR_WORDS), accepts) < 0.9
+    assert np.mean(compiled) > 0.5
 
 
 PIPELINES = [
@@ -78,11 +100,17 @@ PIPELINES = [
 ]
 
 
-@seeded(120)
-@given(mutants(PIPELINES, ["true", "false", "none", "any", "gpu.module(", "func.func("]))
-def test_pipelines(folder, pipeline):
-    (folder / "spmm.mlir").write_text(spmm_program())
-    succeeds(opt, folder / "spmm.mlir", "-o", folder / "out.mlir", f"--pass-pipeline={pipeline}")
+PIPELINE_WORDS = ["true", "false", "none", "any", "gpu.module(", "func.func("]
+
+
+def test_pipelines(folder):
+    source = folder / "spmm.mlir"
+    source.write_text(spmm_program())
+
+    def accepts(pipeline):
+        return succeeds(opt, source, "-o", folder / "out.mlir", f"--pass-pipeline={pipeline}")
+
+    assert 0.15 < share_accepted(120, mutants(PIPELINES, PIPELINE_WORDS), accepts) < 0.9
 
 
 @pytest.mark.parametrize("name", ["spmm", "attention"])
@@ -90,13 +118,12 @@ def test_manifests(name, tmp_path):
     copy = shutil.copytree(VERSION1 / name, tmp_path / name, copy_function=shutil.copyfile)
     manifest = copy / "manifest.json"
 
-    @seeded(80)
-    @given(mutants([manifest.read_text()], ["null", "true", "[]", "{}", "../", "\\ud800"]))
-    def verify(text):
+    def accepts(text):
         manifest.write_bytes(encoded(text))
-        succeeds(bundle, "--verify", copy)
+        return succeeds(bundle, "--verify", copy)
 
-    verify()
+    words = ["null", "true", "[]", "{}", "../", "\\ud800"]
+    assert 0.05 < share_accepted(240, mutants([manifest.read_text()], words), accepts) < 0.9
 
 
 MATRICES = [
@@ -121,13 +148,11 @@ def read_or_refuse(path, contents):
     return None
 
 
-@seeded(600)
-@given(mutants(MATRICES, MARKET_WORDS))
-def test_matrix_market_text(folder, text):
+def is_read(folder, text):
     """What is read must be a sound matrix, and hold what the file's own numbers add up to."""
     csr = read_or_refuse(folder / "a.mtx", encoded(text))
     if csr is None:
-        return
+        return False
     assert Csr.from_arrays(csr.offsets, csr.columns, csr.values, csr.shape).slots is None
     banner, *lines = text.lower().strip("\ufeff \t\r\n").splitlines()
     size, *entries = filter(None, (line.partition("%")[0].split() for line in lines))
@@ -135,6 +160,12 @@ def test_matrix_market_text(folder, text):
     values = [1 if "pattern" in banner else float(e[-1].replace("d", "e")) for e in entries]
     if "general" in banner and np.isfinite(values).all():
         assert csr.values.sum() == pytest.approx(sum(values), abs=1e-12 * sum(map(abs, values)))
+    return True
+
+
+def test_matrix_market_text(folder):
+    accepts = partial(is_read, folder)
+    assert 0.15 < share_accepted(600, mutants(MATRICES, MARKET_WORDS), accepts) < 0.9
 
 
 @seeded(100)
