@@ -1,11 +1,13 @@
 """What every test may rely on. Imports neither MLIR nor a GPU library."""
 
+import gc
 import os
 from pathlib import Path
 
 import pytest
 
 import sparsewave
+from tests import halves
 
 GPU_TESTS = Path(__file__).parent / "gpu"
 DEVICE_OF_DRIVER = {"/dev/kfd": "hip:0", "/dev/nvidiactl": "cuda:0"}
@@ -16,11 +18,36 @@ def find_gpu():
     return next((name for node, name in DEVICE_OF_DRIVER.items() if Path(node).exists()), None)
 
 
-@pytest.hookimpl(tryfirst=True)  # Before `-m` selects by marker.
-def pytest_collection_modifyitems(items):
+def pytest_addoption(parser):
+    parser.addoption("--first-half", action="store_true", help="run half of each test's cases")
+    parser.addoption(
+        "--second-half",
+        type=Path,
+        metavar="FOLDER",
+        help="run the cases that did not pass in the JUnit reports in FOLDER, and one of each test",
+    )
+    parser.addoption("--kernel-cache", type=Path, help="share compiled kernels with other runs")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(config, items):
     for item in items:
         if item.path.is_relative_to(GPU_TESTS) or "gpu" in getattr(item, "fixturenames", ()):
             item.add_marker(pytest.mark.gpu)
+    yield  # `-m` and `-k` select here.
+    emulated = [item for item in items if not item.get_closest_marker("gpu")]
+    if config.getoption("first_half"):
+        others = set(emulated) - halves.first_half(emulated)
+    elif reports := config.getoption("second_half"):
+        others = set(emulated) - halves.second_half(emulated, reports)
+    else:
+        return
+    config.hook.pytest_deselected(items=list(others))
+    items[:] = [item for item in items if item not in others]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Otherwise each collection of garbage walks every module and test again.
 
 
 def pytest_runtest_setup(item):
@@ -43,10 +70,11 @@ def device(request):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def isolated_environment(tmp_path_factory):
+def isolated_environment(pytestconfig, tmp_path_factory):
     """Keeps off the user's kernel cache, and has child processes import the code under test."""
     roots = [str(Path(part).parent) for part in sparsewave.__path__]
+    cache = pytestconfig.getoption("kernel_cache") or tmp_path_factory.mktemp("kernel-cache")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SPARSEWAVE_CACHE_DIR", str(tmp_path_factory.mktemp("kernel-cache")))
+        patch.setenv("SPARSEWAVE_CACHE_DIR", str(cache.absolute()))
         patch.setenv("PYTHONPATH", os.pathsep.join(roots), prepend=os.pathsep)
         yield

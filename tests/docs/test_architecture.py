@@ -17,7 +17,7 @@ from sparsewave.runtime.operations import user
 from sparsewave.runtime.patterns.matrix import Matrix
 from tests.fuzz.functions import RandomFunction
 
-PAGE = Path(__file__).parents[4] / "docs" / "architecture.md"
+PAGE = Path(__file__).parents[2] / "docs" / "architecture.md"
 
 
 @pytest.mark.parametrize("seed", [1, 2, 7])

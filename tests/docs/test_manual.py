@@ -9,7 +9,7 @@ from sparsewave.compiler.dialect.operation import declarations
 from sparsewave.compiler.pipelines import reference
 from tests.support.run_lines import run_pipe
 
-ROOT = Path(__file__).parent.parent.parent
+ROOT = Path(__file__).parents[2]
 FENCE = re.compile(r"^```(mlir|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [*sorted(ROOT.glob("docs/*.md")), *ROOT.glob("README.md")]
 
