@@ -4,24 +4,21 @@ import numpy as np
 import pytest
 
 from sparsewave.compiler.codegen.traversals import traversals
-from sparsewave.compiler.ir.bindings import TOOLCHAIN
 from tests.fuzz.functions import RandomFunction
 from tests.fuzz.settings import SCALE
 from tests.fuzz.traversals import check_every_traversal
 
 CHIPS = ("gfx1101", "gfx942")
-# In a short run, each of the two MLIR packages takes half of the work.
-SHARE = slice(TOOLCHAIN.llvm_version > 19, None, 2) if SCALE == 1 else slice(None)
 
 
-@pytest.mark.parametrize("chip", CHIPS[SHARE])
+@pytest.mark.parametrize("chip", CHIPS)
 def test_a_scalar_sum_and_a_map_reach_every_traversal(chip):
     reached = (check_every_traversal(RandomFunction(seed), f"emulator:{chip}") for seed in (0, 3))
     names = (name for name, each in traversals().items() if each.kinds != ("scatter",))
     assert set().union(*reached) >= {name.replace("-", "_") for name in names}
 
 
-@pytest.mark.parametrize("seed", range(4, 4 + 14 * SCALE)[SHARE])
+@pytest.mark.parametrize("seed", range(4, 4 + 14 * SCALE))
 def test_a_random_function_equals_its_loop(seed):
     for chip in CHIPS if SCALE > 1 else [CHIPS[seed // 7 % 2]]:
         assert len(check_every_traversal(RandomFunction(seed), f"emulator:{chip}")) >= 6
