@@ -5,6 +5,7 @@ import pytest
 torch = pytest.importorskip("torch")
 
 import sparsewave.torch as sw
+from sparsewave.torch import call as calls
 from sparsewave.torch.graph import handle_of
 from tests.support.torch_cases import CASES, check, edges, skewed, tiny
 
@@ -33,6 +34,15 @@ def test_batches_broadcast(name):
     check(case, TINY, [first, *(other[0] for other in others)])
     if others:
         check(case, TINY, [first[0], *others])
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+def test_a_batch_is_one_launch(name, monkeypatch):
+    runs, run = [], calls.run
+    monkeypatch.setattr(calls, "run", lambda *given: runs.append(given) or run(*given))
+    operands = CASES[name].operands(TINY.graph, 2, 2, batch=(2, 3))
+    assert CASES[name].ours(TINY.graph, *operands).is_contiguous()
+    assert len(runs) == 1
 
 
 @pytest.mark.parametrize("name", OPERATORS)
@@ -200,7 +210,7 @@ def inner_jvp(graph, x):
         (lambda g: sw.spmm(g, X.long()), "floats, not torch.int64"),
         (lambda g: sw.spmm(g, X.numpy()), "x must be a tensor, not a ndarray"),
         (lambda g: sw.spmm(g, X.to_sparse()), "x must be dense"),
-        (lambda g: sw.spmm(g, X, reduce="min"), "not 'min'"),
+        (lambda g: sw.spmm(g, X, reduce="mul"), "not 'mul'"),
         (lambda g: sw.spmm(X, X), "Graph.from_edge_index"),
         (lambda g: sw.spmm(g, X.expand(2, 2, 4), torch.ones(3, 5)), r"\(2,\), values has \(3,\)"),
         (lambda g: sw.sddmm(g, torch.ones(3, 3), X), r"\(2, 4\).*left of shape \(3, 3\).*\(2, 3\)"),

@@ -30,9 +30,11 @@ def test_the_networks_loss_follows_that_of_torch_sparse(capsys):
     assert ours[-1] < ours[0] / 2
 
 
-def test_the_manuals_first_example():
+def test_the_manuals_examples():
     page, names = (ROOT / "docs/pytorch.md").read_text(), {}
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+    for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+        if "ShardedGraph" not in code:
+            exec(code, names)
     assert names["weights"].grad.shape == (4,)
 
 

@@ -84,6 +84,7 @@ CASES = {
     "sum": _spmm("sum", "sum", "nw e"),
     "mean": _spmm("mean", "mean", "nw e"),
     "max": _spmm("max", "amax", "nw e"),
+    "min": _spmm("amin", "amin", "nw e"),
     "unweighted-mean": _spmm("mean", "mean", "nw"),
     "unweighted-max": _spmm("max", "amax", "nw"),
     "sddmm": Case(sw.sddmm, plain_sddmm, "md nd"),

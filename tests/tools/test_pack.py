@@ -9,9 +9,11 @@ import pytest
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.pack import Pack, encode_pack
 from sparsewave.runtime.execution import dense
-from sparsewave.runtime.operations import catalog
+from sparsewave.runtime.formats import planner
+from sparsewave.runtime.operations import autograd, catalog
 from sparsewave.runtime.tuning import candidates
 from sparsewave.tools import pack
+from sparsewave.tools.upgrading import for_batches
 from tests.released.running import STORED
 from tests.support.programs import PROGRAM
 from tests.support.spmv_cases import banded
@@ -111,6 +113,12 @@ def test_an_upgrade_replaces_outdated_kernels_and_compiles_the_others_anew(tmp_p
 
     assert pack.main(["--upgrade", "a.pack", "-o", "again.pack"]) == 0
     assert (tmp_path / "again.pack").read_bytes() == (tmp_path / "a.pack").read_bytes()
+
+
+def test_an_upgrade_adds_the_kernels_for_a_batch():
+    batched, single = catalog.workloads(autograd.dot_products, "f32", "i32")
+    old = next(planner.catalog(single, TARGET))
+    assert set(for_batches([old, HELPER])) == set(planner.catalog(batched, TARGET))
 
 
 def test_a_line_that_the_first_release_printed_gets_today_s_kernel(tmp_path):

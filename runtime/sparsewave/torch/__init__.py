@@ -6,8 +6,19 @@ graph = sw.Graph.from_edge_index(edge_index, nodes)
 y = sw.spmm(graph, x, reduce="mean")
 """
 
-from sparsewave.torch.functional import attention, sddmm, softmax, spmm
+from sparsewave.torch.attending import attention
+from sparsewave.torch.functional import sddmm, softmax, spmm
+from sparsewave.torch.functions import aggregate, map_entries
 from sparsewave.torch.graph import Graph
 from sparsewave.torch.sharding import ShardedGraph
 
-__all__ = ["Graph", "ShardedGraph", "attention", "sddmm", "softmax", "spmm"]
+__all__ = [
+    "Graph",
+    "ShardedGraph",
+    "aggregate",
+    "attention",
+    "map_entries",
+    "sddmm",
+    "softmax",
+    "spmm",
+]

@@ -1,24 +1,21 @@
 """The operators as users call them. Dimensions before those named are a batch, and broadcast."""
 
-import numbers
-
 import torch
-from sparsewave.bundle.errors import InputError
 from sparsewave.torch.call import accumulator_of
 from sparsewave.torch.graph import Graph, handle_of
-from sparsewave.torch.operands import checked_operands
-from sparsewave.torch.operators import attention as attention_operators
+from sparsewave.torch.operands import checked_operands, checked_reduction
 from sparsewave.torch.operators import maximum, products
 from sparsewave.torch.operators import softmax as softmax_operators
 from torch import Tensor
 
 
 def spmm(graph: Graph, x: Tensor, values: Tensor | None = None, *, reduce: str = "sum") -> Tensor:
-    """For each row i, the sum, mean or max of `values[e] * x[j]` over its entries e = (i, j).
+    """For each row i, the sum, mean, max or min of `values[e] * x[j]` over its entries e = (i, j).
 
     `x` is columns x width, and `values` default to ones. An empty row gives zeros.
     """
     handle, rows = handle_of(graph), graph.shape[0]
+    reduce = checked_reduction(reduce, ("sum", "mean", "max", "min"))
     if values is None:
         (x,) = checked_operands(x=x)
     else:
@@ -27,11 +24,10 @@ def spmm(graph: Graph, x: Tensor, values: Tensor | None = None, *, reduce: str =
         return products.spmm(handle, values, x, rows, False)
     if reduce == "mean":
         return _mean(handle, values, x, rows)
+    values = x.new_ones(graph.nnz) if values is None else values
     if reduce == "max":
-        return maximum.spmm_max(
-            handle, x.new_ones(graph.nnz) if values is None else values, x, rows
-        )[0]
-    raise InputError(f"reduce must be 'sum', 'mean' or 'max', not {reduce!r}")
+        return maximum.spmm_max(handle, values, x, rows)[0]
+    return 0 - maximum.spmm_max(handle, -values, x, rows)[0]
 
 
 def sddmm(graph: Graph, left: Tensor, right: Tensor) -> Tensor:
@@ -43,21 +39,6 @@ def softmax(graph: Graph, values: Tensor) -> Tensor:
     """The softmax of `values`, one for each entry, over each row."""
     handle = handle_of(graph)
     return softmax_operators.softmax(handle, *checked_operands(torch.float32, values=values))
-
-
-def attention(
-    graph: Graph, query: Tensor, key: Tensor, value: Tensor, *, scale: float | None = None
-) -> Tensor:
-    """`spmm(graph, value, softmax(graph, scale * sddmm(graph, query, key)))`, fused.
-
-    `scale` defaults to one over the square root of the length of a query.
-    """
-    operands = checked_operands(query=query, key=key, value=value)
-    if scale is None:
-        scale = max(query.size(-1) if query.dim() else 1, 1) ** -0.5
-    elif not isinstance(scale, numbers.Real):
-        raise InputError(f"scale must be a real number, not a {type(scale).__name__}")
-    return attention_operators.attention(handle_of(graph), *operands, scale)
 
 
 def _mean(handle: Tensor, values: Tensor | None, x: Tensor, rows: int) -> Tensor:

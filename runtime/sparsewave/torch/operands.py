@@ -8,9 +8,19 @@ from torch import Tensor
 from torch._C import _functorch
 from torch.autograd import forward_ad
 
+_OTHER_NAMES = {"add": "sum", "amax": "max", "amin": "min"}
+"""PyG's and PyTorch's names for reductions."""
+
 
 class NoDerivativeError(InputError, RuntimeError):
     """It is a `RuntimeError` too, as PyTorch's own errors of differentiation are."""
+
+
+def checked_reduction(reduce: str, names: tuple[str, ...]) -> str:
+    """Returns the one of `names` that `reduce` means."""
+    if not isinstance(reduce, str) or _OTHER_NAMES.get(reduce, reduce) not in names:
+        raise InputError(f"reduce must be one of {', '.join(map(repr, names))}, not {reduce!r}")
+    return _OTHER_NAMES.get(reduce, reduce)
 
 
 def check_operand(name: str, tensor: Tensor) -> None:
@@ -39,7 +49,7 @@ def refuse_second_derivative(backward_operator: Any, name: str) -> None:
 
     def refuse(*_: object) -> NoReturn:
         raise NoDerivativeError(
-            f"{name} has no second derivative; only sddmm, and spmm under sum and mean, have one"
+            f"{name} has no second derivative; sddmm has one, and so does spmm under sum and mean"
         )
 
     backward_operator.register_autograd(refuse)

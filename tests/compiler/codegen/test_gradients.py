@@ -17,7 +17,7 @@ OPERATIONS = {operation.name: operation for operation in autograd.OPERATIONS}
 
 
 def requests_for(name, chip):
-    [workload] = catalog.workloads(OPERATIONS[name], "f16", "i32")
+    *_, workload = catalog.workloads(OPERATIONS[name], "f16", "i32")
     return requests_of(planner.plan(workload, Structure(banded([1]), Target.of(chip), True)))
 
 

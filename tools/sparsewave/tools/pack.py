@@ -18,7 +18,7 @@ from sparsewave.runtime.tuning import candidates
 from sparsewave.sparse import linalg  # noqa: F401 (It declares the solvers' routines.)
 from sparsewave.sparse.compilation import compiling_source
 from sparsewave.tools import cli
-from sparsewave.tools.upgrading import upgraded
+from sparsewave.tools.upgrading import for_batches, upgraded
 
 
 def main(argv: Sequence[str]) -> int:
@@ -83,7 +83,7 @@ def _pack(flags: cli.Flags) -> None:
 def _upgraded_pack(pack: Pack) -> list[Request]:
     requests = pack.requests()
     try:
-        return [new for old in requests for new in upgraded(old)]
+        return [*(new for old in requests for new in upgraded(old)), *for_batches(requests)]
     except (KeyError, TypeError, ValueError) as error:
         raise PackError(
             f"the kernel pack {pack.path} has a request that no release made: {error}"

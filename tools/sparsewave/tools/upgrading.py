@@ -1,8 +1,10 @@
 """Translates the kernel requests of the first release into those that now serve the same calls."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from sparsewave.bundle.elements import FLOATS
 from sparsewave.bundle.formats import segments
 from sparsewave.bundle.formats.sell import SellKernel
 from sparsewave.bundle.formats.tiles import TileKernel
@@ -30,6 +32,16 @@ _RESCHEDULED = {
     "maximum_gradient": (autograd.maximum_x_gradient, autograd.maximum_values_gradient),
 }
 """Those whose schedules are now others, so that they get all of their default kernels."""
+
+
+def for_batches(old: Iterable[Request]) -> Iterator[Request]:
+    """Yields the kernels that take a whole batch, for those of training that took each item."""
+    served = {(request.computation, request.target) for request in old}
+    for operation, value in itertools.product(autograd.OPERATIONS, FLOATS):
+        *batched, single = catalog.workloads(operation, value, "i32")
+        targets = [target for computation, target in served if computation == single.computation]
+        for workload, target in itertools.product(batched, targets):
+            yield from planner.catalog(workload, target)
 
 
 def upgraded(old: Request) -> Iterator[Request]:

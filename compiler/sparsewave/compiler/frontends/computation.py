@@ -41,6 +41,14 @@ def _floor_divide(left: Value, right: Value) -> Value:
     return select(right != 0, floored, 0)
 
 
+def _right_shift(left: Value, count: Value) -> Value:
+    """Returns an arithmetic shift. A count that is out of range leaves only the sign."""
+    most = types.bits(left.type) - 1
+    return emit(
+        "arith.shrsi", [left, select((count >= 0) & (count < most), count, most)], left.type
+    )
+
+
 def _safe_divisor(divisor: Value) -> Value:
     return select((divisor != 0) & (divisor != -1), divisor, 1)
 
@@ -64,6 +72,7 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "not": operator.invert,
     "floor_divide": _floor_divide,
     "remainder": _remainder,
+    "right_shift": _right_shift,
     "fma": fma,
     "where": select,
     "minimum": minimum,

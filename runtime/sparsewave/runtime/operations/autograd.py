@@ -1,20 +1,16 @@
 """The operations of `sparsewave.torch` and their gradients. An entry's value is an operand here.
 
 Where a docstring speaks of the transpose, the operation runs over that, with the entries' numbers
-unchanged.
+unchanged. The docstrings leave out the axis of heads, which holds a batch.
 """
 
-import math
 from typing import Any
-
-import numpy as np
 
 from sparsewave.runtime.operations import builtin, reductions
 from sparsewave.runtime.operations.operation import declare
 from sparsewave.runtime.tracing import Traced, Tracer
 from sparsewave.runtime.tracing.functions import astype, exp, minimum, where
 
-MOST_ENTRIES_FOR_ARGMAX = _NO_ENTRY = 2**31 - 1
 STATISTICS = ("peak", "inverse", "mean")
 """What the two halves of attention's gradient pass on for each row, in the type of their sums."""
 
@@ -25,74 +21,70 @@ def neighbour_sum(tracer: Tracer, x: Traced) -> Traced:
     return reductions.total(tracer, x[tracer.entry.col])
 
 
-@declare("weighted_sum", x="columns width", values="entries")
+@declare("weighted_sum", x="columns heads? width", values="entries heads?")
 def weighted_sum(tracer: Tracer, x: Traced, values: Traced) -> Traced:
     """y[i, :] = sum over entries e = (i, j) of values[e] * x[j, :]."""
-    return reductions.total(tracer, values[tracer.entry.index] * x[tracer.entry.col])
+    return reductions.total(tracer, _product(tracer, values, x))
 
 
-@declare("dot_products", is_map=True, left="rows depth", right="columns depth")
+@declare("dot_products", is_map=True, left="rows heads? depth", right="columns heads? depth")
 def dot_products(tracer: Tracer, left: Traced, right: Traced) -> Traced:
     """s[e] = left[i, :] . right[j, :], for each entry e = (i, j)."""
     return _dot(left[tracer.entry.row], right[tracer.entry.col])
 
 
-@declare("softmax", is_map=True, values="entries")
+@declare("softmax", is_map=True, values="entries heads?")
 def softmax(tracer: Tracer, values: Traced) -> Traced:
     return builtin.normalized(tracer, values[tracer.entry.index])
 
 
-@declare("softmax_gradient", is_map=True, weights="entries", gradient="entries")
+@declare("softmax_gradient", is_map=True, weights="entries heads?", gradient="entries heads?")
 def softmax_gradient(tracer: Tracer, weights: Traced, gradient: Traced) -> Traced:
     """dS[e] = P[e] * (dP[e] - sum over the entries f of e's row of P[f] * dP[f])."""
     P, dP = weights[tracer.entry.index], gradient[tracer.entry.index]
     return P * (dP - reductions.total(tracer, P * dP))
 
 
-@declare("maximum", outputs=2, x="columns width", values="entries")
+@declare("maximum", outputs=2, x="columns heads? width", values="entries heads?")
 def maximum(tracer: Tracer, x: Traced, values: Traced) -> list[Traced]:
     """Returns the largest values[e] * x[j, :] over a row, and the e that gives it.
 
     NaN is the largest, and the first entry wins a tie. An empty row gives 0 and -1.
     """
-
-    def better(a: Traced, of_a: Traced, b: Traced, of_b: Traced) -> list[Traced]:
-        a_is_nan, b_is_nan = a.isnan(), b.isnan()
-        is_tie = (a == b) | (a_is_nan & b_is_nan)
-        b_wins = where(is_tie, of_b < of_a, (b > a) | b_is_nan)
-        return [where(b_wins, b, a), where(b_wins, of_b, of_a)]
-
-    product = values[tracer.entry.index] * x[tracer.entry.col]
-    terms = [product, _number(tracer).broadcast_to(product.shape)]
-    largest, argmax = tracer.reduce("argmax", terms, [-math.inf, _NO_ENTRY], better)
-    is_empty = argmax == argmax.literal(_NO_ENTRY)
+    largest, argmax = reductions.winner(tracer, _product(tracer, values, x))
+    is_empty = argmax == argmax.literal(reductions.NO_ENTRY)
     return [where(is_empty, 0, largest), where(is_empty, -1, argmax)]
 
 
-@declare("maximum_x_gradient", gradient="columns width", argmax="columns width", values="entries")
+@declare(
+    "maximum_x_gradient",
+    gradient="columns heads? width",
+    argmax="columns heads? width",
+    values="entries heads?",
+)
 def maximum_x_gradient(tracer: Tracer, gradient: Traced, argmax: Traced, values: Traced) -> Traced:
     """dx[j, f] = sum of values[e] * dy[i, f] over the entries that won, over the transpose."""
-    entry = tracer.entry
-    has_won = argmax[entry.col] == _number(tracer)
-    return reductions.total(tracer, where(has_won, values[entry.index] * gradient[entry.col], 0))
+    has_won = argmax[tracer.entry.col] == reductions.entry_number(tracer)
+    return reductions.total(tracer, where(has_won, _product(tracer, values, gradient), 0))
 
 
 @declare(
     "maximum_values_gradient",
     is_map=True,
-    gradient="rows width",
-    argmax="rows width",
-    x="columns width",
+    gradient="rows heads? width",
+    argmax="rows heads? width",
+    x="columns heads? width",
 )
 def maximum_values_gradient(tracer: Tracer, gradient: Traced, argmax: Traced, x: Traced) -> Traced:
     """dvalues[e] = sum of x[j, f] * dy[i, f] over the features in which e won."""
     entry = tracer.entry
-    return where(argmax[entry.row] == _number(tracer), x[entry.col] * gradient[entry.row], 0).sum(
-        -1
-    )
+    has_won = argmax[entry.row] == reductions.entry_number(tracer)
+    return where(has_won, x[entry.col] * gradient[entry.row], 0).sum(-1)
 
 
-@declare("attention", query="rows depth", key="columns depth", value="columns width")
+@declare(
+    "attention", query="rows heads? depth", key="columns heads? depth", value="columns heads? width"
+)
 def attention(tracer: Tracer, query: Traced, key: Traced, value: Traced, scale: Traced) -> Any:
     return builtin.attention.define(tracer, query, key, value, scale)
 
@@ -100,11 +92,11 @@ def attention(tracer: Tracer, query: Traced, key: Traced, value: Traced, scale: 
 @declare(
     "query_gradient",
     outputs=4,
-    query="rows depth",
-    key="columns depth",
-    value="columns width",
-    output="rows width",
-    gradient="rows width",
+    query="rows heads? depth",
+    key="columns heads? depth",
+    value="columns heads? width",
+    output="rows heads? width",
+    gradient="rows heads? width",
 )
 def query_gradient(
     tracer: Tracer,
@@ -125,7 +117,8 @@ def query_gradient(
     """
     i, j = tracer.entry.row, tracer.entry.col
     score, dP = _dot(query[i], key[j]) * scale, _dot(gradient[i], value[j])
-    peak, total, dQ, D = tracer.softmax(score, (dP - _dot(gradient[i], output[i])) * key[j], dP)
+    centered = dP - _dot(gradient[i], output[i])
+    peak, total, dQ, D = tracer.softmax(score, centered[..., None] * key[j], dP)
     statistics = peak, where(total != 0, 1 / total, 0), D
     return [dQ * scale, *(astype(each, each.type.arithmetic_dtype) for each in statistics)]
 
@@ -133,13 +126,13 @@ def query_gradient(
 @declare(
     "key_value_gradient",
     outputs=2,
-    query="columns depth",
-    key="rows depth",
-    value="rows width",
-    gradient="columns width",
-    peak="columns",
-    inverse="columns",
-    mean="columns",
+    query="columns heads? depth",
+    key="rows heads? depth",
+    value="rows heads? width",
+    gradient="columns heads? width",
+    peak="columns heads?",
+    inverse="columns heads?",
+    mean="columns heads?",
 )
 def key_value_gradient(
     tracer: Tracer,
@@ -159,10 +152,11 @@ def key_value_gradient(
     P = exp(score - peak[i]) * inverse[i]
     dS = P * (_dot(value[j], gradient[i]) - mean[i])
     # A row of only -inf has no weight, though its query may be infinite.
-    terms = [dS * where(inverse[i] != 0, query[i], 0), P * gradient[i]]
-    dK, dV = tracer.reduce(
-        "sum", terms, [0, 0], lambda k, v, other_k, other_v: [k + other_k, v + other_v]
-    )
+    terms = [
+        dS[..., None] * where(inverse[i, ..., None] != 0, query[i], 0),
+        P[..., None] * gradient[i],
+    ]
+    dK, dV = reductions.totals(tracer, terms)
     return [(dK * scale).to_type(key.type), dV.to_type(value.type)]
 
 
@@ -173,9 +167,9 @@ OPERATIONS = (
 )
 
 
+def _product(tracer: Tracer, values: Traced, x: Traced) -> Traced:
+    return values[tracer.entry.index][..., None] * x[tracer.entry.col]
+
+
 def _dot(left: Traced, right: Traced) -> Traced:
     return (left * right).sum(-1)
-
-
-def _number(tracer: Tracer) -> Traced:
-    return astype(tracer.entry.index, np.int32)

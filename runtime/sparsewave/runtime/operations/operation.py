@@ -93,7 +93,7 @@ class SparseOperation:
         extents = dict(zip(MATRIX_AXES, sizes, strict=True))
         origins = {"rows": matrix, "columns": matrix, "entries": f"a matrix of {sizes[2]} entries"}
         declared = [(p, s, p.axes) for p, s in zip(self.parameters, shapes, strict=True) if p.axes]
-        has_optional = bool(declared) and len(declared[0][1]) == len(declared[0][2])
+        has_optional = not is_batched and any(len(s) == len(axes) for _, s, axes in declared[:1])
         batches = []
         for at, ((name, _, is_transposed), shape, all_axes) in enumerate(declared):
             axes = [axis for axis in all_axes if has_optional or not axis.endswith("?")]
@@ -101,7 +101,8 @@ class SparseOperation:
             if len(shape) < len(axes) or (len(shape) > len(axes) and not is_batched):
                 if all(axis in MATRIX_AXES for axis in axes):
                     raise _other_shape(name, shape, axes, extents, origins)
-                ranks = " or ".join(map(str, sorted({len(axes), len(axes if at else all_axes)})))
+                most = len(axes if at or is_batched else all_axes)
+                ranks = " or ".join(map(str, sorted({len(axes), most})))
                 raise InputError(
                     f"{name} must have {'at least ' * is_batched}{ranks} dimensions, "
                     f"but has shape {shape[::step]}"

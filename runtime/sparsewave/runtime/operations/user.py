@@ -35,7 +35,7 @@ def aggregation(
     if not isinstance(empty, numbers.Real | np.bool_ | None):
         raise InputError(f"empty must be a real number or a boolean, not {empty!r}")
     if epilogue is not None:
-        _parameters("epilogue", epilogue, ("total", "row"), count)
+        check_epilogue(epilogue, count)
     if key is not None:
         function, epilogue = closures.frozen((function, epilogue))
 
@@ -47,7 +47,7 @@ def aggregation(
             return total
         return _result(tracer, _call(tracer, epilogue, total, tracer.entry.row, *operands))
 
-    parameters = _parameters("function", function, ("entry",), count)
+    parameters = parameters_of("function", function, ("entry",), count)
     return _kept(
         key, count, SparseOperation("aggregate", define, parameters, is_repeatable=key is not None)
     )
@@ -72,11 +72,15 @@ def entry_map(function: Function, count: int) -> SparseOperation:
         is_untyped = value.type.element == "i1" or (value.type.is_weak and value.type.is_float)
         return value.to_type(Type(tracer.types.value) if is_untyped else value.type.as_float())
 
-    parameters = _parameters("function", function, ("entry",), count)
+    parameters = parameters_of("function", function, ("entry",), count)
     operation = SparseOperation(
         "map_entries", define, parameters, is_map=True, is_repeatable=key is not None
     )
     return _kept(key, count, operation)
+
+
+def check_epilogue(epilogue: Function, count: int) -> None:
+    parameters_of("epilogue", epilogue, ("total", "row"), count)
 
 
 def _call(tracer: Tracer, function: Function, *arguments: Any) -> Any:
@@ -95,7 +99,7 @@ def _result(tracer: Tracer, value: Any) -> Traced:
     return tracer.inputs.lift(value)
 
 
-def _parameters(
+def parameters_of(
     role: str, function: Function, leading: tuple[str, ...], count: int
 ) -> tuple[Parameter, ...]:
     """Checks that the function takes `count` operands after `leading`, and returns their names."""

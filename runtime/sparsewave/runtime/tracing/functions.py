@@ -12,7 +12,7 @@ from sparsewave.bundle.computation.expression import cast
 from sparsewave.bundle.elements import dtype_of
 from sparsewave.runtime.tracing import axes
 from sparsewave.runtime.tracing.errors import TraceError
-from sparsewave.runtime.tracing.promotion import ELEMENTS, Type, promoted
+from sparsewave.runtime.tracing.promotion import ELEMENTS, INTEGERS, Type, promoted
 from sparsewave.runtime.tracing.traced import FUNCTIONS, Traced, elementwise, lifted
 
 _Function = TypeVar("_Function", bound=Callable[..., Traced])
@@ -33,7 +33,7 @@ def named(names: str) -> Callable[[_Function], _Function]:
 
 def _alike(*operands: Any, as_floats: bool = False) -> tuple[list[Traced], Type]:
     values = lifted(*operands)
-    type = promoted([value.type for value in values])
+    type = promoted([value.type for value in values], [value.ndim for value in values])
     type = type.as_float() if as_floats else type
     return [value.to_type(type) for value in values], type
 
@@ -65,6 +65,14 @@ def _bitwise(operator: str, *given: Any) -> Traced:
     if type.is_float:
         raise TraceError("& | ^ ~ take booleans and integers. Put each comparison in parentheses")
     return elementwise(operator, operands, type)
+
+
+@named("right_shift bitwise_right_shift")
+def _right_shift(left: Any, right: Any) -> Traced:
+    operands, type = _alike(left, right)
+    if type.element not in INTEGERS:
+        raise TraceError(">> takes only integers")
+    return elementwise("right_shift", operands, type)
 
 
 def _logical(operator: str, *given: Any) -> Traced:
@@ -221,5 +229,7 @@ named("sign")(lambda x: where(x > 0, 1, where(x < 0, -1, x)))
 named("isnan")(lambda x: x != x)
 named("isinf")(lambda x: abs(x) == math.inf)
 named("isfinite")(lambda x: abs(x) < math.inf)
+named("masked_fill")(lambda x, mask, value: where(mask, value, x))
+named("long")(lambda x: astype(x, np.int64))
 named("float")(lambda x: astype(x, np.float32))
 named("double")(lambda x: astype(x, np.float64))

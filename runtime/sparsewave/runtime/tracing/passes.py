@@ -73,7 +73,10 @@ def _computation(reduction: TracedReduction, outputs: dict[str, Traced]) -> Comp
     widest = max((value.shape for value in values), key=len)
     if len(widest) > 2:
         raise TraceError(f"a result may have two axes, such as heads and features, not {widest}")
-    has_heads = len(widest) == 2 or not axes.is_innermost(-1, (v.expression for v in values))
+    has_heads = len(widest) == 2 or (
+        all(output.ndim for output in outputs.values())
+        and not axes.is_innermost(-1, (v.expression for v in values))
+    )
     names = [HEAD, FEATURE] if has_heads else [FEATURE]
 
     def resolved(value: Traced) -> Expression:

@@ -14,13 +14,23 @@ from sparsewave.bundle.elements import dtype_of
 from sparsewave.runtime.tracing import axes
 from sparsewave.runtime.tracing.axes import Shape
 from sparsewave.runtime.tracing.errors import HostIndexError, TraceError
-from sparsewave.runtime.tracing.promotion import Type, promoted
+from sparsewave.runtime.tracing.promotion import AS_IN_PYTORCH, Type, default_float, promoted
 
 FUNCTIONS: dict[str, Callable[..., "Traced"]] = {}
 """What can be called on a traced value, under NumPy's and PyTorch's names."""
 
+IN_PYTORCH: dict[str, Callable[..., "Traced"]] = {}
+"""Those that take the place of their namesakes in `FUNCTIONS` under PyTorch's rules."""
+
 Lift = Callable[[Any], "Traced"]
 """Turns a number or an array that the function met into a traced value."""
+
+_PYTORCH_OPERATORS = {
+    **{name: f"bitwise_{name}" for name in ("and", "or", "xor")},
+    "floordiv": "floor_divide",
+    "mod": "remainder",
+    "rshift": "right_shift",
+}
 
 
 def _operator(name: str, is_reflected: bool = False) -> Callable[..., "Traced"]:
@@ -100,6 +110,7 @@ class Traced:
     __sub__, __rsub__ = _operators("subtract")
     __mul__, __rmul__ = _operators("multiply")
     __truediv__, __rtruediv__ = _operators("divide")
+    __rdiv__ = __rtruediv__  # A compiled PyTorch graph calls it by this name.
     __floordiv__, __rfloordiv__ = _operators("floor_divide")
     __mod__, __rmod__ = _operators("remainder")
     __pow__, __rpow__ = _operators("power")
@@ -108,7 +119,7 @@ class Traced:
     __or__, __ror__ = _operators("bitwise_or")
     __xor__, __rxor__ = _operators("bitwise_xor")
     __lshift__, __rlshift__ = _operators("<<")
-    __rshift__, __rrshift__ = _operators(">>")
+    __rshift__, __rrshift__ = _operators("right_shift")
     __lt__, __gt__ = _operators("less")
     __le__, __ge__ = _operators("less_equal")
     __eq__, __ne__ = _operator("equal"), _operator("not_equal")  # type: ignore[assignment]
@@ -135,7 +146,12 @@ class Traced:
 
     @classmethod
     def __torch_function__(cls, function: Any, _: Any, operands: Any, options: Any = None) -> Any:
-        return _call(function.__name__.strip("_"), *operands, **options or {})
+        name = function.__name__.strip("_")
+        if name == "getitem":
+            tensor, index = operands
+            parts = index if isinstance(index, tuple | list) else [index]
+            return next(each for each in parts if isinstance(each, Traced)).lift(tensor)[index]
+        return _call(_PYTORCH_OPERATORS.get(name, name), *operands, **options or {})
 
     def __getattr__(self, name: str) -> Callable[..., "Traced"]:
         if name.startswith("_"):
@@ -222,7 +238,7 @@ def _known(name: str) -> Callable[..., Traced]:
             f"'{name}' is not supported on a traced value. Apply it to the operand before the "
             f"call, or write it with the operators and these: {', '.join(sorted(FUNCTIONS))}"
         )
-    return FUNCTIONS[name]
+    return IN_PYTORCH[name] if name in IN_PYTORCH and AS_IN_PYTORCH.get() else FUNCTIONS[name]
 
 
 def _call(name: str, /, *operands: Any, **options: Any) -> Traced:
@@ -233,4 +249,6 @@ def _call(name: str, /, *operands: Any, **options: Any) -> Traced:
     except TypeError as error:
         raise TraceError(f"'{name}' does not take these arguments when traced: {error}") from None
     result = function(*operands, **options)
+    if result.type.is_weak and result.type.is_float:
+        return result.to_type(Type(default_float()))
     return Traced(result.expression, result.shape, Type(result.type.element), result.lift)

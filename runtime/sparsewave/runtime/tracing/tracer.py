@@ -12,7 +12,7 @@ from sparsewave.runtime.tracing.errors import TraceError
 from sparsewave.runtime.tracing.inputs import COORDINATES, Inputs
 from sparsewave.runtime.tracing.passes import TracedReduction
 from sparsewave.runtime.tracing.promotion import Type
-from sparsewave.runtime.tracing.traced import Traced, common_shape
+from sparsewave.runtime.tracing.traced import Traced
 
 Combine = Callable[..., Sequence[Traced]]
 """Takes the scalars of the left tuple and then those of the right, and combines them."""
@@ -64,12 +64,11 @@ class Tracer:
         return self._record(Kind.REDUCE, terms, terms, monoid)
 
     def softmax(self, score: Traced, *messages: Traced) -> list[Traced]:
-        """Returns the row's largest score m, its sum of exp(score - m), and each weighted mean."""
-        means = [each.broadcast_to(common_shape(score.shape, each.shape)) for each in messages]
-        # An axis of one in the score must not be indexed by the messages' heads or features.
-        stretched = score.broadcast_to(common_shape(*(each.shape for each in (score, *means))))
-        term = Traced(stretched.expression, score.shape, score.type, score.lift)
-        return self._record(Kind.SOFTMAX, [term, *means], [score, score, *means], None)
+        """Returns the row's largest score m, its sum of exp(score - m), and each weighted mean.
+
+        Each message's shape starts with the score's.
+        """
+        return self._record(Kind.SOFTMAX, [score, *messages], [score, score, *messages], None)
 
     def _record(
         self, kind: Kind, terms: Sequence[Traced], models: Sequence[Traced], monoid: Monoid | None

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 from sparsewave.bundle.errors import InputError
-from sparsewave.runtime.operations import autograd
+from sparsewave.runtime.operations import autograd, reductions
 from sparsewave.torch.call import apply, check_floats
 from sparsewave.torch.operands import refuse_second_derivative
 from sparsewave.torch.operators.products import traced_spmm
@@ -14,9 +14,9 @@ from torch import Tensor
 
 def _spmm_max(graph: Tensor, values: Tensor, x: Tensor, rows: int) -> tuple[Tensor, Tensor]:
     check_floats(x=x, values=values)
-    if edges_of(graph).csr.nnz >= autograd.MOST_ENTRIES_FOR_ARGMAX:
+    if edges_of(graph).csr.nnz >= reductions.NO_ENTRY:
         raise InputError("the maximum needs fewer than 2**31 - 1 entries")
-    largest, argmax = apply(autograd.maximum, graph, [x, values])
+    largest, argmax = apply(autograd.maximum, graph, [x, values], is_columnwise=True)
     return largest, argmax
 
 
@@ -28,7 +28,13 @@ def _traced(graph: Tensor, values: Tensor, x: Tensor, rows: int) -> tuple[Tensor
 def _x_gradient(
     graph: Tensor, values: Tensor, x: Tensor, argmax: Tensor, gradient: Tensor
 ) -> Tensor:
-    [of_x] = apply(autograd.maximum_x_gradient, graph, [gradient, argmax, values], transposed=True)
+    [of_x] = apply(
+        autograd.maximum_x_gradient,
+        graph,
+        [gradient, argmax, values],
+        transposed=True,
+        is_columnwise=True,
+    )
     return of_x.sum_to_size(x.shape)
 
 

@@ -13,7 +13,9 @@ def _spmm(graph: Tensor, values: Tensor | None, x: Tensor, rows: int, transposed
     tensors = {"x": x} if values is None else {"x": x, "values": values}
     check_floats(**tensors)
     operation = autograd.neighbour_sum if values is None else autograd.weighted_sum
-    return apply(operation, graph, [*tensors.values()], transposed=transposed)[0]
+    return apply(operation, graph, [*tensors.values()], transposed=transposed, is_columnwise=True)[
+        0
+    ]
 
 
 def traced_spmm(_: Tensor, values: Tensor | None, x: Tensor, rows: int, *__: bool) -> Tensor:

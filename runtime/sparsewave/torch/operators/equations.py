@@ -1,0 +1,110 @@
+"""Evaluates a traced function. Its gradients are equations again, so one operator serves all."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from sparsewave.bundle.errors import InputError
+from sparsewave.runtime.operations import reductions
+from sparsewave.runtime.operations.equations import operation_of, results_of
+from sparsewave.runtime.operations.gradients import BackwardPass, backward_passes
+from sparsewave.runtime.tracing.equation import COLUMNS, Equation
+from sparsewave.torch.call import ELEMENTS, TORCH_DTYPES, launch, matrix_of
+from sparsewave.torch.operands import NoDerivativeError
+from torch import Tensor
+from torch.types import Number
+
+
+def _evaluate(
+    graph: Tensor,
+    text: str,
+    arrays: Sequence[Tensor],
+    numbers: Sequence[Number],
+    sizes: Sequence[int],
+    device: torch.device,
+) -> list[Tensor]:
+    equation, matrix = Equation.parse(text), matrix_of(graph, device)
+    equation.check_shapes([array.shape for array in arrays], matrix.sizes)
+    for argument, array in zip(equation.arguments, arrays, strict=False):
+        if ELEMENTS.get(array.dtype) != argument.element:
+            raise InputError(
+                f"{argument.name} holds {array.dtype}, but was traced with another type"
+            )
+    if equation.reduce in ("max", "min") and matrix.nnz >= reductions.NO_ENTRY:
+        raise InputError(f"the {equation.reduce} needs fewer than 2**31 - 1 entries")
+    results = _allocate(graph, text, arrays, numbers, matrix.sizes, device)
+    matrix = matrix.transposed() if equation.over == COLUMNS else matrix
+    launch(matrix, operation_of(equation), results, arrays, numbers)
+    return results
+
+
+def _allocate(
+    _: Tensor, text: str, __: Any, ___: Any, sizes: Sequence[int], device: torch.device
+) -> list[Tensor]:
+    equation = Equation.parse(text)
+    return [
+        torch.empty((sizes[equation.over], *row_shape), dtype=TORCH_DTYPES[dtype], device=device)
+        for _, _, row_shape, dtype in results_of(equation)
+    ]
+
+
+def _keep(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
+    """Keeps only what the backward passes read."""
+    graph, text, arrays, ctx.numbers, ctx.sizes, ctx.device = inputs
+    equation = ctx.equation = Equation.parse(text)
+    needed = tuple(place for place, array in enumerate(arrays) if array.requires_grad)
+    ctx.passes = backward_passes(equation, needed)
+    ctx.models = [(array.shape, array.dtype) if array.requires_grad else None for array in arrays]
+    read = {place for each in ctx.passes for place in each.places}
+    first_output = len(equation.arguments) + len(output)
+    if equation.reduce == "softmax":
+        read.add(first_output)
+    kept = [*enumerate(arrays), *enumerate(output, first_output)]
+    ctx.save_for_backward(graph, *(tensor if at in read else None for at, tensor in kept))
+    if equation.reduce not in (None, "sum"):
+        ctx.mark_non_differentiable(*output[1:])
+
+
+def _backward(ctx: Any, cotangents: list[Tensor]) -> tuple[Any, ...]:
+    if not ctx.equation.has_derivative:
+        raise NoDerivativeError('attention, and reduce="softmax", have no second derivative')
+    (graph, *saved), count = ctx.saved_tensors, len(ctx.models)
+    values = [*saved[:count], *ctx.numbers, *cotangents, *saved[count:]]
+    if ctx.equation.reduce == "softmax":
+        result, _, inverse = saved[count:]
+        products = cotangents[0].to(inverse.dtype) * result
+        values.append(products.sum(-1) if inverse.dim() < result.dim() else products)
+        del products
+    gradients: list[Tensor | None] = [None] * count
+    for each in ctx.passes:
+        given = [values[place] for place in each.places]
+        arrays = [value for value in given if isinstance(value, Tensor)]
+        numbers = given[len(arrays) :]
+        results = evaluate(graph, each.equation.text, arrays, numbers, ctx.sizes, ctx.device)
+        for at, (place, _) in enumerate(each.destinations):
+            part, so_far = _finished(each, results, at, *ctx.models[place]), gradients[place]
+            gradients[place] = part if so_far is None else so_far + part
+    for place, model in enumerate(ctx.models):
+        if model and gradients[place] is None:  # The function only compares or rounds it.
+            gradients[place] = torch.zeros(model[0], dtype=model[1], device=ctx.device)
+    no_numbers: Any = None if ctx.numbers else []  # PyTorch takes an empty list for one of tensors.
+    return None, None, gradients, no_numbers, None, None
+
+
+def _finished(
+    each: BackwardPass, results: list[Tensor], at: int, shape: torch.Size, dtype: torch.dtype
+) -> Tensor:
+    """Returns a pass's result in the shape and type of the array whose gradient it adds to."""
+    part = results[at]
+    if each.destinations[at].is_whole:
+        return part.sum(0).to(dtype)
+    if len(results) > len(each.destinations):
+        return part.new_zeros(shape).index_put((results[-1],), part, accumulate=True).to(dtype)
+    if part.size(0) < shape[0]:  # A longer coordinate indexes the array too.
+        return torch.cat([part, part.new_zeros((shape[0] - part.size(0), *shape[1:]))])
+    return part
+
+
+evaluate = torch.library.custom_op("sparsewave::evaluate", _evaluate, mutates_args=())
+evaluate.register_fake(_allocate)
+evaluate.register_autograd(_backward, setup_context=_keep)
