@@ -103,6 +103,7 @@ def _load(name: str) -> Any:
 TOOLCHAIN = _installed_toolchain()
 ir: Any = _load("ir")
 passmanager: Any = _load("passmanager")
+arith: Any = _load("dialects.arith")
 gpu: Any = _load("dialects.gpu")
 execution_engine: Any = _load("execution_engine")
 

@@ -1,7 +1,7 @@
 """Runs one batch of blocks to its end.
 
 Waves at the same instruction form one group and step together. A branch may split a group, and
-groups that reach the same basic block merge.
+groups that reach the same basic block merge. A group that polls memory lets all others go first.
 """
 
 from collections import defaultdict
@@ -40,13 +40,18 @@ class Scheduler:
         self._ready: dict[_Place, list[Waves]] = defaultdict(list)
         self._parked: dict[int, list[Waves]] = defaultdict(list)
         """By the address of the basic block that ends in their barrier."""
+        self._polling: set[_Place] = set()
+        """The places from which a group has polled since the others last had their turn."""
 
     def run(self, waves: Waves, entry: int) -> None:
         rank = self._program.rank
         self._start(waves, entry)
         while self._ready:
             for _ in range(_TURN):
-                self._advance(min(self._ready, key=lambda place: (place[0], rank[place[1]])))
+                if self._polling >= self._ready.keys():
+                    self._polling.clear()
+                places = self._ready.keys() - self._polling
+                self._advance(min(places, key=lambda place: (place[0], rank[place[1]])))
                 if not self._ready:
                     break
             for place in list(self._ready):
@@ -66,6 +71,8 @@ class Scheduler:
         cohort, address = place
         waves, block = Waves.join(self._ready.pop(place)), self._program.blocks[address]
         self._execute(waves, block)
+        if block.polls:
+            self._polling.add(place)
         if block.is_taken:
             self._branch(waves, block.is_taken(waves), cohort, block)
         elif block.exit is Exit.BARRIER:

@@ -57,6 +57,10 @@ def set_scopes(module: ir.Operation, is_device_local: bool) -> None:
             op.attributes["syncscope"] = ir.StringAttr.get("agent")
         for promise in TOOLCHAIN.hardware_atomic_attributes if is_device_local else ():
             op.attributes[promise] = ir.UnitAttr.get()
+    for op in find(module, "llvm.load", "llvm.store"):
+        is_atomic = "ordering" in op.attributes and op.attributes["ordering"].value == RELAXED
+        if is_atomic and is_device_local and "syncscope" not in op.attributes:
+            op.attributes["syncscope"] = ir.StringAttr.get("agent")
 
 
 def spell_out_releases(module: ir.Operation) -> None:

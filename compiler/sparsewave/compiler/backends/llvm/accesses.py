@@ -6,6 +6,7 @@ from functools import partial
 from sparsewave.compiler.backends.llvm import builder as llvm
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder import types
+from sparsewave.compiler.ir.builder.arrays import UNORDERED
 from sparsewave.compiler.ir.builder.control import while_loop
 from sparsewave.compiler.ir.builder.values import Value, emit, vector_of
 from sparsewave.compiler.ir.operations import (
@@ -25,6 +26,7 @@ _GPU_SPACES = {"global": llvm.GLOBAL, "workgroup": llvm.WORKGROUP, "private": ll
 # MLIR's numbering of memref.atomic_rmw's kinds, and of llvm.atomicrmw's operations and orderings.
 _MEMREF_ADD_FLOAT = 0
 ADD_INTEGER, ADD_FLOAT = 1, 11
+_UPDATES = {"addi": ADD_INTEGER, "ori": 5, "minu": 10}
 RELAXED, ACQUIRE, RELEASE, ACQUIRE_RELEASE = 2, 4, 5, 6
 
 
@@ -39,7 +41,7 @@ def address_space(memref: ir.Type) -> int | None:
 
 
 def lower_accesses(module: ir.Operation, index_bits: int) -> None:
-    """Keeps the alignment of vector accesses, and makes float atomics relaxed."""
+    """Keeps the alignment of vector accesses, and relaxes float and unordered atomics."""
     for op in find(module, "vector.load", "vector.store", "memref.atomic_rmw"):
         is_load = op.name == "vector.load"
         memref, *indices = map(Value, list(op.operands)[0 if is_load else 1 :])
@@ -48,8 +50,10 @@ def lower_accesses(module: ir.Operation, index_bits: int) -> None:
         if not _is_addressable(memref.type):
             continue
         with before(op):
-            if is_atomic and op.attributes["kind"].value == _MEMREF_ADD_FLOAT:
-                _add_atomically(op, address_of(memref, indices, index_bits))
+            if is_atomic and UNORDERED in op.attributes:
+                _access_unordered(op, address_of(memref, indices, index_bits))
+            elif is_atomic and op.attributes["kind"].value == _MEMREF_ADD_FLOAT:
+                _update_relaxed(op, address_of(memref, indices, index_bits), ADD_FLOAT)
             elif not is_atomic and "alignment" in op.attributes and _is_plain(type, memref.type):
                 _access_widely(op, address_of(memref, indices, index_bits), type)
 
@@ -143,7 +147,21 @@ def _access_widely(op: ir.Operation, address: Value, type: ir.Type) -> None:
     op.erase()
 
 
-def _add_atomically(op: ir.Operation, address: Value) -> None:
+def _access_unordered(op: ir.Operation, address: Value) -> None:
+    value, access = Value(op.operands[0]), op.attributes[UNORDERED].value
+    word, relaxed = types.integer(types.bits(value.type)), integer_attribute(RELAXED)
+    if access == "load":
+        loaded = llvm.load(address, word, word.width // 8, ordering=relaxed)
+        replace(op, [loaded.bitcast(value.type).handle])
+    elif access == "store":
+        operands, size = [value.bitcast(word).handle, address.handle], word.width // 8
+        create("llvm.store", operands, alignment=integer_attribute(size), ordering=relaxed)
+        replace(op, [value.handle])
+    else:
+        _update_relaxed(op, address, _UPDATES[access])
+
+
+def _update_relaxed(op: ir.Operation, address: Value, operation: int) -> None:
     value = Value(op.operands[0])
-    kind = {"bin_op": integer_attribute(ADD_FLOAT), "ordering": integer_attribute(RELAXED)}
+    kind = {"bin_op": integer_attribute(operation), "ordering": integer_attribute(RELAXED)}
     replace(op, [emit("llvm.atomicrmw", [address, value], value.type, **kind).handle])

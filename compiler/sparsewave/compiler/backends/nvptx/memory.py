@@ -1,7 +1,12 @@
 """The PTX for streaming accesses and arrival counters, whose qualifiers LLVM would drop."""
 
 from sparsewave.compiler.backends.llvm import builder as llvm
-from sparsewave.compiler.backends.llvm.accesses import ADD_FLOAT, ADD_INTEGER, WIDEST_ACCESS
+from sparsewave.compiler.backends.llvm.accesses import (
+    ADD_FLOAT,
+    ADD_INTEGER,
+    RELAXED,
+    WIDEST_ACCESS,
+)
 from sparsewave.compiler.backends.llvm.kernels import is_global, is_read_only
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder import types
@@ -59,7 +64,8 @@ def lower_atomics(module: ir.Operation) -> None:
             continue
         if kind == ADD_INTEGER and str(value.type) in ("i32", "i64"):
             bits = types.bits(value.type)
-            text, register = f"atom.acq_rel.gpu.global.add.u{bits}", _REGISTER_CLASSES[bits]
+            order = "relaxed" if op.attributes["ordering"].value == RELAXED else "acq_rel"
+            text, register = f"atom.{order}.gpu.global.add.u{bits}", _REGISTER_CLASSES[bits]
         elif kind == ADD_FLOAT and str(value.type) in ("f32", "f64"):
             text = f"atom.relaxed.gpu.global.add.{value.type}"
             register = "f" if types.bits(value.type) == 32 else "d"

@@ -99,8 +99,12 @@ class Op(IntEnum):
     BitwiseXor = 198
     BitwiseAnd = 199
     ControlBarrier = 224
+    AtomicLoad = 227
+    AtomicStore = 228
     AtomicCompareExchange = 230
     AtomicIAdd = 234
+    AtomicUMin = 237
+    AtomicOr = 241
     Phi = 245
     Label = 248
     Branch = 249

@@ -32,6 +32,7 @@ from sparsewave.compiler.backends.spirv.translation import (
     translates,
 )
 from sparsewave.compiler.ir.bindings import ir
+from sparsewave.compiler.ir.builder.arrays import UNORDERED
 from sparsewave.compiler.ir.operations import children, known_integer
 from sparsewave.compiler.transforms.bare_pointers import extents_of
 from sparsewave.compiler.transforms.launches import argument_number, is_only_read, origin
@@ -39,6 +40,7 @@ from sparsewave.compiler.transforms.launches import argument_number, is_only_rea
 _VECTOR_SIZES = (2, 4, 8, 16)
 _WIDEST_ALIGNMENT = 128
 _ADD_FLOAT, _ADD_INTEGER = 0, 1  # MLIR's numbering of memref.atomic_rmw's kinds.
+_UPDATES = {"addi": Op.AtomicIAdd, "minu": Op.AtomicUMin, "ori": Op.AtomicOr}
 
 
 def static_view(module: SpirvModule, pointer: SpirvValue, type: ir.Type) -> Parts:
@@ -166,6 +168,8 @@ def _atomic_add(body: FunctionBody, op: ir.Operation) -> Parts:
     """Translates an atomic add. An integer's also orders memory, as an arrival counter needs."""
     module, (operand, *place) = body.module, op.operands
     value, address, kind = body.scalar(operand), _address(body, place), op.attributes["kind"].value
+    if UNORDERED in op.attributes:
+        return [_unordered(body.code, op.attributes[UNORDERED].value, address, value)]
     if kind not in (_ADD_FLOAT, _ADD_INTEGER):
         raise Untranslatable("the atomics are addf and addi, on 32 or 64 bits")
     scope = _atomic_scope(module, address, value.type)
@@ -192,6 +196,18 @@ def _atomic_update(body: FunctionBody, op: ir.Operation) -> Parts:
 
     scope = _atomic_scope(body.module, address, type)
     return [_by_swapping(body.code, address, type, scope, update)]
+
+
+def _unordered(code: Code, access: str, address: SpirvValue, value: SpirvValue) -> SpirvValue:
+    module, word = code.module, code.module.integer(value.type.bits)
+    scope, relaxed = _atomic_scope(module, address, word), module.word(Semantics.Relaxed)
+    place = code.pointer_to(word, address), scope, relaxed
+    if access == "load":
+        return code.bitcast(code.compute(Op.AtomicLoad, word, *place), value.type)
+    if access == "store":
+        code.do(Op.AtomicStore, *place, code.bitcast(value, word))
+        return value
+    return code.compute(_UPDATES[access], word, *place, value)
 
 
 def _atomic_scope(module: SpirvModule, address: SpirvValue, type: SpirvType) -> SpirvValue:

@@ -4,19 +4,20 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import reduce
+from typing import Literal
 
-from sparsewave.compiler.ir.bindings import ir
+from sparsewave.compiler.ir.bindings import arith, ir
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.values import Operand, Value, as_index, constant, emit
 from sparsewave.compiler.ir.operations import create, integer_attribute
 
 Place = Operand | tuple[Operand, ...]
 
-# MLIR's numbering of memref.atomic_rmw's kinds.
-_ATOMIC_ADD_FLOAT, _ATOMIC_ADD_INTEGER = 0, 1
-
 ACQUIRES = "sparsewave.acquires"
 """On a store: atomic adds to its memref need to acquire only in the threads that reach it."""
+
+UNORDERED = "sparsewave.unordered"
+"""On an atomic that orders no other access: "load", "store", or the kind of its update."""
 
 
 class Array:
@@ -114,9 +115,26 @@ class Array:
 
     def atomic_add(self, place: Place, value: Value) -> Value:
         """Adds atomically, and returns the old element. An integer add also orders memory."""
-        kind = _ATOMIC_ADD_FLOAT if types.is_float(value.type) else _ATOMIC_ADD_INTEGER
-        operands = [value, *self._address(place)]
-        return emit("memref.atomic_rmw", operands, value.type, kind=integer_attribute(kind))
+        return self._atomic("addf" if types.is_float(value.type) else "addi", place, value)
+
+    def relaxed_update(
+        self, kind: Literal["addi", "minu", "ori"], place: Place, value: Value
+    ) -> Value:
+        """Updates an integer atomically, and returns the old one. It orders no other access."""
+        return self._atomic(kind, place, value, **{UNORDERED: ir.StringAttr.get(kind)})
+
+    def relaxed_load(self, place: Place) -> Value:
+        """Loads atomically, so that a loop of these comes to see another block's `relaxed_store`.
+
+        The memref dialect has no atomic load, so in the IR it is an add that changes nothing.
+        """
+        kind, nothing = "addf" if types.is_float(self.element) else "addi", -0.0
+        marker = {UNORDERED: ir.StringAttr.get("load")}
+        return self._atomic(kind, place, constant(nothing, self.element), **marker)
+
+    def relaxed_store(self, place: Place, value: Value) -> None:
+        """Stores atomically, for all blocks to see. It orders no other access."""
+        self._atomic("assign", place, value, **{UNORDERED: ir.StringAttr.get("store")})
 
     def atomic_update(self, place: Place, update: Callable[[Value], Value]) -> None:
         """Atomically replaces an element with `update` of it, which may be evaluated repeatedly."""
@@ -132,6 +150,11 @@ class Array:
         """
         operands = [value.handle for value in (constant(0, self.element), *self._address(place))]
         create("memref.store", operands).attributes[ACQUIRES] = ir.UnitAttr.get()
+
+    def _atomic(self, kind: str, place: Place, value: Value, **marks: ir.Attribute) -> Value:
+        number = integer_attribute(int(arith.AtomicRMWKind[kind]))
+        operands = [value, *self._address(place)]
+        return emit("memref.atomic_rmw", operands, value.type, kind=number, **marks)
 
     def _address(self, place: Place) -> list[Value]:
         indices = place if isinstance(place, tuple) else (place,)

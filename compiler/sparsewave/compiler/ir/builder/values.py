@@ -241,6 +241,15 @@ def ceil_div(count: Value, divisor: Operand) -> Value:
     return (count + (divisor - 1)) // divisor
 
 
+def bit_count(word: Value) -> Value:
+    return emit("math.ctpop", [word], word.type)
+
+
+def bit_length(word: Value) -> Value:
+    """Returns the number of bits up to the highest that is set, as `int.bit_length` does."""
+    return types.bits(word.type) - emit("math.ctlz", [word], word.type)
+
+
 def fma(left: Value, right: Operand, addend: Value) -> Value:
     """Returns `left * right + addend`, rounded once."""
     return emit("math.fma", [addend.like(left), addend.like(right), addend], addend.type)

@@ -47,6 +47,7 @@ _EXITS = {
     "s_trap": Exit.END,
 }
 _INDEX_MODE = re.compile(r"s_set_gpr_idx_on (\w+), gpr_idx\((SRC0|DST)\)")
+_ATOMIC_LOAD = re.compile(r"global_load.* (glc|glc dlc|sc1|scope:SCOPE_(DEV|SYS))")
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,8 @@ class BasicBlock:
     successors: tuple[int, ...]
     """A branch's target comes last."""
     is_taken: Callable[[Waves], Array] | None
+    polls: bool
+    """Whether it has an atomic load, with which a wave may be waiting for another."""
 
 
 class DecodedKernel:
@@ -104,7 +107,8 @@ class DecodedKernel:
         successors = [] if exit_ in (Exit.JUMP, Exit.RETURN, Exit.END) else [address]
         successors += [] if line.target is None else [line.target]
         is_taken = self._condition(parse(line.text).opcode) if exit_ is Exit.BRANCH else None
-        return BasicBlock(tuple(lines), steps, exit_, tuple(successors), is_taken)
+        polls = any(_ATOMIC_LOAD.fullmatch(line.text) for line in lines)
+        return BasicBlock(tuple(lines), steps, exit_, tuple(successors), is_taken, polls)
 
     def _operation(self, line: Line) -> Operation | None:
         instruction = parse(line.text)
