@@ -2,8 +2,11 @@
 
 import os
 
+import numpy as np
 import pytest
+import scipy.sparse
 
+from sparsewave import sparse
 from tests.support import huge_cases
 
 SIZE = 2**31
@@ -23,3 +26,13 @@ def test_spmv_with_that_many_entries(gpu, mapping):
 
 def test_planned_spmv_with_that_many_entries(gpu):
     huge_cases.check_planned_spmv(gpu, SIZE)
+
+
+def test_spgemm_with_that_many_entries(gpu):
+    rows, columns = SIZE // 2**16 + 1, 2**16
+    left, right = np.ones((rows, 2), np.float32), np.ones((2, columns), np.float32)
+    left[:, 0], right[0, ::2] = np.arange(rows) % 7 + 1, 0
+    A, B = (sparse.upload(scipy.sparse.csr_array(each), device=gpu) for each in (left, right))
+    product, ones = A @ B, np.ones(columns, np.float32)
+    assert product.nnz == rows * columns
+    assert np.array_equal(product @ ones, left @ (right @ ones))

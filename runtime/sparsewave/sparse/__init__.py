@@ -13,7 +13,7 @@ from sparsewave.bundle.errors import SparseWaveError
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.sparse.functions import aggregate, map_entries
 from sparsewave.sparse.matrix import SparseMatrix
-from sparsewave.sparse.products import attention, sddmm, softmax, spmm, spmv
+from sparsewave.sparse.products import attention, sddmm, softmax, spgemm, spmm, spmv
 from sparsewave.sparse.uploads import read, to_device, upload, upload_csr
 
 __all__ = [
@@ -26,6 +26,7 @@ __all__ = [
     "read",
     "sddmm",
     "softmax",
+    "spgemm",
     "spmm",
     "spmv",
     "to_device",

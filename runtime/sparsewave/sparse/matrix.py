@@ -86,6 +86,8 @@ class SparseMatrix:
         return self._copy_of(canonical(opened(self)).pattern.array("offsets"))
 
     def __matmul__(self, x: Any) -> Any:
+        if issparse(x):
+            return SparseMatrix(operators.sparse_product(opened(self), self._peer(x)))
         return operators.product(opened(self), x)
 
     def __rmatmul__(self, x: Any) -> Any:
@@ -283,9 +285,11 @@ class SparseMatrix:
         return copy
 
 
-def opened(A: SparseMatrix) -> Matrix:
+def opened(A: SparseMatrix, name: str = "A") -> Matrix:
     if not isinstance(A, SparseMatrix):
-        raise InputError(f"A must come from sparse.upload or its kin, not be a {type(A).__name__}")
+        raise InputError(
+            f"{name} must come from sparse.upload or its kin, not be a {type(A).__name__}"
+        )
     matrix = A._matrix
     if matrix is None:
         raise InputError("the matrix is closed")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sparsewave.bundle.errors import InputError
-from sparsewave.runtime.algebra import dense_elements, entrywise
+from sparsewave.runtime.algebra import dense_elements, entrywise, spgemm
 from sparsewave.runtime.algebra.dense_elements import Broadcast
 from sparsewave.runtime.algebra.entrywise import canonical, converted
 from sparsewave.runtime.arrays import DeviceArray
@@ -57,6 +57,23 @@ def left_product(x: Any, matrix: Matrix) -> Any:
         )
     result = product(matrix.transposed(), flipped, arrays.stream).transposed()
     return result if is_on_device(x) else result.to_numpy()
+
+
+def sparse_product(left: Matrix, right: Matrix, **models: Matrix) -> Matrix:
+    """Returns `A @ B`. `models` may have a `mask` and a `like`."""
+    if left.shape[1] != right.shape[0]:
+        raise InputError(
+            f"A has shape {left.shape}, so B needs {left.shape[1]} rows, but has shape {right.shape}"
+        )
+    for name, other in {"B": right, **models}.items():
+        if other.device is not left.device:
+            raise InputError(f"{name} is on {other.device}, but A is on {left.device}")
+    for name, model in models.items():
+        if model.shape != (shape := (left.shape[0], right.shape[1])):
+            raise InputError(f"{name} has shape {model.shape}, but A @ B has {shape}")
+    dtype = common_type(left.dtype, right.dtype)
+    left, right = (converted(canonical(each), dtype) for each in (left, right))
+    return spgemm.multiply(left, right, **{name: canonical(each) for name, each in models.items()})
 
 
 def combined(left: Matrix, right: Matrix, operation: SparseOperation) -> Matrix:

@@ -1,9 +1,10 @@
-"""The operations that are built in: SpMV, SpMM, SDDMM, softmax and attention."""
+"""The operations that are built in: SpMV, SpMM, SpGEMM, SDDMM, softmax and attention."""
 
 from typing import Any
 
 from sparsewave.runtime.calls.call import run
 from sparsewave.runtime.operations import builtin
+from sparsewave.sparse import operators
 from sparsewave.sparse.matrix import SparseMatrix, opened
 
 
@@ -47,6 +48,27 @@ def spmm(
     C = sparse.spmm(A, B, tune=True)
     """
     return run(opened(A), builtin.spmm, (out, B, alpha, beta), (mapping, block_size, tune), stream)
+
+
+def spgemm(
+    A: SparseMatrix,
+    B: SparseMatrix,
+    *,
+    mask: SparseMatrix | None = None,
+    like: SparseMatrix | None = None,
+) -> SparseMatrix:
+    """Returns the sparse matrix `A @ B`. An entry whose terms cancel stays, as a stored zero.
+
+    With `mask`, the result has the mask's pattern, and nothing else is computed. `like` is an
+    earlier product of matrices with the same patterns: the result shares its pattern and plans,
+    and only the values are computed.
+
+        C = sparse.spgemm(A, B)
+        C = sparse.spgemm(A.with_values(new_values), B, like=C)
+    """
+    given = {"mask": mask, "like": like}
+    models = {name: opened(each, name) for name, each in given.items() if each is not None}
+    return SparseMatrix(operators.sparse_product(opened(A), opened(B, "B"), **models))
 
 
 def sddmm(

@@ -14,7 +14,7 @@ from sparsewave.compiler.dialect.fields import (
     Strings,
 )
 from sparsewave.compiler.dialect.operation import Operation
-from sparsewave.compiler.dialect.regions import Body, Region
+from sparsewave.compiler.dialect.regions import Region, verify_no_stores
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.arrays import Array
@@ -114,7 +114,7 @@ class Compute(Operation):
         stored = [result.type for result in self.epilogue.yielded] if self.epilogue.exists else None
         self._verify_stored(totals[2 * (self.kind == "softmax") :] if stored is None else stored)
         for body in (self.term, self.combine, self.epilogue):
-            _verify_no_stores(body)
+            verify_no_stores(body)
         for op in self.combine.block.operations if self.combine.exists else ():
             if op.operation.name == Contract.name:
                 raise op_error(op.operation, "cannot stand in the region 'combine'")
@@ -192,7 +192,7 @@ class Contract(Operation):
             raise self.error(f"must add up one of {', '.join(_TOTAL_TYPES)}")
 
     def verify_regions(self) -> None:
-        _verify_no_stores(self.body)
+        verify_no_stores(self.body)
         if len(self.bound) > 1 or any(each.handle in self._inner_values() for each in self.bound):
             raise self.error("takes one bound, from outside the computation")
         if not self.bound and self._axis() is None:
@@ -231,10 +231,3 @@ class Contract(Operation):
         blocks = (block for op in ops for region in op.regions for block in region.blocks)
         arguments = {argument for block in blocks for argument in block.arguments}
         return arguments | {result for op in ops for result in op.results}
-
-
-def _verify_no_stores(body: Body) -> None:
-    """Refuses operations with no result, since a traversal evaluates only what the results need."""
-    for op in list(body.block.operations)[:-1] if body.exists else ():
-        if not len(op.results):
-            raise op_error(op.operation, "has no result, so it cannot be part of a computation")

@@ -114,6 +114,13 @@ def add_implied_yield(op: ir.Operation) -> None:
             Yield.build(values=[])
 
 
+def verify_no_stores(body: Body) -> None:
+    """Refuses operations with no result, since a traversal evaluates only what the results need."""
+    for op in list(body.block.operations)[:-1] if body.exists else ():
+        if not len(op.results):
+            raise op_error(op.operation, "has no result, so it cannot be part of a computation")
+
+
 def _verify_types(
     operation: Operation,
     subject: str,
