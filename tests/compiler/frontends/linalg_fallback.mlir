@@ -3,6 +3,7 @@
 // RUN:   --split-input-file 2>&1 | FileCheck %s
 
 #csr = #sparse_tensor.encoding<{ map = (i, j) -> (i : dense, j : compressed) }>
+#csc = #sparse_tensor.encoding<{ map = (i, j) -> (j : dense, i : compressed) }>
 #dcsr = #sparse_tensor.encoding<{ map = (i, j) -> (i : compressed, j : compressed) }>
 #list = #sparse_tensor.encoding<{ map = (i) -> (i : compressed) }>
 !csr = tensor<4x4xf32, #csr>
@@ -13,7 +14,7 @@ func.func @reasons(%A: !csr, %B: !csr, %x: tensor<4xf32, #list>, %y: !v, %dense:
   %other = tensor.empty() : tensor<4x4xf32, #dcsr>
   // CHECK: :[[@LINE+2]]:8: error: 'linalg.matmul' op cannot become a kernel, because it has several {{.*}}; host-fallback=error
   // expected-warning @+1 {{'linalg.matmul' op runs on the host, because it has several sparse operands}}
-  %0 = linalg.matmul ins(%A, %B : !csr, !csr) outs(%empty : !csr) -> !csr
+  %0 = linalg.matmul ins(%A, %B : !csr, !csr) outs(%dense : tensor<4x4xf32>) -> tensor<4x4xf32>
   // CHECK: :[[@LINE+2]]:8: error:
   // expected-warning @+1 {{because a sparse operand is not a matrix in CSR, CSC, DCSR, COO or BSR}}
   %1 = linalg.matvec ins(%A, %x : !csr, tensor<4xf32, #list>) outs(%y : !v) -> !v
@@ -29,6 +30,9 @@ func.func @reasons(%A: !csr, %B: !csr, %x: tensor<4xf32, #list>, %y: !v, %dense:
   %6 = linalg.transpose ins(%A : !csr) outs(%empty : !csr) permutation = [1, 0]
   // expected-warning @+1 {{because it is not a structured linalg operation}}
   %7 = tensor.collapse_shape %A [[0, 1]] : !csr into tensor<16xf32, #list>
+  %columns = tensor.empty() : tensor<4x4xf32, #csc>
+  // expected-warning @+1 {{is not a product of two whose levels, like the output's, all start with rows or all with columns}}
+  %8 = linalg.matmul ins(%A, %B : !csr, !csr) outs(%columns : tensor<4x4xf32, #csc>) -> tensor<4x4xf32, #csc>
   return
 }
 

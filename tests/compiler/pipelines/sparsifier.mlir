@@ -5,12 +5,12 @@
 #csr = #sparse_tensor.encoding<{ map = (i, j) -> (i : dense, j : compressed) }>
 !csr = tensor<4x4xf32, #csr>
 
-func.func @softmax_of_square(%A: !csr) -> !csr {
+func.func @softmax_of_sines(%A: !csr) -> !csr {
   %empty = tensor.empty() : !csr
-  // CHECK: sparsifier.mlir:[[@LINE+1]]:13: warning: 'linalg.matmul' op runs on the host
-  %square = linalg.matmul ins(%A, %A : !csr, !csr) outs(%empty : !csr) -> !csr
+  // CHECK: sparsifier.mlir:[[@LINE+1]]:12: warning: 'linalg.map' op runs on the host
+  %sines = linalg.map {math.sin} ins(%A : !csr) outs(%empty : !csr)
   %other = tensor.empty() : !csr
   // CHECK: sparsifier.mlir:[[@LINE+1]]:11: error: 'linalg.softmax' op cannot run on the host either
-  %rows = linalg.softmax dimension(1) ins(%square : !csr) outs(%other : !csr) -> !csr
+  %rows = linalg.softmax dimension(1) ins(%sines : !csr) outs(%other : !csr) -> !csr
   return %rows : !csr
 }

@@ -62,8 +62,13 @@ def format_of(tensor: ir.Value) -> Format | None:
 
 def has_one_index_type(tensor: ir.Value) -> bool:
     """Returns whether a sparse tensor's positions and coordinates have the same type."""
+    return len(set(index_widths(tensor))) == 1
+
+
+def index_widths(tensor: ir.Value) -> tuple[int, int]:
+    """Returns the bits of a sparse tensor's positions and coordinates, or 0 for `index`."""
     widths = dict(re.findall(r"(pos|crd)Width = (\d+)", str(tensor.type.encoding)))
-    return widths.get("pos") == widths.get("crd")
+    return int(widths.get("pos", 0)), int(widths.get("crd", 0))
 
 
 def by_levels(type: ir.Type) -> ir.Type:

@@ -61,13 +61,13 @@ class KernelBuilder:
         """Returns an entry's terms, combined over the reduction loops that the matrix lacks."""
         monoid = reduction.monoid
         if not self._contracted:
-            return self._widened(reduction, point)
+            return self.widened_term(reduction, point)
         is_in_compute = ir.InsertionPoint.current.block.owner.operation.name == Compute.name
         if monoid.is_sum and is_in_compute:
             return self._contraction(self._contracted, reduction, point)
 
         def step(point: Point, so_far: Value) -> Value:
-            return monoid.combine(so_far, self._widened(reduction, point))
+            return monoid.combine(so_far, self.widened_term(reduction, point))
 
         return self._loops(self._contracted, point, identity_of(monoid), step)
 
@@ -115,7 +115,7 @@ class KernelBuilder:
     def at_entry(self, row: Value, column: Value, value: Value) -> Point:
         return {self.entry.row: row, self.entry.column: column, self.entry: value}
 
-    def _widened(self, reduction: Accumulation, point: Point) -> Value:
+    def widened_term(self, reduction: Accumulation, point: Point) -> Value:
         """Returns a term in the totals' type. A product of narrow floats is not rounded first."""
         monoid, term = reduction
         is_product = isinstance(term, Apply) and term.name == "arith.mulf" and monoid.is_sum
@@ -125,7 +125,7 @@ class KernelBuilder:
 
     def _contraction(self, loops: list[BodyValue], reduction: Accumulation, point: Point) -> Value:
         if not loops:
-            return self._widened(reduction, point)
+            return self.widened_term(reduction, point)
         contraction = Contract.build(
             initial=identity_of(reduction.monoid), bound=[self.extents[loops[0]]]
         )

@@ -2,23 +2,18 @@
 
 from contextlib import ExitStack
 
-from sparsewave.compiler.codegen.primitives.offsets import Offsets
 from sparsewave.compiler.dialect.rows import CsrElementwise
+from sparsewave.compiler.frontends.linalg.assembly import Assembly
 from sparsewave.compiler.frontends.linalg.bodies import is_zero
 from sparsewave.compiler.frontends.linalg.conversion import Conversion
-from sparsewave.compiler.frontends.linalg.dense_operands import OutputBuffer, new_tensor, scratch
+from sparsewave.compiler.frontends.linalg.dense_operands import scratch
 from sparsewave.compiler.frontends.linalg.expressions import Apply
-from sparsewave.compiler.frontends.linalg.formats import LevelLayout
 from sparsewave.compiler.frontends.linalg.nests import LoopNest
 from sparsewave.compiler.frontends.linalg.sparse_results import output_format
 from sparsewave.compiler.frontends.linalg.storage import MatrixArrays, in_one_type
 from sparsewave.compiler.frontends.linalg.support import Unsupported
 from sparsewave.compiler.ir.bindings import ir
-from sparsewave.compiler.ir.builder import types
-from sparsewave.compiler.ir.builder.arrays import Array
-from sparsewave.compiler.ir.builder.control import for_loop
-from sparsewave.compiler.ir.builder.values import Value, constant, emit, minimum
-from sparsewave.compiler.ir.operations import create
+from sparsewave.compiler.ir.builder.values import Value, constant, minimum
 
 _KINDS = {"addf": "add", "addi": "add", "mulf": "multiply", "muli": "multiply"}
 
@@ -40,18 +35,13 @@ class Merge(Conversion):
         left, right = (MatrixArrays(each.tensor, each.format) for each in nest.matrices)
         room = Value.__add__ if self._kind == "add" else minimum
         capacity = room(left.values.size(), right.values.size())
-        # MLIR assembles only static shapes.
-        assembles = self._format.layout is LevelLayout.CSR and type.has_static_shape
         with ExitStack() as temporaries:
             keep = temporaries.enter_context
             offsets = [keep(each.offsets(rows, nest.kernel_name)) for each in (left, right)]
             # Narrower offsets might not count the entries of a sum.
             indices = keep(in_one_type([*offsets, left.columns, right.columns], at_least=32))
             index = indices[0].element
-            shapes = (([rows + 1], index), ([capacity], index), ([capacity], type.element_type))
-            tensors = [new_tensor(*shape) for shape in shapes if assembles]
-            buffers = [OutputBuffer(tensor, tensor.type) for tensor in tensors]
-            out = [each.array for each in buffers] or [keep(scratch(*shape)) for shape in shapes]
+            assembly = Assembly(nest, self._format, temporaries)
             CsrElementwise.build(
                 left_offsets=indices[0],
                 left_columns=indices[2],
@@ -59,45 +49,14 @@ class Merge(Conversion):
                 right_offsets=indices[1],
                 right_columns=indices[3],
                 right_values=right.values,
-                out_offsets=out[0],
-                out_columns=out[1],
-                out_values=out[2],
+                out_offsets=assembly.array(rows + 1, index),
+                out_columns=assembly.array(capacity, index),
+                out_values=assembly.array(capacity, type.element_type),
                 nnz=keep(scratch([constant(1)], index)),
                 kind=self._kind,
                 kernel_name=nest.kernel_name,
             )
-            return self._assembled(buffers) if assembles else self._inserted(*out)
-
-    def _assembled(self, buffers: list[OutputBuffer]) -> ir.Value:
-        type, index = self.nest.op.result.type, buffers[0].array.element
-        outer, inner = "ji" if self._format.is_transposed else "ij"
-        width = 0 if types.is_index(index) else types.bits(index)
-        encoding = ir.Attribute.parse(
-            f"#sparse_tensor.encoding<{{map = (i, j) -> ({outer} : dense, {inner} : compressed), "
-            f"posWidth = {width}, crdWidth = {width}}}>"
-        )
-        csr = ir.RankedTensorType.get(type.shape, type.element_type, encoding)
-        result = create("sparse_tensor.assemble", [each.result() for each in buffers], [csr]).result
-        return result if csr == type else create("sparse_tensor.convert", [result], [type]).result
-
-    def _inserted(self, offsets: Array, columns: Array, values: Array) -> ir.Value:
-        """Returns a tensor into which the host inserts the entries of a CSR matrix."""
-        type, order = self.nest.op.result.type, -1 if self._format.is_transposed else 1
-        dynamic = [
-            loop for axis, loop in enumerate(self.nest.parallel) if type.is_dynamic_dim(axis)
-        ]
-        empty = emit("tensor.empty", list(map(self.nest.extent, dynamic)), type)
-
-        @for_loop(0, Offsets(offsets).rows(), initial=empty)
-        def whole(row: Value, above: Value) -> Value:
-            @for_loop(*Offsets(offsets).positions(row), initial=above)
-            def with_row(position: Value, so_far: Value) -> Value:
-                place = (row, columns[position].to_index())[::order]
-                return emit("tensor.insert", [values[position], so_far, *place], type)
-
-            return with_row
-
-        return emit("sparse_tensor.load", [whole], type, hasInserts=ir.UnitAttr.get()).handle
+            return assembly.result()
 
 
 def _kind(nest: LoopNest) -> str:

@@ -34,9 +34,7 @@ class ArithMonoid(NamedTuple):
 
     @property
     def total_type(self) -> ir.Type:
-        if types.is_float(self.element):
-            return types.accumulator(self.element)
-        return types.integer(max(types.bits(self.element), 32))
+        return total_type_of(self.element)
 
     def identity(self, type: ir.Type) -> float:
         number, limit = _IDENTITIES[self.name], 1 << (types.bits(type) - 1)
@@ -52,6 +50,12 @@ class ArithMonoid(NamedTuple):
 
     def widened(self, value: Value) -> Value:
         return value.to(self.total_type, signed=not self.name.endswith("ui"))
+
+
+def total_type_of(element: ir.Type) -> ir.Type:
+    if types.is_float(element):
+        return types.accumulator(element)
+    return types.integer(max(types.bits(element), 32))
 
 
 def monoid_of(operation: str, element: ir.Type) -> ArithMonoid | None:

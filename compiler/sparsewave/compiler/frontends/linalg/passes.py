@@ -18,6 +18,7 @@ from sparsewave.compiler.frontends.linalg.host_reductions import (
 from sparsewave.compiler.frontends.linalg.merges import Merge
 from sparsewave.compiler.frontends.linalg.monoids import as_reduction
 from sparsewave.compiler.frontends.linalg.nests import LoopNest
+from sparsewave.compiler.frontends.linalg.sparse_products import SparseProduct
 from sparsewave.compiler.frontends.linalg.sparse_results import SamePattern
 from sparsewave.compiler.frontends.linalg.support import Unsupported
 from sparsewave.compiler.frontends.linalg.sweep import Sweep
@@ -88,6 +89,8 @@ def conversion_of(op: ir.Operation) -> Conversion:
     """Returns the conversion that does the least work for `op`, or raises `Unsupported`."""
     nest = LoopNest(op)
     entry, *others = nest.matrices
+    if is_sparse(nest.output) and others and nest.reductions:
+        return SparseProduct(nest)
     if is_sparse(nest.output):
         return Merge(nest) if others else SamePattern(nest)
     if len(others) > 1 or (others and nest.reductions):

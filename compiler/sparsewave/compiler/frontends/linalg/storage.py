@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
+from sparsewave.compiler.codegen.primitives.integers import first_where
 from sparsewave.compiler.codegen.primitives.ranges import Range, unravel
 from sparsewave.compiler.dialect.positions import PositionParallel
 from sparsewave.compiler.frontends.linalg.dense_operands import scratch
@@ -11,8 +12,8 @@ from sparsewave.compiler.frontends.linalg.formats import Format, LevelLayout
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.arrays import Array
-from sparsewave.compiler.ir.builder.control import cond, loop, while_loop
-from sparsewave.compiler.ir.builder.values import Value, constant, select
+from sparsewave.compiler.ir.builder.control import cond, loop
+from sparsewave.compiler.ir.builder.values import Value, constant
 
 
 @contextmanager
@@ -107,14 +108,7 @@ def in_one_type(arrays: Sequence[Array], at_least: int = 0) -> Iterator[list[Arr
 
 def _lower_bound(ascending: Array, span: Range, wanted: Value) -> Value:
     """Returns the first place in `span` that holds at least `wanted`, or else its end."""
-
-    @while_loop(lambda left: left.begin < left.end, initial=span)
-    def candidates(left: Range) -> Range:
-        middle = (left.begin + left.end) // 2
-        is_below = ascending[middle].to_index() < wanted
-        return Range(select(is_below, middle + 1, left.begin), select(is_below, left.end, middle))
-
-    return candidates.begin
+    return first_where(lambda at: ascending[at].to_index() >= wanted, span)
 
 
 def _buffer(tensor: ir.Value, name: str, **numbers: int) -> Array:
