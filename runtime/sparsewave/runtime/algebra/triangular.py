@@ -1,0 +1,172 @@
+"""Triangular solves and ILU(0). A pattern's triangle is analysed once, into a level schedule."""
+
+import weakref
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparsewave.bundle.elements import accumulator_of, element_of
+from sparsewave.bundle.errors import InputError
+from sparsewave.bundle.formats.levels import VERSION, WIDTHS
+from sparsewave.runtime.algebra.entrywise import canonical
+from sparsewave.runtime.arrays import DeviceArray
+from sparsewave.runtime.execution import dense
+from sparsewave.runtime.execution.plan import Scratch
+from sparsewave.runtime.execution.queues import Queue, queue_of
+from sparsewave.runtime.execution.routines import Routine
+from sparsewave.runtime.execution.workspaces import OwnWorkspaces
+from sparsewave.runtime.patterns.matrix import Matrix
+from sparsewave.runtime.patterns.pattern import Pattern
+
+_PATTERN: dict[str, Any] = {"offsets": "I[:]", "columns": "I[:]", "diagonals": "I[:]"}
+_ROWS = {"tasks": "i64[:]", "rows": "I[:]", "begins": "I[:]", "ends": "I[:]"}
+_SCHEDULE = {**_ROWS, "waves": "index", "counter": "i64[:]"}
+_FIND_DIAGONALS = Routine("find_diagonals", **_PATTERN)
+_CHECK = Routine("check_triangle", **_PATTERN, values="V[:]", upper="index", first_rows="i64[:]")
+_FIND_LEVELS = Routine(
+    "find_levels", version=VERSION, **_PATTERN, upper="index", counter="i64[:]", keys="i64[:]"
+)
+_COUNT_TASKS = Routine("count_tasks", version=VERSION, keys="i64[:]", counts="i64[:]")
+_LIST_TASKS = Routine(
+    "list_tasks",
+    version=VERSION,
+    **_PATTERN,
+    **_ROWS,
+    upper="index",
+    keys="i64[:]",
+    tasks_before="i64[:]",
+)
+_SUBSTITUTE = Routine(
+    "substitute",
+    version=VERSION,
+    **_SCHEDULE,
+    columns="I[:]",
+    values="V[:]",
+    upper="index",
+    unit="index",
+    sides="index",
+    b="V[:]",
+    x="V[:]",
+)
+_FACTOR = Routine(
+    "factor_incompletely", version=VERSION, **_SCHEDULE, **_PATTERN, values="V[:]", factors="V[:]"
+)
+
+_LEVELS_AHEAD = 16
+"""Waves are launched for this many levels of the mean size. More would only poll."""
+_MOST_WAVES = 8192
+
+
+class SingularError(InputError, np.linalg.LinAlgError):
+    """A pivot is zero or missing."""
+
+
+class _Faults(NamedTuple):
+    """The first row that has each fault, or -1."""
+
+    no_pivot: int
+    zero_pivot: int
+    other_side: int
+
+
+class LevelSchedule:
+    """One triangle of a square, canonical pattern. It does not keep the pattern alive."""
+
+    def __init__(self, pattern: Pattern, is_upper: bool) -> None:
+        setup, index, (size, _) = pattern.setup, pattern.index, pattern.outline.shape
+        self._setup, self._upper, self._size = setup, int(is_upper), size
+        self._counters = OwnWorkspaces(setup.device, {"counter": Scratch("i64", (1,))})
+        self._pattern = {name: pattern.array(name) for name in ("offsets", "columns")}
+        self._pattern["diagonals"] = setup.empty(size, index)
+        setup.run(_FIND_DIAGONALS, **self._pattern)
+        triangle, keys = {**self._pattern, "upper": self._upper}, setup.empty(size)
+        setup.run(_FIND_LEVELS, **triangle, counter=(_counter := setup.zeros(1)), keys=keys)
+        sorted_keys, rows = setup.sort(keys, size * WIDTHS, index)
+        setup.run(_COUNT_TASKS, keys=sorted_keys, counts=(counts := setup.counts(size)))
+        tasks = setup.total(counts)
+        begins, ends = setup.empty(size, index), setup.empty(size, index)
+        self._rows = {"tasks": setup.empty(tasks + 1), "rows": rows, "begins": begins, "ends": ends}
+        setup.run(_LIST_TASKS, **triangle, **self._rows, keys=sorted_keys, tasks_before=counts)
+        levels = max(setup.read(sorted_keys, -1), default=0) // WIDTHS + 1
+        self._waves = -(-_LEVELS_AHEAD * tasks // levels)
+
+    @staticmethod
+    def of(pattern: Pattern, is_upper: bool) -> "LevelSchedule":
+        known = _schedules.setdefault(pattern, {})
+        return known.get(is_upper) or known.setdefault(is_upper, LevelSchedule(pattern, is_upper))
+
+    def solve(
+        self, values: DeviceArray, is_unit: bool, b: DeviceArray, x: DeviceArray, stream: int
+    ) -> None:
+        """Enqueues the solve, for contiguous `b` and `x` of the values' type that are apart."""
+        if count := x.nbytes // x.dtype.itemsize:
+            queue, sides = queue_of(self._setup.device, stream), count // self._size
+            _SUBSTITUTE.launch(
+                queue,
+                self._setup.kernels,
+                **self._operands(queue, sides),
+                columns=self._pattern["columns"],
+                values=values,
+                upper=self._upper,
+                unit=int(is_unit),
+                sides=sides,
+                b=b.reshaped((count,)),
+                x=x.reshaped((count,)),
+            )
+
+    def factor(self, values: DeviceArray) -> DeviceArray:
+        """Returns the ILU(0) factors in one array of the pattern. This must be its lower triangle."""
+        setup = self._setup
+        if (row := self.faults(values).no_pivot) >= 0:
+            raise SingularError(f"ilu0 needs every diagonal entry, but row {row} stores none")
+        work, factors = (setup.empty(values.shape[0], element_of(values.dtype)) for _ in range(2))
+        if self._size:
+            dense.copy(setup.kernels, values, work, setup.stream)
+            schedule = self._operands(queue_of(setup.device, setup.stream))
+            setup.run(_FACTOR, **schedule, **self._pattern, values=work, factors=factors)
+        if (row := self.faults(factors).zero_pivot) >= 0:
+            raise SingularError(f"ilu0 breaks down: the pivot of row {row} is zero")
+        return factors
+
+    def faults(self, values: DeviceArray) -> _Faults:
+        setup = self._setup
+        first_rows = setup.upload(np.full(len(_Faults._fields), -1, np.int64))
+        setup.run(_CHECK, **self._pattern, values=values, upper=self._upper, first_rows=first_rows)
+        return _Faults(*setup.read(first_rows))
+
+    def _operands(self, queue: Queue, sides: int = 1) -> dict[str, Any]:
+        waves = min(self._waves * sides, _MOST_WAVES)
+        return {**self._rows, **self._counters(queue), "waves": waves}
+
+
+_schedules: weakref.WeakKeyDictionary[Pattern, dict[bool, LevelSchedule]]
+_schedules = weakref.WeakKeyDictionary()
+_faults: weakref.WeakKeyDictionary[Matrix, dict[bool, _Faults]] = weakref.WeakKeyDictionary()
+
+
+def checked_square(matrix: Matrix, purpose: str) -> Matrix:
+    """Returns the matrix in canonical form, if it is square and precise enough to solve with."""
+    if matrix.shape[0] != matrix.shape[1]:
+        raise InputError(f"{purpose} needs a square matrix, but A has shape {matrix.shape}")
+    if accumulator_of(element := element_of(matrix.dtype)) != element:
+        raise InputError(f"{purpose} needs float32 or a wider type, but A has {matrix.dtype}")
+    return canonical(matrix)
+
+
+def checked_triangle(matrix: Matrix, is_upper: bool, is_unit: bool) -> LevelSchedule:
+    """Returns the schedule of a canonical matrix that is triangular and not singular."""
+    schedule, known = LevelSchedule.of(matrix.pattern, is_upper), _faults.setdefault(matrix, {})
+    if is_upper not in known:
+        known[is_upper] = schedule.faults(matrix.values.on_device)
+    no_pivot, zero_pivot, other_side = known[is_upper]
+    if other_side >= 0:
+        kind, side = ("upper", "below") if is_upper else ("lower", "above")
+        raise InputError(
+            f"lower={not is_upper} says that A is {kind} triangular, "
+            f"but row {other_side} has an entry {side} the diagonal"
+        )
+    if no_pivot >= 0 and not is_unit:
+        raise SingularError(f"A is singular: row {no_pivot} stores no diagonal entry")
+    if zero_pivot >= 0 and not is_unit:
+        raise SingularError(f"A is singular: the diagonal entry of row {zero_pivot} is zero")
+    return schedule
