@@ -40,3 +40,10 @@ def test_passes_over_a_disassembler_that_is_too_old(install):
     assert (find_disassembler("gfx90a"), find_disassembler("gfx942")) == (old, new)
     with pytest.raises(MissingToolError, match=r"knows gfx950 \(too old: .*python/llvm-objdump"):
         find_disassembler("gfx950")
+
+
+def test_the_command_in_the_error_supplies_a_disassembler(install):
+    install("path/llvm-objdump", "gfx90a")
+    with pytest.raises(MissingToolError, match="run 'sudo apt install llvm-19'"):
+        find_disassembler("gfx1101")
+    assert install("path/llvm-objdump-19", "gfx1101") == find_disassembler("gfx1101")

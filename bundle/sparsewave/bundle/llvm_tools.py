@@ -12,6 +12,11 @@ from pathlib import Path
 from sparsewave.bundle.errors import SparseWaveError
 
 _SUBFOLDERS = ("", "bin", "llvm/bin", "lib/llvm/bin")
+_DISASSEMBLERS = ("llvm-objdump", *(f"llvm-objdump-{version}" for version in range(24, 18, -1)))
+"""Debian and Ubuntu add the version to the name of any but their default LLVM."""
+_INSTALL_DISASSEMBLER = (
+    "LLVM 19 or later: run 'sudo apt install llvm-19' or 'conda install -c conda-forge llvm-tools'"
+)
 ABI_VERSION = 500
 """The code object version that is written unless another is asked for. ROCm 6.1 loads no later."""
 
@@ -25,7 +30,7 @@ def find_linker(folder: str | Path | None = None, abi_version: int = ABI_VERSION
     for program in _candidates("ld.lld", folder):
         if can_link(program, abi_version):
             return program
-    raise _missing("ld.lld", "lld", folder)
+    raise _missing("ld.lld", "ROCm, a recent LLVM, or conda-forge's 'lld'", folder)
 
 
 @functools.cache
@@ -44,18 +49,19 @@ def find_assembler(linker: Path | None) -> Path:
     for folder in (None, linker and linker.parent):
         for program in _candidates("llvm-mc", folder):
             return program
-    raise _missing("llvm-mc", "llvm-tools", None)
+    raise _missing("llvm-mc", "ROCm, a recent LLVM, or conda-forge's 'llvm-tools'", None)
 
 
 def find_disassembler(chip: str, folder: str | Path | None = None) -> Path:
     """Finds an `llvm-objdump` that knows `chip`, passing over those that are too old for it."""
     too_old = []
-    for program in _candidates("llvm-objdump", folder):
-        if chip in _known_chips(program):
-            return program
-        too_old.append(str(program))
+    for name in _DISASSEMBLERS:
+        for program in _candidates(name, folder):
+            if chip in _known_chips(program):
+                return program
+            too_old.append(str(program))
     detail = f" that knows {chip} (too old: {', '.join(dict.fromkeys(too_old))})" if too_old else ""
-    raise _missing(f"llvm-objdump{detail}", "llvm-tools", folder)
+    raise _missing(f"llvm-objdump{detail}", _INSTALL_DISASSEMBLER, folder)
 
 
 def _candidates(name: str, folder: str | Path | None) -> Iterator[Path]:
@@ -85,8 +91,6 @@ def _known_chips(disassembler: Path) -> frozenset[str]:
     return frozenset((answer.stdout + answer.stderr).decode(errors="replace").split())
 
 
-def _missing(what: str, package: str, folder: str | Path | None) -> MissingToolError:
+def _missing(what: str, remedy: str, folder: str | Path | None) -> MissingToolError:
     where = f"in {folder}" if folder else "beside Python, in ROCm or on the PATH"
-    return MissingToolError(
-        f"found no {what} {where}; install ROCm, a recent LLVM, or conda-forge's '{package}'"
-    )
+    return MissingToolError(f"found no {what} {where}; install {remedy}")
