@@ -1,4 +1,4 @@
-"""The traversal that docs/architecture.md shows, which runs computations that it never names."""
+"""The traversal on the architecture page runs computations that it never names."""
 
 import re
 from functools import partial
@@ -17,7 +17,7 @@ from sparsewave.runtime.operations import user
 from sparsewave.runtime.patterns.matrix import Matrix
 from tests.fuzz.functions import RandomFunction
 
-PAGE = Path(__file__).parents[2] / "docs" / "architecture.md"
+PAGE = Path(__file__).parents[2] / "docs/internals/architecture.md"
 
 
 @pytest.mark.parametrize("seed", [1, 2, 7])

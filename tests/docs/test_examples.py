@@ -23,7 +23,7 @@ def test_pagerank():
 
 
 def test_the_manuals_example(capsys):
-    page, names = (EXAMPLES.parent / "docs/functions.md").read_text(), {}
+    page, names = (EXAMPLES.parent / "docs/reference/functions.md").read_text(), {}
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
     assert names["L"].nnz == names["A"].nnz
     assert "value + d[col]" in capsys.readouterr().out

@@ -1,4 +1,4 @@
-"""The computations of docs/language.md give the results that the page says, on the emulator."""
+"""The computations on the language page give the results that it says, on the emulator."""
 
 import re
 from pathlib import Path
@@ -15,7 +15,7 @@ from sparsewave.compiler.pipelines.compilation import compile_function
 from sparsewave.runtime.emulator import needs_assembly
 from tests.support.launch import launch
 
-PAGE = Path(__file__).parents[2] / "docs/language.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/language.md"
 CHIP = "gfx1101"
 PATTERN = {"offsets": np.int32([0, 0, 1, 3]), "columns": np.int32([0, 0, 1])}
 

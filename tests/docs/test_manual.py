@@ -11,11 +11,11 @@ from tests.support.run_lines import run_pipe
 
 ROOT = Path(__file__).parents[2]
 FENCE = re.compile(r"^```(mlir|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-PAGES = [*sorted(ROOT.glob("docs/*.md")), *ROOT.glob("README.md")]
+PAGES = [*sorted(ROOT.glob("docs/**/*.md")), *ROOT.glob("README.md")]
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if "```mlir" in page.read_text()], ids=lambda page: page.name
+    "page", [page for page in PAGES if "```mlir" in page.read_text()], ids=lambda page: page.stem
 )
 def test_examples(page, tmp_path, monkeypatch):
     """An example sees the aliases of earlier ones. A command's input is the example above it."""
@@ -43,5 +43,7 @@ def test_every_stable_operation_has_an_example():
 
 
 def test_pass_reference_is_current():
-    command = f"python -m {reference.__name__} > docs/passes.md"
-    assert (ROOT / "docs/passes.md").read_text() == reference.markdown(), f"run: {command}"
+    command = f"python -m {reference.__name__} > docs/reference/passes.md"
+    assert (ROOT / "docs/reference/passes.md").read_text() == reference.markdown(), (
+        f"run: {command}"
+    )

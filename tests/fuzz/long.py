@@ -1,4 +1,4 @@
-"""The differential fuzzer's long mode. docs/correctness.md has the commands."""
+"""The differential fuzzer's long mode. docs/internals/correctness.md has the commands."""
 
 import argparse
 import itertools

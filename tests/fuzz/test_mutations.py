@@ -56,7 +56,7 @@ def share_accepted(examples, inputs, accepts):
 
 def programs():
     """The manual's examples, and the valid parts of the dialect's and the imports' tests."""
-    manual = (ROOT / "docs/language.md").read_text()
+    manual = (ROOT / "docs/reference/language.md").read_text()
     files = [*ROOT.glob("tests/compiler/dialect/**/*.mlir"), *ROOT.glob("examples/*.mlir")]
     files += ROOT.glob("tests/compiler/frontends/**/*.mlir")
     aliases, *examples = re.findall(r"```mlir\n(.*?)```", manual, flags=re.DOTALL)

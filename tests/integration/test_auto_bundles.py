@@ -26,7 +26,7 @@ from tests.support.bundles import (
 )
 
 BOTH_CHIPS = pytest.mark.parametrize("chip", ["gfx1101", "gfx942"])
-LANGUAGE = (Path(__file__).parents[2] / "docs/language.md").read_text()
+LANGUAGE = (Path(__file__).parents[2] / "docs/reference/language.md").read_text()
 RELAX = (
     "!indices = memref<?xi32>\n!floats = memref<?xf32>\n"
     + re.search(r"func.func @relax.*?^}\n", LANGUAGE, re.DOTALL | re.MULTILINE)[0]

@@ -31,7 +31,7 @@ def test_the_networks_loss_follows_that_of_torch_sparse(capsys):
 
 
 def test_the_manuals_examples():
-    page, names = (ROOT / "docs/pytorch.md").read_text(), {}
+    page, names = (ROOT / "docs/reference/pytorch.md").read_text(), {}
     for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         if "ShardedGraph" not in code:
             exec(code, names)

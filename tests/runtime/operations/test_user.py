@@ -264,7 +264,7 @@ def test_a_long_function_compiles(A):
 
 
 def test_a_new_reduction_is_one_function(A, monkeypatch):
-    """The example in docs/architecture.md."""
+    """The example in docs/internals/architecture.md."""
 
     def product(tracer, term):
         return tracer.reduce("product", [term], [1], lambda a, b: [a * b])[0]

@@ -24,7 +24,7 @@ Each is a flag of [`sparsewave-opt`](sparsewave-opt.md), `--name='option=value o
 an entry of its `--pass-pipeline`, `name{option=value option=value}`.
 
 This page is generated from the declarations:
-`python -m sparsewave.compiler.pipelines.reference > docs/passes.md`."""
+`python -m sparsewave.compiler.pipelines.reference > docs/reference/passes.md`."""
 
 
 def help_text() -> str:
