@@ -63,7 +63,7 @@ def sparse_product(left: Matrix, right: Matrix, **models: Matrix) -> Matrix:
     """Returns `A @ B`. `models` may have a `mask` and a `like`."""
     if left.shape[1] != right.shape[0]:
         raise InputError(
-            f"A has shape {left.shape}, so B needs {left.shape[1]} rows, but has shape {right.shape}"
+            f"A has shape {left.shape}, so B needs {left.shape[1]} rows, not shape {right.shape}"
         )
     for name, other in {"B": right, **models}.items():
         if other.device is not left.device:

@@ -149,7 +149,7 @@ def test_matrices_that_do_not_fit_together_are_refused(device):
     A, B, eye = uploaded(device, ones, ones.T, scipy.sparse.eye_array(2, dtype=np.float32))
     elsewhere = sparse.upload(ones.T, device="emulator:gfx942")
     for arguments, message in [
-        ({"B": A}, r"B needs 3 rows, but has shape \(2, 3\)"),
+        ({"B": A}, r"B needs 3 rows, not shape \(2, 3\)"),
         ({"B": ones.T}, "B must come from sparse.upload"),
         ({"B": elsewhere}, "B is on emulator:gfx942"),
         ({"B": B, "mask": A}, r"mask has shape \(2, 3\), but A @ B has \(2, 2\)"),

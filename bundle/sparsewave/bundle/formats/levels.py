@@ -8,7 +8,7 @@ key as a wave holds, so no row of a task reads another.
 | --- | --- |
 | `rows` | The rows, by ascending key |
 | `begins`, `ends` | For each of `rows`, its positions in the triangle, without the diagonal |
-| `tasks` | `first * WIDTHS + width` for each task, where `first` is a place in `rows`; then an end |
+| `tasks` | `first * WIDTHS + width` for each task, with `first` a place in `rows`; then an end |
 """
 
 VERSION = 1

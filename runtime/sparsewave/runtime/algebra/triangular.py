@@ -115,7 +115,7 @@ class LevelSchedule:
             )
 
     def factor(self, values: DeviceArray) -> DeviceArray:
-        """Returns the ILU(0) factors in one array of the pattern. This must be its lower triangle."""
+        """Returns both ILU(0) factors in one array. The schedule must be the lower triangle's."""
         setup = self._setup
         if (row := self.faults(values).no_pivot) >= 0:
             raise SingularError(f"ilu0 needs every diagonal entry, but row {row} stores none")

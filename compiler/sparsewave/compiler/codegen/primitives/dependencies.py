@@ -74,7 +74,7 @@ def in_order(
     waves: Value,
     work: Callable[[Thread, Value], None],
 ) -> None:
-    """Blanks the results, and launches `waves` blocks of one wave that do the `work` of each item."""
+    """Blanks the results, and launches `waves` blocks of one wave to do each item's `work`."""
     with grid.helper("blank").threads(results.array.size()) as at:
         results.array[at] = results.blank()
         with when(at == 0):

@@ -125,7 +125,7 @@ def find_levels(
             return columns[inwards(span, number, is_upper)]
 
         def rest_of_head(now: _Progress) -> tuple[Value, Value]:
-            """The head reads no unfinished row of this wave, so all lanes can wait on its behalf."""
+            """The head reads no unfinished row of this wave, so all lanes can wait for it."""
             span, read = map_values(partial(wave.broadcast, lane=now.head), (entries, now.read))
 
             def together() -> tuple[Value, Value]:

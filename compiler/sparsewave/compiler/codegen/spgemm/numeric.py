@@ -54,7 +54,7 @@ def _spgemm(op: Spgemm, options: LoweringOptions) -> None:
         return has_work & (tier_of(small, entries, left_entries) == number), row
 
     def choose_piece(candidate: Value) -> tuple[Value, _Piece]:
-        """Each row stands for its first piece, and each multiple of the capacity for a later one."""
+        """A row stands for its first piece, and a multiple of the capacity for a later one."""
 
         def later() -> tuple[Value, _Piece]:
             multiple = candidate - rows
@@ -95,7 +95,7 @@ def _reduce(
     positions: Range,
     window: Range | None,
 ) -> None:
-    """Computes the values at a row's `positions`, from the products whose columns are in `window`."""
+    """Computes the values at a row's `positions`, from the products in a `window` of columns."""
     factors, count = Factors(op), positions.length().to(types.integer(32))
     columns = group.array(capacity, factors.column_type)
     totals = [group.array(capacity, type) for type in op.total_types]
