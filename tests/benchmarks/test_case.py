@@ -31,7 +31,7 @@ def matrix():
     columns = np.concatenate([random.permutation(70)[:length] for length in LENGTHS])
     values = random.uniform(1, 2, len(columns))
     csr = Csr.from_arrays(np.cumsum([0, *LENGTHS]), columns, values, (len(LENGTHS), 70), "f32")
-    return suite.SuiteMatrix("ragged", suite.REAL, csr.in_own_order())
+    return suite.SuiteMatrix("ragged", suite.REAL, csr)
 
 
 @pytest.fixture
@@ -102,7 +102,7 @@ def test_both_sides_of_each_operation(
     assert not peer.refusals
     assert not library.descriptors
 
-    ours = case.time_plan(operation.plan(matrix.csr, library.device.target, RunOptions(width)))
+    ours = case.time_plan(operation.plan(matrix.csr, case.matrix.pattern, RunOptions(width)))
     assert ours.timing.median == pytest.approx(len(ours.kernels) * sparse_library.SECONDS_A_LAUNCH)
 
 
@@ -153,7 +153,7 @@ def test_the_peer_is_the_fastest_algorithm_that_is_right(library, matrix):
 def test_a_plan_gets_no_credit_for_what_the_peer_wrote(library, matrix):
     case = Bench(library.device).load(Problem.of(matrix, SPMV))
     case.time_peer()
-    plan = SPMV.plan(matrix.csr, library.device.target, RunOptions())
+    plan = SPMV.plan(matrix.csr, case.matrix.pattern, RunOptions())
     with pytest.raises(WrongResultError, match="unwritten"):
         case.time_plan(plan._replace(steps=()))
 

@@ -7,16 +7,16 @@ from unittest.mock import patch
 import numpy as np
 
 from sparsewave.bundle.elements import dtype_of
+from sparsewave.runtime.execution import dense, routines
 from sparsewave.runtime.execution.queues import Queue
 from sparsewave.runtime.formats import csr_schedules, planner
-from sparsewave.runtime.formats.structure import Structure
 from sparsewave.runtime.matrices.csr import Csr
 from sparsewave.runtime.patterns.matrix import Matrix
 from sparsewave.runtime.tuning.candidates import candidates_for
 from sparsewave.tools.running import reference
 from tests.fuzz.recipes import Recipe, Sample, SampleInputs
 from tests.support.launch import mirror
-from tests.support.workloads import requests_of, trace_of
+from tests.support.workloads import requests_of, structure_of, trace_of
 
 OPERATIONS = ("spmv", "spmm", "sddmm", "attention", "merged_spmm", "rowwise_spmm")
 _SCALINGS = [(1.0, 0.0), (-1.5, 0.0), (2.0, 1.0), (0.5, -0.25)]
@@ -36,7 +36,7 @@ class PlannedCase:
 
     @cached_property
     def _csr(self):
-        csr = Csr.from_scipy(self._inputs.matrix(), dtype_of(self.recipe.element)).in_own_order()
+        csr = Csr.from_scipy(self._inputs.matrix(), dtype_of(self.recipe.element))
         offsets, columns = (
             a.astype(dtype_of(self.recipe.index)) for a in (csr.offsets, csr.columns)
         )
@@ -48,12 +48,15 @@ class PlannedCase:
         return trace_of(name, self._csr, sample.width, sample.depth, sample.heads)
 
     def requests(self, target):
-        return requests_of(self._plan(target))
+        yield from requests_of(self._plan(structure_of(self._csr, target)))
+        yield from routines.catalog(target, [], [self.recipe.index])
+        yield from (each for each in dense.catalog(target) if each.operation == "gather")
 
     def check(self, target, device, source):
         """Two calls, so that the second meets the workspace as the first left it."""
-        plan, queue = self._plan(target), Queue(device, 0)
-        loaded = Matrix.upload(self._csr, device, lambda: source).try_out(plan)
+        with patch.object(device, "target", target):  # Set-up must take the recipe's wave size.
+            matrix, queue = Matrix.upload(self._csr, device, lambda: source), Queue(device, 0)
+            loaded = matrix.try_out(plan := self._plan(matrix.pattern.outline))
         inputs, shape, judge = self._operands()
         alpha, beta = _SCALINGS[self._inputs.random.integers(len(_SCALINGS))]
         old = self._inputs.reals(*shape)
@@ -72,9 +75,9 @@ class PlannedCase:
                 device.seed += 1
         assert results[0].tobytes() == results[1].tobytes(), "the same call gave other bits"
 
-    def _plan(self, target):
+    def _plan(self, structure):
         workload = self._trace.workloads[self.recipe.layout != "misaligned"]
-        structure, attributes = Structure(self._csr, target), self.recipe.attributes
+        target, attributes = structure.target, self.recipe.attributes
         match self.recipe.operation:
             case "spmv" if "candidate" in attributes:
                 offered = candidates_for(workload, structure)

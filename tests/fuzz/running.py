@@ -9,6 +9,7 @@ from sparsewave.runtime.devices import open_device
 from sparsewave.runtime.devices.emulator import EmulatorDevice
 from sparsewave.runtime.emulator import needs_assembly
 from sparsewave.runtime.kernels.source import KernelSource, listed_packs
+from sparsewave.sparse.compilation import default_source
 from tests.fuzz import dialect_cases
 from tests.fuzz.planned_cases import PlannedCase
 
@@ -27,7 +28,13 @@ def requests_of(recipe):
 
 def kernel_source(compile=None):
     """The packs that the environment names, and then the compiler. No cache hides its work."""
-    return KernelSource([Pack(path) for path in listed_packs()], None, compile or compile_drawn)
+
+    def compile_unless_set_up(request):
+        if request.operation in ("routine", "gather") and not request.options:
+            return default_source().program(request)  # Every planned case needs the same ones.
+        return (compile or compile_drawn)(request)
+
+    return KernelSource([Pack(path) for path in listed_packs()], None, compile_unless_set_up)
 
 
 def check(recipe, sample, source, device="emulator"):

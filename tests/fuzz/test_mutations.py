@@ -153,7 +153,8 @@ def is_read(folder, text):
     csr = read_or_refuse(folder / "a.mtx", encoded(text))
     if csr is None:
         return False
-    assert Csr.from_arrays(csr.offsets, csr.columns, csr.values, csr.shape).slots is None
+    again = Csr.from_arrays(csr.offsets, csr.columns, csr.values, csr.shape)
+    assert again.columns.tolist() == csr.columns.tolist()
     banner, *lines = text.lower().strip("\ufeff \t\r\n").splitlines()
     size, *entries = filter(None, (line.partition("%")[0].split() for line in lines))
     assert csr.shape == (int(size[0]), int(size[1]))

@@ -7,7 +7,6 @@ from sparsewave import sparse
 from sparsewave.runtime.arrays import DeviceArray, Layout
 from sparsewave.runtime.devices import open_device
 from sparsewave.runtime.formats import segment_schedules, segments
-from sparsewave.runtime.formats.structure import Structure
 from sparsewave.tools.running import reference
 from tests.support.launch_cache_cases import cache
 from tests.support.product_cases import (
@@ -20,7 +19,7 @@ from tests.support.product_cases import (
     each_operation,
 )
 from tests.support.spmv_cases import matrix_with, upload
-from tests.support.workloads import packing_of, plan_of, workload_of
+from tests.support.workloads import packing_of, plan_of, structure_of, workload_of
 
 DEVICE = "emulator:gfx1101"
 
@@ -48,7 +47,7 @@ def test_the_order_in_which_waves_run_changes_no_bit(operation, monkeypatch):
 def test_tilings_for_a_matrix_that_fills_the_chip(name, operation, width, longest, monkeypatch):
     structure = [longest, *[0, 1, 2, 5] * 15], longest
     csr = matrix_with(*structure, "float32")
-    question = workload_of(name, csr, width), Structure(csr, open_device(DEVICE).target)
+    question = workload_of(name, csr, width), structure_of(csr, open_device(DEVICE).target)
     usual, rules = (
         segment_schedules.choose(*question)[0].tiling,
         segment_schedules._rules(question[0]),
@@ -61,7 +60,7 @@ def test_tilings_for_a_matrix_that_fills_the_chip(name, operation, width, longes
 
 @each_operation
 def test_slots_past_32_bits_widen_the_indices(operation, monkeypatch):
-    monkeypatch.setattr(segments, "_MOST_SLOTS_IN_32_BITS", 100)
+    monkeypatch.setattr(segments, "MOST_SLOTS_IN_32_BITS", 100)
     structure = [0, 5, 1200, 70], 1200
     plan = plan_of("spmm", matrix_with(*structure, "float32"), open_device(DEVICE).target, 32)
     assert packing_of(plan).arrays["slot_columns"].dtype == np.int64

@@ -51,8 +51,8 @@ def test_tracing_a_function_keeps_none_of_its_operands(device):
 def test_running_out_at_any_allocation_leaves_the_matrix_usable(device, multiply, x):
     plenty, failures = device.capacity, 0
     while True:
-        device.capacity = failures * 8
         with sparse.upload(MATRIX, device=device) as A:
+            device.capacity -= device.free_memory() - failures * 8
             try:
                 multiply(A, x)
                 break

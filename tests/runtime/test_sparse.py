@@ -55,13 +55,6 @@ def test_new_values_come_in_the_order_of_the_first(place):
     )
 
 
-def test_duplicates_take_new_values_from_the_host_only():
-    A = sparse.upload_csr([0, 2], [0, 0], [1, 2], (1, 1), "float32", DEVICE)
-    assert A.with_values([3, 4], "given").diagonal().tolist() == [7]
-    with pytest.raises(ValueError, match="given 2 entries at 1 places"):
-        A.with_values(ones(2), "given")
-
-
 def test_new_values_reuse_the_plan_and_are_a_copy(A, monkeypatch):
     plans, plan = [], planner.plan
     monkeypatch.setattr(planner, "plan", lambda *given: plans.append(1) or plan(*given))

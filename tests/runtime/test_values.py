@@ -52,7 +52,7 @@ def test_csr_order_is_that_of_to_scipy_and_sddmm(name, place):
 @pytest.mark.parametrize("name", TWO_ORDERS)
 def test_the_given_order_is_the_default_and_warns_unless_named(name, place):
     A, given, expected = TWO_ORDERS[name]()
-    values = np.float32(given) if name == "repeated" else place(given)
+    values = place(given)
     assert dense(A.with_values(values, order="given")) == expected.tolist()
     with pytest.warns(UserWarning, match='order="csr"') as caught:
         assert dense(A.with_values(values)) == expected.tolist()

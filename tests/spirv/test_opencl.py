@@ -62,7 +62,7 @@ def matrix(request):
     path = Path(os.environ.get("SPARSEWAVE_MATRICES", ""), "real", "wiki-Vote.mtx.gz")
     if not path.exists():
         pytest.skip("SPARSEWAVE_MATRICES does not name the folder of real matrices")
-    csr = read_matrix(path, "float32").in_own_order()
+    csr = read_matrix(path, "float32")
     assert np.count_nonzero(np.diff(csr.offsets) == 0) == 1005
     return csr
 

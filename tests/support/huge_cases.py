@@ -4,20 +4,19 @@ Each repeats a few rows of small integers, so results are exact. The period is n
 an address that wraps meets other numbers.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from sparsewave import sparse
 from sparsewave.bundle.request import Operand, Request
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.devices import DEFAULT_STREAM, open_device
+from sparsewave.runtime.execution import routines
 from sparsewave.runtime.execution.launcher import Launcher
+from sparsewave.runtime.formats import planner
 from sparsewave.runtime.formats.mappings import FOR_VECTORS
-from sparsewave.runtime.matrices.csr import Csr
+from sparsewave.runtime.operations import builtin, catalog
 from sparsewave.sparse.compilation import default_source
 from tests.support.trials import Inputs
-from tests.support.workloads import plan_of, requests_of
 
 SPMV_MAPPINGS = FOR_VECTORS
 SPMM_MAPPINGS = ("auto", "thread-per-output")
@@ -29,14 +28,10 @@ _X = Inputs().numbers(_LONG_ROWS.shape[1])
 
 
 def requests(target):
-    """The planners are asked about smaller matrices of the same rows."""
-    for mapping in SPMM_MAPPINGS:
-        csr = Csr.from_arrays(*_repeated(_SHORT_ROWS, _periods(2**31, 7 * _WIDTH)), np.float32)
-        yield from requests_of(plan_of("spmm", csr, target, _WIDTH, mapping=mapping))
+    """The products of float32 are among the defaults."""
     yield from (_spmv_request(target, mapping) for mapping in SPMV_MAPPINGS)
-    csr = Csr.from_arrays(*_repeated(_LONG_ROWS, _periods(2**23, _LONG_ROWS.nnz)), np.float16)
-    wide = replace(csr, offsets=csr.offsets.astype(np.int64), columns=csr.columns.astype(np.int64))
-    yield from requests_of(plan_of("spmv", wide, target))
+    [workload] = catalog.workloads(builtin.spmv, "f16", "i64")
+    yield from (*planner.catalog(workload, target), *routines.catalog(target, ["f16"], ["i64"]))
 
 
 def check_spmm(device, size, mapping):

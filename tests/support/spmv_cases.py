@@ -25,7 +25,7 @@ def matrix_with(lengths, columns, dtype, seed=0):
     indices = np.concatenate([np.zeros(0, int), *picks])
     values = random.uniform(-1, 1, len(indices))
     offsets = np.cumsum([0, *lengths])
-    return Csr.from_arrays(offsets, indices, values, (len(lengths), columns), dtype).in_own_order()
+    return Csr.from_arrays(offsets, indices, values, (len(lengths), columns), dtype)
 
 
 def banded(lengths, dtype=np.float32):

@@ -8,7 +8,7 @@ import pytest
 
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.pack import Pack, encode_pack
-from sparsewave.runtime.execution import dense
+from sparsewave.runtime.execution import dense, routines
 from sparsewave.runtime.formats import planner
 from sparsewave.runtime.operations import autograd, catalog
 from sparsewave.runtime.tuning import candidates
@@ -41,6 +41,7 @@ def small_catalog(monkeypatch, tmp_path):
     """The real one takes minutes to compile."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(catalog, "defaults", lambda target: [HELPER, OTHER])
+    monkeypatch.setattr(pack, "set_up_for", lambda requests: [])
 
 
 def write_old_pack(path, *requests):
@@ -48,7 +49,10 @@ def write_old_pack(path, *requests):
     path.write_bytes(encode_pack(dict.fromkeys(requests, PROGRAM)))
 
 
-def test_a_machine_without_mlir_gets_what_it_asks_for(tmp_path):
+def test_a_machine_without_mlir_gets_what_it_asks_for(tmp_path, monkeypatch):
+    set_up = routines.catalog(TARGET, [], ["i32"])
+    for_upload = [each for each in set_up if each.name in ("take_indices", "survey_rows")]
+    monkeypatch.setattr(catalog, "defaults", lambda target: [HELPER, *for_upload])
     for package in ("mlir", "flydsl"):
         (tmp_path / f"{package}.py").write_text("raise ImportError('not installed')\n")
 

@@ -115,6 +115,10 @@ class Case:
             csr, problem.width, [*self._inputs.values()], self._output
         )
 
+    @cached_property
+    def matrix(self) -> Matrix:
+        return Matrix.upload(self._csr, self._device, default_source)
+
     @property
     def limit_seconds(self) -> float:
         return self._bench.limit_seconds(self.problem)
@@ -125,7 +129,7 @@ class Case:
             for kernel in default_source().program(step.request).kernels:
                 self._device.load_kernel(kernel)
         start = time.perf_counter()
-        loaded = Matrix.upload(self._csr, self._device, default_source).try_out(plan)
+        loaded = self.matrix.try_out(plan)
         upload_seconds = time.perf_counter() - start
 
         def enqueue(stream: int) -> None:
@@ -205,11 +209,10 @@ class Case:
 
     def tuned_plan(self, level: bool | str) -> tuple[Plan, Settings]:
         """From a search of its own, whatever the records say."""
-        routine = self.problem.operation
-        matrix = Matrix.upload(self._csr, self._device, default_source)
-        workload = routine.workload(self._csr, self.problem.width)
+        operation = self.problem.operation
+        workload = operation.workload(self._csr, self.problem.width)
         outcome = Tuner.on(self._device, level).search(
-            routine.name, matrix, workload, self._operands
+            operation.name, self.matrix, workload, self._operands
         )
         return outcome.plan, outcome.winner.settings
 

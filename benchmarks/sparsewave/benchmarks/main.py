@@ -21,7 +21,7 @@ from sparsewave.bundle.errors import InputError, SparseWaveError
 from sparsewave.runtime.devices import open_device
 from sparsewave.runtime.matrices.values import value_type
 from sparsewave.tools import cli
-from sparsewave.tools.running.operations import OPERATIONS, Routine
+from sparsewave.tools.running.operations import OPERATIONS, ToolOperation
 from sparsewave.tools.running.tuning import add_tuning_flags
 
 _NAME = "sparsewave-bench"
@@ -119,7 +119,9 @@ def _measure(flags: cli.Flags, command: str) -> Results:
 
 
 def _problems(
-    matrices: Sequence[suite.SuiteMatrix], dtype: DTypeLike, kinds: Sequence[tuple[Routine, int]]
+    matrices: Sequence[suite.SuiteMatrix],
+    dtype: DTypeLike,
+    kinds: Sequence[tuple[ToolOperation, int]],
 ) -> list[Problem]:
     """All of them before any is timed, since busy threads would disturb the timings."""
     typed = suite.in_parallel(lambda matrix: matrix.astype(dtype), matrices)
@@ -144,8 +146,8 @@ def _mappings(flags: cli.Flags) -> dict[str, list[str]]:
 
 
 def _kinds(
-    operations: Sequence[Routine], widths: Sequence[int] | None
-) -> Iterator[tuple[Routine, int]]:
+    operations: Sequence[ToolOperation], widths: Sequence[int] | None
+) -> Iterator[tuple[ToolOperation, int]]:
     wide = [operation for operation in operations if operation.widths]
     for width in widths or ():
         (wide or operations)[0].check_width(width)

@@ -17,6 +17,7 @@ from sparsewave.benchmarks.results import NO_PLAN, Measurement, Results
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.errors import SparseWaveError
 from sparsewave.bundle.version import VERSION
+from sparsewave.runtime.execution.plan import Plan
 from sparsewave.tools.running.operations import RunOptions
 
 FORMATS = ("csr",)
@@ -113,14 +114,16 @@ def _with_torch(row: Measurement, case: Case) -> Measurement:
 
 
 def _with_ours(row: Measurement, case: Case, target: Target) -> Measurement:
-    problem, start = case.problem, time.perf_counter()
-    try:
+    def make() -> Plan:
         if row.mapping in ways_in.MAPPINGS:
-            plan = ways_in.plan(problem, target, row.mapping)
-        else:
-            plan = problem.operation.plan(
-                problem.matrix.csr, target, RunOptions(problem.width, row.mapping)
-            )
+            return ways_in.plan(problem, target, row.mapping)
+        options = RunOptions(problem.width, row.mapping)
+        return problem.operation.plan(problem.matrix.csr, case.matrix.pattern, options)
+
+    problem = case.problem
+    try:
+        make()  # So that the planner's kernels are loaded.
+        start, plan = time.perf_counter(), make()
         row = replace(row, schedule=plan.schedule, planning_seconds=time.perf_counter() - start)
         ours = case.time_plan(plan)
     except SparseWaveError as error:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sparsewave.benchmarks.suite import SuiteMatrix
 from sparsewave.runtime.matrices.csr import Csr
 from sparsewave.runtime.tuning.samples import RandomArray
-from sparsewave.tools.running.operations import Axis, Routine
+from sparsewave.tools.running.operations import Axis, ToolOperation
 from sparsewave.tools.running.reference import Reference
 
 _CHECKED_PRODUCTS = 2**23
@@ -24,12 +24,12 @@ class Problem:
     """The places along the output's first axis that `expected` covers, rising."""
     expected: Reference
     matrix: SuiteMatrix
-    operation: Routine
+    operation: ToolOperation
     width: int
     inputs: Mapping[str, RandomArray]
 
     @staticmethod
-    def of(matrix: SuiteMatrix, operation: Routine, width: int = 1) -> "Problem":
+    def of(matrix: SuiteMatrix, operation: ToolOperation, width: int = 1) -> "Problem":
         csr = matrix.csr
         shapes = operation.input_shapes(csr, width)
         inputs = {name: RandomArray.random(name, shapes[name], csr.values.dtype) for name in shapes}

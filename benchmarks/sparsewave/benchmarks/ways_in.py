@@ -11,8 +11,8 @@ OPERATIONS = ("spmv", "spmm")
 
 def plan(problem: Problem, target: Target, way: str) -> Plan:
     """A pipeline is told no size. A bundle is told all but the number of nonzeros."""
-    routine, csr = problem.operation, problem.matrix.csr
-    value, index, _ = routine.workload(csr, problem.width).types
+    operation, csr = problem.operation, problem.matrix.csr
+    value, index, _ = operation.workload(csr, problem.width).types
     [dense] = problem.inputs.values()
     shapes = {"offsets": csr.offsets.shape, "a0": dense.shape, "out0": problem.output_shape}
     offsets, *arrays = (
@@ -25,7 +25,7 @@ def plan(problem: Problem, target: Target, way: str) -> Plan:
     )
     operands = offsets, Operand("columns", index), Operand("values", value), *arrays
     options: dict[str, Setting] = {
-        f"{routine.name}-mapping": "auto",
+        f"{operation.name}-mapping": "auto",
         "single-launch": way == BUNDLE,
     }
-    return Plan(way, (), (Step(Request(routine.name, operands, target, options=options)),))
+    return Plan(way, (), (Step(Request(operation.name, operands, target, options=options)),))

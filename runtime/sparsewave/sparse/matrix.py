@@ -9,13 +9,12 @@ from scipy._lib._sparse import SparseABC, issparse
 
 from sparsewave.bundle.errors import InputError, warn
 from sparsewave.runtime.algebra import dense_elements, entrywise
-from sparsewave.runtime.algebra.entrywise import canonical
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.calls.conversions import narrowed
 from sparsewave.runtime.calls.explanation import explanation
 from sparsewave.runtime.calls.operands import CallArrays, host_array, is_on_device
+from sparsewave.runtime.calls.uploads import GivenMatrix
 from sparsewave.runtime.execution import dense
-from sparsewave.runtime.matrices.csr import Csr
 from sparsewave.runtime.matrices.values import value_type
 from sparsewave.runtime.operations import arithmetic
 from sparsewave.runtime.operations.operation import SparseOperation
@@ -75,15 +74,15 @@ class SparseMatrix:
     @property
     def data(self) -> DeviceArray:
         """The values in canonical CSR. Like `indices` and `indptr`, it is a copy on the device."""
-        return self._copy_of(canonical(opened(self)).values.on_device)
+        return self._copy_of(opened(self).canonical().values.on_device)
 
     @property
     def indices(self) -> DeviceArray:
-        return self._copy_of(canonical(opened(self)).pattern.array("columns"))
+        return self._copy_of(opened(self).canonical().pattern.array("columns"))
 
     @property
     def indptr(self) -> DeviceArray:
-        return self._copy_of(canonical(opened(self)).pattern.array("offsets"))
+        return self._copy_of(opened(self).canonical().pattern.array("offsets"))
 
     def __matmul__(self, x: Any) -> Any:
         if issparse(x):
@@ -106,7 +105,7 @@ class SparseMatrix:
         return self * -1
 
     def __abs__(self) -> "SparseMatrix":
-        return SparseMatrix(entrywise.mapped(canonical(opened(self)), arithmetic.absolute))
+        return SparseMatrix(entrywise.mapped(opened(self).canonical(), arithmetic.absolute))
 
     def __truediv__(self, other: Any) -> "SparseMatrix":
         if issparse(other):
@@ -183,11 +182,11 @@ class SparseMatrix:
         dtype = value_type(dtype)
         if not np.can_cast(self.dtype, dtype, casting):
             raise InputError(f"casting={casting!r} does not convert {self.dtype} to {dtype}")
-        return SparseMatrix(entrywise.converted(canonical(opened(self)), dtype))
+        return SparseMatrix(entrywise.converted(opened(self).canonical(), dtype))
 
     def toarray(self) -> NDArray[Any]:
         """Returns the dense matrix, on the host."""
-        return dense_elements.densified(canonical(opened(self))).to_numpy()
+        return dense_elements.densified(opened(self).canonical()).to_numpy()
 
     def with_values(
         self, values: Any, order: Literal["given", "csr"] | None = None, *, stream: Any = None
@@ -268,14 +267,16 @@ class SparseMatrix:
             return operators.plus_dense(matrix, sign, other)
         if other != 0:
             raise unsupported("adding a number other than 0 to a sparse matrix")
-        return SparseMatrix(canonical(matrix))
+        return SparseMatrix(matrix.canonical())
 
     def _peer(self, other: Any) -> Matrix:
         """Returns another sparse operand. One of SciPy's goes to this matrix's device."""
         if isinstance(other, SparseMatrix):
             return opened(other)
         matrix = opened(self)
-        return Matrix.upload(Csr.from_scipy(other), matrix.device, matrix.pattern.kernels)
+        return GivenMatrix.of(other).uploaded(
+            None, matrix.device.name, None, matrix.pattern.kernels
+        )
 
     def _copy_of(self, array: DeviceArray) -> DeviceArray:
         """DLPack cannot make PyTorch or CuPy leave an array as it is, and kernels trust ours."""

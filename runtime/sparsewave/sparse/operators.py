@@ -8,7 +8,7 @@ import numpy as np
 from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.algebra import dense_elements, entrywise, spgemm
 from sparsewave.runtime.algebra.dense_elements import Broadcast
-from sparsewave.runtime.algebra.entrywise import canonical, converted
+from sparsewave.runtime.algebra.entrywise import converted
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.calls.call import run
 from sparsewave.runtime.calls.operands import CallArrays, host_array, is_on_device, real_number
@@ -72,8 +72,8 @@ def sparse_product(left: Matrix, right: Matrix, **models: Matrix) -> Matrix:
         if model.shape != (shape := (left.shape[0], right.shape[1])):
             raise InputError(f"{name} has shape {model.shape}, but A @ B has {shape}")
     dtype = common_type(left.dtype, right.dtype)
-    left, right = (converted(canonical(each), dtype) for each in (left, right))
-    return spgemm.multiply(left, right, **{name: canonical(each) for name, each in models.items()})
+    left, right = (converted(each.canonical(), dtype) for each in (left, right))
+    return spgemm.multiply(left, right, **{name: each.canonical() for name, each in models.items()})
 
 
 def combined(left: Matrix, right: Matrix, operation: SparseOperation) -> Matrix:
@@ -84,13 +84,13 @@ def combined(left: Matrix, right: Matrix, operation: SparseOperation) -> Matrix:
             f"cannot {operation.name} matrices of shapes {left.shape} and {right.shape}"
         )
     dtype = common_type(left.dtype, right.dtype)
-    left, right = (converted(canonical(each), dtype) for each in (left, right))
+    left, right = (converted(each.canonical(), dtype) for each in (left, right))
     return entrywise.combined(left, right, operation)
 
 
 def scaled(matrix: Matrix, factor: Any, inverts: bool = False) -> Matrix:
     """A Python number keeps the matrix's type, and one of NumPy's may widen it."""
-    matrix = canonical(matrix)
+    matrix = matrix.canonical()
     if hasattr(factor, "dtype"):
         matrix = converted(matrix, common_type(matrix.dtype, host_array("factor", factor).dtype))
         factor = factor.item()
@@ -117,7 +117,7 @@ def plus_dense(matrix: Matrix, weight: float, given: Any) -> Any:
 
 def summed(matrix: Matrix, axis: Any) -> Any:
     if axis is None or axis in ((0, 1), (1, 0)):
-        return total(matrix, canonical(matrix).values.on_device)
+        return total(matrix, matrix.canonical().values.on_device)
     if not isinstance(axis, numbers.Integral) or axis not in (-2, -1, 0, 1):
         raise InputError(f"axis must be None, 0, 1, -1 or -2, not {axis!r}")
     matrix = matrix if axis in (1, -1) else matrix.transposed()
@@ -131,12 +131,12 @@ def total(matrix: Matrix, terms: DeviceArray) -> Any:
 def diagonal(matrix: Matrix, offset: Any) -> DeviceArray:
     if not isinstance(offset, numbers.Integral):
         raise InputError(f"a diagonal's offset must be an integer, not {offset!r}")
-    return dense_elements.diagonal(canonical(matrix), int(offset))
+    return dense_elements.diagonal(matrix.canonical(), int(offset))
 
 
 def _with_dense(matrix: Matrix, given: Any) -> tuple[Matrix, Broadcast]:
     """Returns both operands in one type. As in products, a device array is not converted."""
-    matrix = canonical(matrix)
+    matrix = matrix.canonical()
     if not is_on_device(given):
         given = host_array("the operand", given)
         matrix = converted(matrix, common_type(matrix.dtype, given.dtype))

@@ -6,16 +6,17 @@ from typing import Any, SupportsIndex
 from numpy.typing import ArrayLike, DTypeLike
 
 from sparsewave.bundle.errors import InputError
-from sparsewave.runtime.arrays import DeviceArray, dlpack, torch_formats
+from sparsewave.runtime.arrays import DeviceArray, dlpack
 from sparsewave.runtime.arrays.interop import exchanged_view
 from sparsewave.runtime.arrays.streams import implied_stream
 from sparsewave.runtime.calls.conversions import array_type, converted
 from sparsewave.runtime.calls.operands import host_array
+from sparsewave.runtime.calls.uploads import GivenMatrix
 from sparsewave.runtime.calls.zero_copy import csr_view
-from sparsewave.runtime.devices import Device, open_device
+from sparsewave.runtime.devices import open_device
 from sparsewave.runtime.io import read_matrix
 from sparsewave.runtime.io.source import File
-from sparsewave.runtime.matrices.csr import Csr
+from sparsewave.runtime.patterns.intake import GivenIndices
 from sparsewave.runtime.patterns.matrix import Matrix
 from sparsewave.sparse.compilation import default_source
 from sparsewave.sparse.matrix import SparseMatrix
@@ -41,23 +42,18 @@ def read(
     if file is None or (source is not None and path is not None):
         raise InputError("read takes one file, as source or as path")
     opened = open_device(device)
-    return _on(opened, read_matrix(file, dtype, format))
+    return SparseMatrix(Matrix.upload(read_matrix(file, dtype, format), opened, default_source))
 
 
 def upload(matrix: Any, dtype: DTypeLike | None = None, device: str = "auto") -> SparseMatrix:
-    """Copies a SciPy sparse array or matrix, or a PyTorch COO, CSR or CSC tensor, to `device`.
+    """Copies a sparse matrix of SciPy, or a COO, CSR or CSC one of CuPy or PyTorch, to `device`.
 
-    With no `dtype` it keeps its own float type. By default, a tensor on a GPU stays on that GPU.
+    With no `dtype` it keeps its own float type. By default, a matrix on a GPU stays on that GPU,
+    and does not pass through the host.
 
         A = sparse.upload(scipy.sparse.eye_array(1000), dtype="float32")
     """
-    if not torch_formats.is_tensor(matrix):
-        return _on(open_device(device), Csr.from_scipy(matrix, dtype))
-    rows, columns = torch_formats.coordinates(matrix)
-    csr = Csr.from_coordinates(rows, columns, torch_formats.values(matrix), matrix.shape, dtype)
-    if device == "auto" and matrix.is_cuda:
-        device = torch_formats.gpu_name(matrix.device)
-    return _on(open_device(device), csr)
+    return SparseMatrix(GivenMatrix.of(matrix).uploaded(dtype, device, None, default_source))
 
 
 def upload_csr(
@@ -71,11 +67,11 @@ def upload_csr(
     plan: bool = True,
     stream: Any = None,
 ) -> SparseMatrix:
-    """Copies CSR arrays from the host. A row's columns may be unsorted, and duplicates add up.
+    """Copies CSR arrays. A row's columns may be unsorted, and duplicates add up.
 
-    `dtype` and `device` are as in `upload`.
+    `dtype` and `device` are as in `upload`. Arrays on a device are read after the work on `stream`.
 
-    With `plan=False` the arrays are on a device, where they are checked on `stream`, and then used
+    With `plan=False` the arrays must be on a device, where they are checked and then used
     in place. That is faster for a structure that is used only once or twice.
 
         A = sparse.upload_csr([0, 2, 3], [0, 1, 1], [4.0, 1.0, 3.0], (2, 2))
@@ -83,10 +79,8 @@ def upload_csr(
     if not plan:
         arrays = row_offsets, column_indices, values
         return SparseMatrix(csr_view(arrays, shape, dtype, device, stream, default_source))
-    if place := dlpack.device_name_of(row_offsets):
-        raise InputError(f"row_offsets is on {place}: pass plan=False, or arrays on the host")
-    csr = Csr.from_arrays(row_offsets, column_indices, values, shape, dtype)
-    return _on(open_device(device), csr)
+    given = GivenMatrix(*GivenIndices.of_csr(row_offsets, column_indices), values, shape)
+    return SparseMatrix(given.uploaded(dtype, device, stream, default_source))
 
 
 def to_device(array: Any, dtype: DTypeLike | None = None, device: str = "auto") -> DeviceArray:
@@ -107,7 +101,3 @@ def to_device(array: Any, dtype: DTypeLike | None = None, device: str = "auto") 
     if dtype is not None and array_type(dtype) != shared.dtype:
         raise InputError(f"the array has type {shared.dtype}, and is not converted to {dtype}")
     return shared
-
-
-def _on(device: Device, csr: Csr) -> SparseMatrix:
-    return SparseMatrix(Matrix.upload(csr, device, default_source))

@@ -1,56 +1,101 @@
 """Graphs' patterns, and the tensors that stand for them in operators."""
 
+import contextlib
 import functools
 import secrets
 import weakref
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
 
 import torch
 from sparsewave.bundle.errors import InputError
-from sparsewave.runtime.arrays.torch_formats import gpu_name
-from sparsewave.runtime.devices import open_device
-from sparsewave.runtime.matrices.csr import Csr
+from sparsewave.runtime.arrays.torch_formats import is_tensor, readable
+from sparsewave.runtime.calls.uploads import entries_on
+from sparsewave.runtime.devices import DeviceError
 from sparsewave.runtime.matrices.structure import expand_offsets
 from sparsewave.runtime.memo import Memo
+from sparsewave.runtime.patterns.intake import GivenEntries, GivenIndices, pattern_of
 from sparsewave.runtime.patterns.matrix import Matrix
-from sparsewave.sparse.compilation import default_source
+from sparsewave.runtime.patterns.pattern import Role
+from sparsewave.torch.setup import setup_on
 
 
 class Edges:
-    """Numbered entries on the host, which become a pattern on each device that they meet."""
+    """Numbered entries, which become a pattern on each device that they meet.
 
-    def __init__(self, rows: NDArray[Any], columns: NDArray[Any], shape: tuple[int, int]) -> None:
-        self.csr = Csr.of_graph(rows, columns, shape)
-        self.sizes = (*shape, self.csr.nnz)
+    Those that are given on a GPU become one there at once. Others wait on the host, since most
+    such graphs are meant for a GPU, and the emulator would take long to sort them.
+    """
+
+    def __init__(
+        self,
+        rows: GivenIndices,
+        columns: GivenIndices,
+        shape: Iterable[SupportsIndex],
+        plan: bool = True,
+    ) -> None:
+        self.is_planned = plan
         self._matrices: Memo[torch.device, Matrix] = Memo()
         self._row_lengths: Memo[torch.device, torch.Tensor] = Memo()
+        self._on_host: tuple[NDArray[Any], ...] = ()
+        tensors = [each.array for each in (rows, columns) if is_tensor(each.array)]
+        home = next((tensor.device for tensor in tensors if tensor.is_cuda), None)
+        rows, columns = (each._replace(array=readable(each.array)) for each in (rows, columns))
+        if home is None:
+            entries = GivenEntries.of(rows, columns, shape)
+            entries.check_on_host()
+            self._on_host = tuple(map(_listed, (entries.rows, entries.columns)))
+        else:
+            entries = entries_on(setup_on(home).device, rows, columns, shape)
+            self._matrices[home] = self._matrix_of(entries, home)
+        self.shape, self.nnz = entries.shape, entries.nnz
+        self.sizes = (*self.shape, self.nnz)
 
     def on(self, place: torch.device) -> Matrix:
-        """Returns a matrix whose own values play no part."""
+        """Returns a matrix that has no values."""
         return self._matrices.get(place) or self._matrices.get_or_create(
             place, functools.partial(self._upload, place)
         )
 
     def row_lengths(self, place: torch.device) -> torch.Tensor:
-        return self._row_lengths.get_or_create(
-            place, lambda: torch.tensor(np.diff(self.csr.offsets), dtype=torch.int64, device=place)
-        )
+        def count() -> torch.Tensor:
+            offsets = self.on(place).pattern.arrays["offsets"]
+            shared = offsets if place.type == "cuda" else offsets.to_numpy()
+            return torch.from_dlpack(shared).diff().long()
 
-    def coordinates(self) -> tuple[NDArray[Any], NDArray[Any]]:
-        """Returns the entries' rows and columns, in their numbers' order."""
-        csr = self.csr
-        return expand_offsets(csr.offsets)[csr.slots], csr.columns[csr.slots]
+        return self._row_lengths.get_or_create(place, count)
+
+    def coordinates(self) -> tuple[NDArray[Any], ...]:
+        """Returns the entries' rows and columns on the host, in their numbers' order."""
+        if self._on_host:
+            return self._on_host
+        arrays = next(iter(self._matrices.values())).pattern.arrays
+        offsets, columns, entries = (
+            arrays[n].to_numpy() for n in ("offsets", "columns", "entries")
+        )
+        positions = np.argsort(entries)
+        return expand_offsets(offsets)[positions], columns[positions]
+
+    def wait(self) -> None:
+        """Waits for the kernels, on any stream, that may read what PyTorch is about to reuse."""
+        for matrix in self._matrices.values():
+            matrix.device.synchronize()
 
     def _upload(self, place: torch.device) -> Matrix:
-        if place.type not in ("cpu", "cuda"):
-            raise InputError(
-                f"tensors must be on a ROCm or CUDA device, or the CPU, not on {place}"
-            )
-        device = open_device("emulator" if place.type == "cpu" else gpu_name(place))
-        return Matrix.upload(self.csr, device, default_source, is_renumbered=True)
+        named = GivenIndices.of_coordinates(*self.coordinates())
+        return self._matrix_of(GivenEntries.of(*named, self.shape), place)
+
+    def _matrix_of(self, entries: GivenEntries, place: torch.device) -> Matrix:
+        role = Role.GRAPH if self.is_planned else Role.UNPLANNED_GRAPH
+        return Matrix.of_graph(pattern_of(setup_on(place), entries, role))
+
+
+def _listed(indices: GivenIndices) -> NDArray[Any]:
+    """Returns a copy, with an index for each entry."""
+    return expand_offsets(indices.array) if indices.are_offsets else np.array(indices.array)
 
 
 _REGISTERED: dict[int, Edges] = {}
@@ -61,7 +106,7 @@ def register(edges: Edges) -> torch.Tensor:
     key = secrets.randbits(63)  # A handle from another process must not name some other graph.
     _REGISTERED[key] = edges
     storage = np.array([key], np.int64)
-    weakref.finalize(storage, _REGISTERED.pop, key).atexit = False
+    weakref.finalize(storage, _forget, key).atexit = False
     return torch.from_numpy(storage)
 
 
@@ -70,3 +115,9 @@ def edges_of(handle: torch.Tensor) -> Edges:
     if edges is None:
         raise InputError("the graph is gone, or was made by another process")
     return edges
+
+
+def _forget(key: int) -> None:
+    edges = _REGISTERED.pop(key)
+    with contextlib.suppress(DeviceError):  # After a kernel's fault, that is what to report.
+        edges.wait()

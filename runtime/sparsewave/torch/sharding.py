@@ -32,7 +32,8 @@ class ShardedGraph:
         self._identity = f"the {graph} whose digest is {digest[:16]}"
         _agree(group, f"has {self._identity}")
         shares = np.linspace(0, 1, distributed.get_world_size(group), endpoint=False)
-        row_shards = _slices(_nearest(edges.csr.offsets, shares * graph.nnz), height)
+        offsets = np.searchsorted(np.sort(rows), np.arange(height + 1))
+        row_shards = _slices(_nearest(offsets, shares * graph.nnz), height)
         self._group = group
         self._column_shards = row_shards if height == width else _slices(shares * width, width)
 

@@ -8,17 +8,16 @@ from sparsewave.bundle.chips import Target
 from sparsewave.bundle.errors import SparseWaveError
 from sparsewave.compiler import compile_request
 from sparsewave.runtime.formats import planner
-from sparsewave.runtime.formats.structure import Structure
 from sparsewave.runtime.operations import autograd, catalog
 from tests.support.spmv_cases import banded
-from tests.support.workloads import requests_of
+from tests.support.workloads import requests_of, structure_of
 
 OPERATIONS = {operation.name: operation for operation in autograd.OPERATIONS}
 
 
 def requests_for(name, chip):
     *_, workload = catalog.workloads(OPERATIONS[name], "f16", "i32")
-    return requests_of(planner.plan(workload, Structure(banded([1]), Target.of(chip), True)))
+    return requests_of(planner.plan(workload, structure_of(banded([1]), Target.of(chip), True)))
 
 
 @pytest.mark.parametrize("chip", ["gfx942", "sm_90"])

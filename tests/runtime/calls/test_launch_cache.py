@@ -241,8 +241,9 @@ def test_a_library_is_asked_to_order_another_stream_every_time(lend):
 def test_a_repeated_call_follows_the_current_stream(lend, new_queues, monkeypatch):
     device, used = open_device(DEVICE), []
     streams = [0, device.create_stream(), device.create_stream()] * 3
-    monkeypatch.setattr(device, "prepare", lambda _: used.append)
     A, x, y = upload(CSR, DEVICE), lend(X), lend(X)
+    A.explain()  # It plans, for which kernels must really run.
+    monkeypatch.setattr(device, "prepare", lambda _: used.append)
     for stream in streams:
         type(x).current_stream = stream
         sparse.spmv(A, x, out=y)

@@ -7,6 +7,7 @@ from sparsewave import sparse
 from sparsewave.bundle.errors import SparseWaveError
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.devices import open_device
+from sparsewave.runtime.devices.pool import Pool
 from sparsewave.runtime.devices.timing import Timing, measure
 from sparsewave.runtime.execution import dense
 from sparsewave.sparse.compilation import default_source
@@ -36,10 +37,50 @@ def test_timing_counts_one_call_and_cleans_up(device, drivers):
 
 
 def test_closing_frees_every_allocation(device, drivers):
+    open_device(device).pool.release()
     before = set(drivers[device].allocations)
     with upload(CSR, device) as A, sparse.to_device(X, device=device) as x, A.T @ x:
         assert set(drivers[device].allocations) > before
+    open_device(device).pool.release()
     assert set(drivers[device].allocations) == before
+
+
+def test_a_second_set_up_asks_the_driver_for_nothing(device, drivers):
+    with upload(CSR, device) as A:
+        A.T.explain()
+    before = dict(drivers[device].allocations)
+    with upload(CSR, device) as A:
+        A.T.explain()
+        assert drivers[device].allocations == before
+
+
+def test_pooled_memory_is_used_again_only_after_one_wait(device, monkeypatch):
+    pool, waits = Pool(open_device(device)), []
+    monkeypatch.setattr(open_device(device), "synchronize", lambda: waits.append(1))
+    addresses = [pool.allocate(5000) for _ in range(2)]
+    for address in addresses:
+        pool.free(address)
+    assert not waits
+    assert [pool.allocate(4900) for _ in range(2)] == addresses
+    assert len(waits) == 1
+
+
+def test_the_pool_is_bounded(device, drivers, monkeypatch):
+    monkeypatch.setattr("sparsewave.runtime.devices.pool.MOST_IDLE_BYTES", 2048)
+    pool = Pool(open_device(device))
+    addresses = [pool.allocate(size) for size in (1024, 1024, 1024, 4096)]
+    for address in addresses:
+        pool.free(address)
+    assert [address in drivers[device].allocations for address in addresses] == [0, 1, 1, 0]
+
+
+def test_the_pool_gives_way_when_memory_runs_out(device, drivers, monkeypatch):
+    opened, emulator = open_device(device), drivers[device].emulator
+    opened.pool.free(opened.pool.allocate(2**20))
+    monkeypatch.setattr(emulator, "capacity", emulator.capacity - emulator.free_memory())
+    opened.free(opened.allocate(2**19))
+    with pytest.raises(MemoryError):
+        opened.allocate(2**30)
 
 
 def test_a_gpu_that_is_not_there_is_refused(device):

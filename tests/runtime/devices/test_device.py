@@ -12,6 +12,7 @@ from sparsewave.runtime.arrays import DeviceArray, Layout
 from sparsewave.runtime.devices import ArgumentBuffer, OutOfMemoryError, open_device
 from sparsewave.runtime.devices.device import Launch
 from sparsewave.runtime.execution import dense
+from sparsewave.runtime.execution.setup import Setup
 from sparsewave.sparse.compilation import default_source
 
 NUMBERS = np.arange(1000, dtype=np.float32)
@@ -19,7 +20,7 @@ NUMBERS = np.arange(1000, dtype=np.float32)
 
 def reversed_on(device, source, stream=0):
     indices = DeviceArray.from_numpy(device, np.arange(len(NUMBERS), dtype=np.int32)[::-1])
-    result = dense.gather(default_source, source, indices, stream)
+    result = Setup(device, default_source, stream).gather(source, indices)
     device.synchronize(stream)
     return result.to_numpy()
 

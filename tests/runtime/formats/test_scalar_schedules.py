@@ -11,13 +11,19 @@ from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.devices import open_device
 from sparsewave.runtime.execution.queues import queue_of
 from sparsewave.runtime.formats import planner, scalar_schedules
-from sparsewave.runtime.formats.structure import Structure
 from sparsewave.runtime.matrices.csr import Csr
 from sparsewave.runtime.patterns.matrix import Matrix
 from sparsewave.runtime.tuning import candidates
 from sparsewave.sparse.compilation import default_source
 from tests.support.spmv_cases import assert_product, banded, matrix_with, vector
-from tests.support.workloads import packing_of, plan_of, requests_of, trace_of, workload_of
+from tests.support.workloads import (
+    packing_of,
+    plan_of,
+    requests_of,
+    structure_of,
+    trace_of,
+    workload_of,
+)
 
 CHIPS = ["gfx1101", "gfx942"]
 TARGET = Target.of("gfx942")
@@ -29,6 +35,13 @@ def all_are_large(monkeypatch):
     monkeypatch.setattr(scalar_schedules, "_LEAVES_THE_CACHE", 0)
     monkeypatch.setattr(scalar_schedules, "_REPAYS_A_LAUNCH", 0)
     monkeypatch.setattr(scalar_schedules, "_L1_BYTES", 2048)
+
+
+@pytest.fixture
+def hundredfold(monkeypatch):
+    """Lets a matrix take the schedule of one that has a hundred times its entries."""
+    for name in ("_FILLS_THE_GPU", "_FILLS_DEEP_SELL", "_LEAVES_THE_CACHE"):
+        monkeypatch.setattr(scalar_schedules, name, getattr(scalar_schedules, name) // 100)
 
 
 def grid(side):
@@ -52,7 +65,7 @@ def spmv_plan(csr, target=TARGET, mapping="auto", block_size=None):
 
 
 def candidates_of(csr, target):
-    return candidates.candidates_for(workload_of("spmv", csr), Structure(csr, target))
+    return candidates.candidates_for(workload_of("spmv", csr), structure_of(csr, target))
 
 
 def multiply(csr, plan, device, x):
@@ -86,7 +99,7 @@ def test_even_rows_fill_a_wave_of_either_size(all_are_large, chip):
     csr = matrix_with([7] * 640, 500, "float32")
     plan = spmv_plan(csr, Target.of(chip))
     assert plan.reasons[0].startswith("neighbouring rows")
-    assert len(packing_of(plan).value_order) == csr.nnz
+    assert packing_of(plan).value_order.shape == (csr.nnz,)
 
 
 def test_short_rows_take_tiles(all_are_large):
@@ -105,14 +118,14 @@ def test_short_rows_take_tiles(all_are_large):
         ([200], 2_100_000, {"layout": "slices", "depth": 48}),
     ],
 )
-def test_a_matrix_in_the_cache_goes_deeper_as_it_grows(lengths, entries, expected):
-    csr = with_rows(lengths, entries)
+def test_a_matrix_in_the_cache_goes_deeper_as_it_grows(hundredfold, lengths, entries, expected):
+    csr = with_rows(lengths, entries // 100)
     assert candidates_of(csr, TARGET)[0].settings.items() >= expected.items()
 
 
 @pytest.mark.parametrize("lengths", [[513, *[1] * 6], [1025, *[1] * 15], [2, *[0] * 9]])
-def test_rows_that_fill_tiles_badly_do_not_swell_the_plan(lengths):
-    csr = with_rows(lengths, 400_000)
+def test_rows_that_fill_tiles_badly_do_not_swell_the_plan(hundredfold, lengths):
+    csr = with_rows(lengths, 15_000)
     plan = spmv_plan(csr, TARGET)
     packing = packing_of(plan)
     held = sum(array.nbytes for array in (*packing.arrays.values(), packing.value_order))

@@ -81,45 +81,6 @@ def test_no_entries(shape):
         assert matrix.offsets.tolist() == [0] * (shape[0] + 1)
 
 
-@pytest.mark.parametrize("columns", [[0, 2, 1], [2, 0, 1], [2, 2, 1]])
-def test_the_callers_arrays_are_neither_changed_nor_kept(columns):
-    given = [np.array([0, 2, 2, 3], np.int32), np.array(columns, np.int32), np.arange(3.0)]
-    before = [array.copy() for array in given]
-    matrix = Csr.from_arrays(*given, (3, 4))
-    kept = (matrix.offsets, matrix.columns, matrix.values)
-    for array, copy, own in zip(given, before, kept, strict=True):
-        assert array.flags.writeable
-        assert np.array_equal(array, copy)
-        assert not np.shares_memory(array, own)
-        assert not own.flags.writeable
-
-
-def test_columns_are_sorted_and_repeats_add_up_and_stay_stored():
-    matrix = Csr.from_arrays([0, 0, 4, 6], [3, 1, 3, 0, 2, 2], [1, 2, 4, 8, 5, -5], (3, 4))
-    assert matrix.offsets.tolist() == [0, 0, 3, 4]
-    assert matrix.columns.tolist() == [0, 1, 3, 2]
-    assert matrix.values.tolist() == [8, 2, 5, 0]
-
-
-def test_repeats_are_rounded_once():
-    matrix = Csr.from_arrays([0, 3000], [0] * 3000, np.ones(3000, np.float16), (1, 1))
-    assert matrix.values.tolist() == [3000]
-
-
-@pytest.mark.parametrize("columns", [[0, 2, 1], [2, 0, 1], [2, 2, 1]])
-def test_new_values_come_in_the_callers_order(columns):
-    renewed = make(columns=columns, dtype="f32").with_values([10, 20, 40])
-    assert renewed.values.dtype == np.float32
-    assert renewed.values.tolist() == make(columns=columns, values=[10, 20, 40]).values.tolist()
-    with pytest.raises(InputError, match="values has 2 elements, but the matrix was given 3"):
-        renewed.with_values([1, 2])
-
-
-def test_new_values_in_the_matrixs_own_order():
-    matrix = make(columns=[2, 2, 1]).in_own_order()
-    assert matrix.with_values([7, 8]).values.tolist() == [7, 8]
-
-
 @pytest.mark.parametrize("width, index", [(4, np.int32), (2**31, np.int64), (2**62, np.int64)])
 @pytest.mark.parametrize("given", [np.int64, np.uint64, ">i8"])
 def test_indices_are_narrowed_only_when_they_fit(width, index, given):

@@ -2,26 +2,24 @@
 
 import functools
 
-import numpy as np
 import pytest
 
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.elements import dtype_of
 from sparsewave.bundle.formats.csr import MatrixTypes
 from sparsewave.runtime.formats import planner
-from sparsewave.runtime.formats.structure import Outline, Structure
-from sparsewave.runtime.matrices.csr import Csr
+from sparsewave.runtime.formats.structure import Outline
 from sparsewave.runtime.operations import arithmetic, autograd, builtin, catalog
 from sparsewave.runtime.operations.operation import ArrayType
 from tests.support.spmv_cases import banded
-from tests.support.workloads import plan_of, requests_of
+from tests.support.workloads import plan_of, requests_of, structure_of
 
 pytestmark = [
     pytest.mark.parametrize("chip", ["gfx942", "sm_90"]),
     pytest.mark.parametrize("value", catalog.PACKED_VALUES),
 ]
 
-GRAPH = Csr.of_graph(np.array([1, 0, 1]), np.array([0, 1, 0]), (2, 2))
+GRAPH = banded([1, 2])
 WIDTHS = (*range(10), 16, 33, 64, 100, 128, 500)
 
 
@@ -54,12 +52,12 @@ def assert_packed(operations, types, outline):
 
 
 def test_training(chip, value):
-    structure = Structure(GRAPH, Target.of(chip), is_renumbered=True)
+    structure = structure_of(GRAPH, Target.of(chip), is_renumbered=True)
     assert_packed(autograd.OPERATIONS, MatrixTypes(value, "i32", is_renumbered=True), structure)
 
 
 def test_planned_matrices(chip, value):
-    structure = Structure(GRAPH, Target.of(chip))
+    structure = structure_of(GRAPH, Target.of(chip))
     operations = *catalog.TUNABLE, builtin.softmax, *arithmetic.OPERATIONS
     assert_packed(operations, MatrixTypes(value, "i32"), structure)
 

@@ -182,7 +182,6 @@ def test_another_library_s_integer_values_are_refused():
         ("iii", {"dtype": "float32"}, "values has type int32"),
         ("iif", {"dtype": "float64"}, "is not converted"),
         ("iif", {"device": "emulator:gfx942"}, "row_offsets is on emulator:gfx1101"),
-        ("iif", {"plan": True}, "pass plan=False"),
     ],
 )
 def test_arrays_that_it_cannot_use(types, options, message):

@@ -6,13 +6,12 @@ import pytest
 
 from sparsewave.bundle.chips import CHIPS, Target
 from sparsewave.runtime.devices import open_device
-from sparsewave.runtime.formats.structure import Structure
 from sparsewave.runtime.operations import catalog
 from sparsewave.runtime.tuning import candidates, pruning
 from sparsewave.sparse.compilation import default_source
 from tests.support.product_cases import MIXED
 from tests.support.spmv_cases import matrix_with
-from tests.support.workloads import plan_of, requests_of, workload_of
+from tests.support.workloads import plan_of, requests_of, structure_of, workload_of
 
 CSR = matrix_with(*MIXED, "float32")
 WIDTHS = (1, 8, 16, 33, 64, 512)
@@ -24,7 +23,7 @@ WORK = [
 
 def candidates_of(name, width, target, csr=CSR):
     workload = workload_of(name, csr, width, heads=2)
-    return candidates.candidates_for(workload, Structure(csr, target))
+    return candidates.candidates_for(workload, structure_of(csr, target))
 
 
 @pytest.mark.parametrize("dtype", ["f16", "f32", "f64"])
@@ -65,8 +64,8 @@ def test_the_default_comes_first_and_the_catalog_has_every_candidate(chip):
         for operation in catalog.TUNABLE
         for request in catalog.of(operation, "f32", "i32", target, candidates.catalog)
     }
-    for name, width in WORK:
-        default, *others = (each.plan() for each in candidates_of(name, width, target))
+    plans = {work: [each.plan() for each in candidates_of(*work, target)] for work in WORK}
+    for (name, width), (default, *others) in plans.items():
         assert requests_of(default) == requests_of(plan_of(name, CSR, target, width, heads=2))
         assert {request for plan in others for request in requests_of(plan)} <= packed
 

@@ -3,7 +3,7 @@
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -14,7 +14,6 @@ from sparsewave import sparse
 from sparsewave.runtime.devices.device import OutOfMemoryError
 from sparsewave.runtime.formats import mappings, planner
 from sparsewave.runtime.formats.schedule import Schedule
-from sparsewave.runtime.formats.structure import Structure
 from sparsewave.runtime.kernels.source import KernelSource, MissingKernelError
 from sparsewave.runtime.patterns.matrix import Matrix
 from sparsewave.runtime.tuning import pruning, records, tuner
@@ -28,7 +27,7 @@ from tests.support.product_cases import Attention, Sddmm, Spmm, check, dense
 from tests.support.spmv_cases import assert_product, matrix_with, upload, vector
 from tests.support.stand_in.sparse_library import ClockedEmulator
 from tests.support.view_cases import on
-from tests.support.workloads import plan_of, trace_of, workload_of
+from tests.support.workloads import structure_on, trace_of, workload_of
 
 CSR, X = matrix_with([3, 0, 9, 1], 20, "float32"), vector(20, "float32")
 EXAMPLE = Path(__file__).parents[3] / "examples" / "divisors.mtx"
@@ -127,7 +126,9 @@ def test_the_fastest_right_candidate_wins_and_is_remembered(offer, folder, gpu_w
     )
     assert "dropped launches=1: wrong result" in text
     assert "dropped launches=2: needs about 316 registers, and a lane has 256" in text
-    assert "tuned earlier: 3000.00 us" in report(gpu_with_clock, csr=CSR.with_values(-CSR.values))
+    assert "tuned earlier: 3000.00 us" in report(
+        gpu_with_clock, csr=replace(CSR, values=-CSR.values)
+    )
 
     assert "launches=2 wins" in report(gpu_with_clock, "exhaustive")
     assert "tuned earlier: 2000.00 us" in report(gpu_with_clock)
@@ -136,8 +137,8 @@ def test_the_fastest_right_candidate_wins_and_is_remembered(offer, folder, gpu_w
 
 
 def test_a_wrong_result_shows_even_if_the_matrix_holds_zeros(gpu_with_clock):
-    harness = harness_for("spmv", CSR.with_values(0 * CSR.values), gpu_with_clock, 0 * X)
-    plan = Padded(2, {}).plan(workload_of("spmv", CSR), Structure(CSR, gpu_with_clock.target))
+    harness = harness_for("spmv", replace(CSR, values=0 * CSR.values), gpu_with_clock, 0 * X)
+    plan = Padded(2, {}).plan(workload_of("spmv", CSR), structure_on(gpu_with_clock, CSR))
     harness.check(harness.load(plan))
     with pytest.raises(WrongResultError):
         harness.check(harness.load(plan._replace(steps=plan.steps[1:])))
@@ -242,7 +243,9 @@ def test_one_wrong_element_shows_in_any_window(gpu_with_clock, monkeypatch, plac
     harness = harness_for("spmm", CSR, gpu_with_clock, np.ones((20, 8), "f"))
     with pytest.raises(WrongResultError, match="32 elements differ"):
         harness.check(lambda stream: None)
-    right = harness.load(plan_of("spmm", CSR, gpu_with_clock.target, 8))
+    right = harness.load(
+        planner.plan(workload_of("spmm", CSR, 8), structure_on(gpu_with_clock, CSR))
+    )
     [output] = harness._outputs.values()
 
     def spoiled(stream):

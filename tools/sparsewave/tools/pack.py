@@ -12,13 +12,12 @@ from sparsewave.bundle.chips import Target
 from sparsewave.bundle.errors import InputError
 from sparsewave.bundle.pack import Pack, PackError, encode_pack
 from sparsewave.bundle.request import Request
-from sparsewave.runtime.execution import routines
 from sparsewave.runtime.operations import catalog
 from sparsewave.runtime.tuning import candidates
 from sparsewave.sparse import linalg  # noqa: F401 (It declares the solvers' routines.)
 from sparsewave.sparse.compilation import compiling_source
 from sparsewave.tools import cli
-from sparsewave.tools.upgrading import for_batches, upgraded
+from sparsewave.tools.upgrading import for_batches, set_up_for, upgraded
 
 
 def main(argv: Sequence[str]) -> int:
@@ -66,7 +65,6 @@ def _pack(flags: cli.Flags) -> None:
         requests += _upgraded_pack(Pack(Path(path)))
     for target in map(Target.of, flags.chip):
         requests += catalog.defaults(target)
-        requests += routines.catalog(target, catalog.PACKED_VALUES, ["i32"])
         for operation, value in (
             product(catalog.TUNABLE, catalog.PACKED_VALUES) if flags.candidates else ()
         ):
@@ -83,7 +81,8 @@ def _pack(flags: cli.Flags) -> None:
 def _upgraded_pack(pack: Pack) -> list[Request]:
     requests = pack.requests()
     try:
-        return [*(new for old in requests for new in upgraded(old)), *for_batches(requests)]
+        successors = (new for old in requests for new in upgraded(old))
+        return [*successors, *for_batches(requests), *set_up_for(requests)]
     except (KeyError, TypeError, ValueError) as error:
         raise PackError(
             f"the kernel pack {pack.path} has a request that no release made: {error}"

@@ -15,7 +15,7 @@ from sparsewave.runtime.matrices.values import VALUE_TYPES, value_type
 from sparsewave.runtime.tuning.samples import draw
 from sparsewave.tools import cli
 from sparsewave.tools.running import operands, report
-from sparsewave.tools.running.operations import OPERATIONS, Routine, RunOptions
+from sparsewave.tools.running.operations import OPERATIONS, RunOptions, ToolOperation
 from sparsewave.tools.running.trial import run_trial
 from sparsewave.tools.running.tuning import add_tuning_flags
 
@@ -94,7 +94,7 @@ def _run(flags: cli.Flags) -> None:
         raise SparseWaveError(f"wrong result: {trial.comparison}{unwritten}")
 
 
-def _options(operation: Routine, flags: cli.Flags) -> RunOptions:
+def _options(operation: ToolOperation, flags: cli.Flags) -> RunOptions:
     name, mappings = operation.name, operation.mappings
     if flags.width is not None:
         operation.check_width(flags.width)

@@ -1,19 +1,21 @@
 """Translates the kernel requests of the first release into those that now serve the same calls."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from sparsewave.bundle.computation import Kind
 from sparsewave.bundle.elements import FLOATS
 from sparsewave.bundle.formats import segments
 from sparsewave.bundle.formats.sell import SellKernel
 from sparsewave.bundle.formats.tiles import TileKernel
 from sparsewave.bundle.formats.tiling import Tiling
 from sparsewave.bundle.request import Request
-from sparsewave.runtime.execution import validation
+from sparsewave.runtime.execution import dense, routines, validation
 from sparsewave.runtime.formats import planner
 from sparsewave.runtime.formats.csr_schedules import CsrKernels
 from sparsewave.runtime.formats.scalar_plans import scalar_requests
+from sparsewave.runtime.formats.segment_plans import empty_rows_request
 from sparsewave.runtime.operations import autograd, builtin, catalog
 
 _SEGMENTED = {
@@ -32,6 +34,20 @@ _RESCHEDULED = {
     "maximum_gradient": (autograd.maximum_x_gradient, autograd.maximum_values_gradient),
 }
 """Those whose schedules are now others, so that they get all of their default kernels."""
+
+_PLANNED = ("pieces", "slice_starts", "split_rows", "entry_columns")
+"""Operands that only a planned matrix has, and that hold its type of index."""
+
+
+def set_up_for(old: Sequence[Request]) -> Iterator[Request]:
+    """Yields the kernels that plan for a pack's chips and types. The first release used the host."""
+    for target in dict.fromkeys(request.target for request in old):
+        own = [request for request in old if request.target == target]
+        elements = {operand.element for request in own for operand in request.operands}
+        is_wide = any(o.element == "i64" and o.name in _PLANNED for r in own for o in r.operands)
+        values = [element for element in FLOATS if element in elements]
+        yield from routines.catalog(target, values, ["i32", *["i64"] * is_wide])
+        yield from (each for each in dense.catalog(target) if each.operation == "gather")
 
 
 def for_batches(old: Iterable[Request]) -> Iterator[Request]:
@@ -64,6 +80,8 @@ def upgraded(old: Request) -> Iterator[Request]:
                 yield segments.request(
                     workload.computation, workload.types, Tiling(**settings), target, index
                 )
+                if workload.computation.kind is not Kind.MAP:
+                    yield empty_rows_request(workload, target)
     elif name in _RESCHEDULED:
         for operation in _RESCHEDULED[name]:
             yield from catalog.of(operation, value, index, target, planner.catalog)

@@ -41,6 +41,8 @@ from sparsewave.bundle.request import Request
 VERSION = 2
 OWN_SPAN, LARGEST_IN_SLICE, LARGEST_IN_BLOCK = 0, 4, 8
 SPAN_MASK = 0xF
+FEW_SEGMENTS = 4
+"""In a map, the segments of a row that has more are sorted by column."""
 
 
 def request(

@@ -32,6 +32,9 @@ LANES_SHIFT, LANES_MASK = 10, 0x7
 """The field that holds the logarithm of the lanes of each row."""
 FAR_BIT = 1 << 13
 
+HASH_LIMIT = 1 << 30
+"""Equal patterns are found by sorting hashes that are below this."""
+
 
 @dataclass(frozen=True)
 class SellKernel:

@@ -28,6 +28,9 @@ VERSION = 2
 HEADER_FIELDS = 4
 ROWS_SHIFT = 16
 MAX_DEPTH = ROWS_SHIFT
+TILES_IN_STRETCH = 128
+"""Rows are cut into stretches of this many full tiles, which are tiled side by side. Each stretch
+leaves half a tile empty on average."""
 
 
 def load_width(depth: int) -> int:

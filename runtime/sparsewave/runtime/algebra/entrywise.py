@@ -8,7 +8,6 @@ from sparsewave.bundle.elements import element_of
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.calls.call import run
 from sparsewave.runtime.execution.routines import Routine
-from sparsewave.runtime.matrices.csr import Csr
 from sparsewave.runtime.operations import arithmetic
 from sparsewave.runtime.operations.operation import SparseOperation
 from sparsewave.runtime.patterns.matrix import Matrix
@@ -26,15 +25,6 @@ _UNITE = Routine(
 )
 _COUNT_NONZEROS = Routine("count_nonzeros", values="V[:]", counts="i64[:]")
 _KEEP = Routine("keep_counted", offsets="I[:]", starts="i64[:]", kept_offsets="I[:]", kept="I[:]")
-
-
-def canonical(matrix: Matrix) -> Matrix:
-    """Returns the matrix, or for a view a copy of the moment, sorted and without duplicates."""
-    if not matrix.pattern.is_view:
-        return matrix
-    csr = matrix.to_csr()
-    csr = Csr.from_arrays(csr.offsets, csr.columns, csr.values, csr.shape)
-    return Matrix.upload(csr, matrix.device, matrix.pattern.kernels)
 
 
 def structure(matrix: Matrix, prefix: str = "") -> dict[str, DeviceArray]:

@@ -8,7 +8,6 @@ import numpy as np
 from sparsewave.bundle.elements import accumulator_of, element_of
 from sparsewave.bundle.errors import InputError
 from sparsewave.bundle.formats.levels import VERSION, WIDTHS
-from sparsewave.runtime.algebra.entrywise import canonical
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.execution import dense
 from sparsewave.runtime.execution.plan import Scratch
@@ -75,7 +74,7 @@ class LevelSchedule:
     def __init__(self, pattern: Pattern, is_upper: bool) -> None:
         setup, index, (size, _) = pattern.setup, pattern.index, pattern.outline.shape
         self._setup, self._upper, self._size = setup, int(is_upper), size
-        self._counters = OwnWorkspaces(setup.device, {"counter": Scratch("i64", (1,))})
+        self._counters = OwnWorkspaces(setup, {"counter": Scratch("i64", (1,))})
         self._pattern = {name: pattern.array(name) for name in ("offsets", "columns")}
         self._pattern["diagonals"] = setup.empty(size, index)
         setup.run(_FIND_DIAGONALS, **self._pattern)
@@ -150,7 +149,7 @@ def checked_square(matrix: Matrix, purpose: str) -> Matrix:
         raise InputError(f"{purpose} needs a square matrix, but A has shape {matrix.shape}")
     if accumulator_of(element := element_of(matrix.dtype)) != element:
         raise InputError(f"{purpose} needs float32 or a wider type, but A has {matrix.dtype}")
-    return canonical(matrix)
+    return matrix.canonical()
 
 
 def checked_triangle(matrix: Matrix, is_upper: bool, is_unit: bool) -> LevelSchedule:

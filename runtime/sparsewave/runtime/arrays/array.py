@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.arrays import dlpack
 from sparsewave.runtime.devices import DEFAULT_STREAM, Device, DeviceError
+from sparsewave.runtime.devices.device import Allocator
 
 
 @functools.lru_cache
@@ -48,13 +49,13 @@ class _Allocation:
 
     is_lent, address = False, 0
 
-    def __init__(self, device: Device, nbytes: int) -> None:
-        self._device, self.address = device, device.allocate(nbytes)
+    def __init__(self, allocator: Allocator, nbytes: int) -> None:
+        self._allocator, self.address = allocator, allocator.allocate(nbytes)
 
     def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
         if self.address and not is_exiting():
             try:  # noqa: SIM105 (`suppress` would add a fifth to the time of a small allocation.)
-                self._device.free(self.address)
+                self._allocator.free(self.address)
             except DeviceError:
                 pass  # After a kernel's fault every call fails, and the fault is what to report.
 
@@ -100,12 +101,12 @@ class DeviceArray:
         )
 
     @staticmethod
-    def allocate(layout: Layout) -> "DeviceArray":
+    def allocate(layout: Layout, allocator: Allocator | None = None) -> "DeviceArray":
         """Returns uninitialised memory in a contiguous layout."""
         nbytes = math.prod(layout.shape) * layout.dtype.itemsize
         if nbytes == 0:
             return DeviceArray(layout, 0, None)
-        allocation = _Allocation(layout.device, nbytes)
+        allocation = _Allocation(allocator or layout.device, nbytes)
         return DeviceArray(layout, allocation.address, allocation)
 
     @staticmethod
@@ -182,6 +183,10 @@ class DeviceArray:
         view, layout = self.view(), self.layout
         view.layout = Layout(layout.device, layout.dtype, shape, row_major_strides(shape))
         return view
+
+    def head(self, count: int) -> "DeviceArray":
+        """A view of a vector's first elements."""
+        return DeviceArray(self.layout._replace(shape=(count,)), self.address, self._owner)
 
     def to_numpy(self) -> NDArray[Any]:
         """A copy on the host, made once the work that writes the array is done."""

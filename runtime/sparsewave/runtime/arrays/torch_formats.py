@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from sparsewave.bundle.elements import dtype_of
 from sparsewave.bundle.errors import InputError
-from sparsewave.runtime.matrices.structure import checked_offsets, expand_offsets
 
 
 def is_tensor(given: object) -> bool:
@@ -35,21 +34,28 @@ def readable_by_numpy(given: Any) -> Any:
     return host_array(given) if kind == ("torch.bfloat16", "torch.strided", "cpu") else given
 
 
-def coordinates(matrix: Any) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The row and the column of each of a sparse tensor's values, yet to be checked for range."""
+def readable(given: Any) -> Any:
+    """Returns a tensor in a form that DLPack shares, or else as a NumPy array."""
+    if not is_tensor(given):
+        return given
+    torch = sys.modules["torch"]
+    if given.is_cuda and (given.is_floating_point() or given.dtype in (torch.int32, torch.int64)):
+        return given.detach().resolve_neg().contiguous()
+    return host_array(given)
+
+
+def indices(matrix: Any) -> tuple[str, Any, Any]:
+    """Returns a sparse tensor's layout, and the tensors of its rows and of its columns."""
     layout = _layout(matrix)
     if layout == "coo":
-        rows, columns = host_array(matrix._indices())
-        return rows, columns
+        return layout, matrix._indices()[0], matrix._indices()[1]
     if layout == "csr":
-        columns = host_array(matrix.col_indices())
-        return _expanded("row", matrix.crow_indices(), matrix.shape[0], len(columns)), columns
-    rows = host_array(matrix.row_indices())
-    return rows, _expanded("column", matrix.ccol_indices(), matrix.shape[1], len(rows))
+        return layout, matrix.crow_indices(), matrix.col_indices()
+    return layout, matrix.row_indices(), matrix.ccol_indices()
 
 
-def values(matrix: Any) -> NDArray[Any]:
-    return host_array(matrix._values() if _layout(matrix) == "coo" else matrix.values())
+def values(matrix: Any) -> Any:
+    return matrix._values() if _layout(matrix) == "coo" else matrix.values()
 
 
 def _layout(matrix: Any) -> str:
@@ -64,8 +70,3 @@ def _layout(matrix: Any) -> str:
             f"of which {matrix.sparse_dim()} are sparse"
         )
     return layout
-
-
-def _expanded(axis: str, offsets: Any, count: int, entries: int) -> NDArray[Any]:
-    name = f"the {axis} offsets"
-    return expand_offsets(checked_offsets(name, host_array(offsets), count, axis, entries))

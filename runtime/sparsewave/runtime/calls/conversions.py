@@ -33,7 +33,7 @@ def array_type(dtype: DTypeLike) -> np.dtype[Any]:
 def converted(host: NDArray[Any], dtype: DTypeLike | None) -> NDArray[Any]:
     """Returns `host` in `dtype`, or else in its own. An integer type must hold every element."""
     if dtype is None:
-        dtype = host.dtype if is_integral(host.dtype) else natural_type(host)
+        dtype = host.dtype if is_integral(host.dtype) else natural_type(host.dtype)
     if (dtype := array_type(dtype)) == host.dtype:
         return host
     if not is_integral(dtype):
@@ -78,7 +78,7 @@ def promote(name: str, given: object, wanted: DTypeLike | None, stream: int) -> 
     they stay. So does an array that another library shares, since that library would not follow.
     """
     if isinstance(given, DeviceArray) and is_integral(given.dtype) and given.is_private:
-        dtype = natural_type(np.empty(0, given.dtype))
+        dtype = natural_type(given.dtype)
         if wanted is None or value_type(wanted) == dtype:
             floats = fetched(name, given, stream).astype(dtype)
             given.become(DeviceArray.from_numpy(given.layout.device, floats))

@@ -25,13 +25,13 @@ def csr_view(
     stream: Any,
     kernels: LazySource,
 ) -> Matrix:
-    opened = _device_of("row_offsets", arrays[0]) if device == "auto" else open_device(device)
+    opened = device_of("row_offsets", arrays[0]) if device == "auto" else open_device(device)
     if opened.kind == "opencl":
         raise InputError(f"plan=False is for HIP, CUDA and the emulator, not for {opened}")
     handle = implied_stream(opened, arrays) if stream is None else handle_of(stream)
-    offsets = _shared("row_offsets", arrays[0], opened, handle)
-    columns = _shared("column_indices", arrays[1], opened, handle)
-    values = _shared("values", arrays[2], opened, handle)
+    offsets = shared("row_offsets", arrays[0], opened, handle)
+    columns = shared("column_indices", arrays[1], opened, handle)
+    values = shared("values", arrays[2], opened, handle)
     if values is not columns and values is not offsets:
         promote("values", arrays[2], dtype, handle)
     if dtype is not None and value_type(dtype) != values.dtype:
@@ -39,18 +39,18 @@ def csr_view(
     return view_of(offsets, columns, values, shape, kernels, handle)
 
 
-def _shared(name: str, given: Any, device: Device, stream: int) -> DeviceArray:
+def shared(name: str, given: Any, device: Device, stream: int) -> DeviceArray:
     array = given if isinstance(given, DeviceArray) else cached_view(given, stream)
     if array is not None and array.layout.device is device:
         if array.bounds is None:
             raise InputError(f"{name} is closed")
         return array
-    if (found := _device_of(name, given)) is not device:
+    if (found := device_of(name, given)) is not device:
         raise InputError(f"{name} is on {found}, but the matrix is on {device}")
     return exchanged_view(name, given, device, stream)
 
 
-def _device_of(name: str, given: Any) -> Device:
+def device_of(name: str, given: Any) -> Device:
     if isinstance(given, DeviceArray):
         return given.layout.device
     if device := cached_device(given):

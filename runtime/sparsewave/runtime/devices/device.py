@@ -5,6 +5,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NoReturn
 
 from numpy.typing import NDArray
@@ -60,7 +61,17 @@ class Launch:
     dynamic_lds: int = 0
 
 
-class Device(ABC):
+class Allocator(ABC):
+    @abstractmethod
+    def allocate(self, nbytes: int) -> int:
+        """The address of `nbytes` > 0 of uninitialised memory."""
+
+    @abstractmethod
+    def free(self, address: int) -> None:
+        """Work that still uses the memory ends before anything else can."""
+
+
+class Device(Allocator):
     """Any thread may use a device. Errors of a kernel may surface at the next wait."""
 
     def __init__(self, kind: str, place: int | str, target: Target, product: str) -> None:
@@ -79,8 +90,12 @@ class Device(ABC):
             "to_scipy() and to_numpy() give copies on the host that can"
         )
 
+    @cached_property
+    def pool(self) -> Allocator:
+        """Where the arrays of set-up come from."""
+        return self
+
     def allocate(self, nbytes: int) -> int:
-        """The address of `nbytes` > 0 of uninitialised memory."""
         address = self._allocate(nbytes) if nbytes < 2**63 else None
         if address is None:
             raise OutOfMemoryError(
@@ -138,10 +153,6 @@ class Device(ABC):
 
     @abstractmethod
     def _prepare(self, launch: Launch) -> Enqueue: ...
-
-    @abstractmethod
-    def free(self, address: int) -> None:
-        """Waits for any work that may still use the memory."""
 
     @abstractmethod
     def free_memory(self) -> int: ...

@@ -9,6 +9,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from sparsewave.runtime.devices.device import DEFAULT_STREAM, Device, DeviceError, Enqueue
+from sparsewave.runtime.devices.pool import Pool
 
 # Both drivers number these alike.
 SUCCESS = 0
@@ -49,6 +50,10 @@ class Gpu(Device):
         """The seconds between two events on the stream, around what `enqueue` puts there."""
 
     @cached_property
+    def pool(self) -> Pool:
+        return Pool(self)
+
+    @cached_property
     def timing_stream(self) -> int:
         return self.create_stream()
 
@@ -64,6 +69,9 @@ class Gpu(Device):
         try:
             return int(self.call(allocator, nbytes))
         except DriverError as error:
-            if error.status == OUT_OF_MEMORY:
-                return None
-            raise
+            if error.status != OUT_OF_MEMORY:
+                raise
+        if not self.pool.idle_bytes:
+            return None
+        self.pool.release()
+        return self._try_allocation(allocator, nbytes)

@@ -5,14 +5,8 @@ from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from numpy.typing import NDArray
-
 from sparsewave.bundle.request import Request
-
-Integers = NDArray[Any]
-
-PADDING = -1
-"""In a value order, a slot that holds zero rather than a stored value."""
+from sparsewave.runtime.arrays import DeviceArray
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 
@@ -21,9 +15,9 @@ _NOTHING: Mapping[str, Any] = MappingProxyType({})
 class Packing:
     """A structure in one storage format. It depends on no values, and no kernel writes it."""
 
-    arrays: Mapping[str, Integers]
-    value_order: Integers | None = None
-    """The CSR position behind each element of `slot_values`, or `PADDING`."""
+    arrays: Mapping[str, DeviceArray]
+    value_order: DeviceArray | None = None
+    """The CSR position behind each element of `slot_values`, or -1 for a zero."""
     parts: int = 0
     """How many parts the split rows have in all."""
     is_compact: bool = False
@@ -47,7 +41,7 @@ class Scratch(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """Steps that run in order. It depends on no values and on no device.
+    """Steps that run in order. It depends on no values.
 
     A step's operands are bound by name: from the step itself, from the workspace, from the matrix
     (`offsets`, `columns`, `values`) and from the call.

@@ -18,14 +18,17 @@ _DECLARED: list["Routine"] = []
 class Routine:
     """A routine's name and its parameters' types, such as `keys="K[:]", shift="index"`.
 
+    A group gives several parameters one type, as in `"rows columns: I[:]"`.
     A type is an element, with a colon in brackets for each axis of a contiguous array. A capital
     stands for the element of the arrays that are passed: `I` for a pattern's indices, `J` and `K`
-    for other integers, `U` and `V` for floats, and `A` for the type in which `V` is summed.
+    for other integers, `C` for indices that may be compressed to 16 bits, `U` and `V` for floats, and `A` for the type in which `V` is summed.
     """
 
-    def __init__(self, name: str, /, *, version: int = 1, **parameters: str) -> None:
-        """Packs find a kernel by name, types and `version`, so a new meaning needs a new version."""
+    def __init__(self, name: str, /, *groups: str, version: int = 1, **parameters: str) -> None:
+        """Packs find a kernel by name, types and `version`, so a new meaning needs a new one."""
         self._name, self._version = name, version
+        for names, type in (group.split(": ") for group in groups):
+            parameters |= dict.fromkeys(names.split(), type)
         self._parameters = {
             parameter: (type.partition("[")[0], type.count(":"))
             for parameter, type in parameters.items()
@@ -33,7 +36,7 @@ class Routine:
         self._witnesses = {
             element: parameter
             for parameter, (element, rank) in self._parameters.items()
-            if rank and element in "IJKUV"
+            if rank and element in "CIJKUV"
         }
         self._request = functools.cache(self._make_request)
         _DECLARED.append(self)
@@ -66,5 +69,6 @@ def catalog(target: Target, values: Sequence[str], indices: Sequence[str]) -> It
     """Yields the requests of every declared routine, for matrices of those types."""
     sources = list(dict.fromkeys([*values, "f64"]))  # Duplicates from the host add up in f64.
     choices = {"I": indices, "J": _INDICES, "K": _INDICES, "U": sources, "V": values}
+    choices["C"] = ["i16", *indices]
     for routine in _DECLARED:
         yield from routine.requests(target, choices)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsewave.bundle.elements import dtype_of, element_of
+from sparsewave.bundle.elements import FLOATS, dtype_of, element_of
 from sparsewave.bundle.formats.sorting import DIGIT_BITS, DIGITS, TILE
 from sparsewave.runtime.arrays import DeviceArray, Layout
 from sparsewave.runtime.devices import DEFAULT_STREAM, Device
@@ -15,6 +15,8 @@ from sparsewave.runtime.execution.routines import Routine
 from sparsewave.runtime.kernels.source import LazySource
 
 _IOTA = Routine("iota", numbers="K[:]")
+_CONVERT_INTEGERS = Routine("convert", source="J[:]", converted="K[:]")
+_CONVERT_FLOATS = Routine("convert", source="U[:]", converted="V[:]")
 _SCAN, _SCAN_IN_BLOCK = (Routine(name, counts="K[:]") for name in ("scan", "scan_in_block"))
 _SORT_BY_RANKS = Routine("sort_by_ranks", keys="K[:]", sorted_keys="K[:]", order="I[:]")
 _COUNT_DIGITS = Routine("count_digits", keys="K[:]", shift="index", counts="i64[:]")
@@ -42,7 +44,7 @@ class Setup:
         return self._stream
 
     def allocate(self, layout: Layout) -> DeviceArray:
-        return DeviceArray.allocate(layout)
+        return DeviceArray.allocate(layout, self.device.pool)
 
     def empty(self, count: int, element: str = "i64") -> DeviceArray:
         return self.allocate(Layout(self.device, dtype_of(element), (count,), (1,)))
@@ -87,6 +89,15 @@ class Setup:
         gathered = self.empty(indices.shape[0], element_of(source.dtype))
         dense.gather(self.kernels, source, indices, gathered, self.stream)
         return gathered
+
+    def converted(self, source: DeviceArray, element: str) -> DeviceArray:
+        """Returns integers as other integers, or floats as other floats; or else `source` itself."""
+        if source.dtype == dtype_of(element):
+            return source
+        converted = self.empty(source.shape[0], element)
+        routine = _CONVERT_FLOATS if element in FLOATS else _CONVERT_INTEGERS
+        self.run(routine, source=source, converted=converted)
+        return converted
 
     def scan(self, counts: DeviceArray) -> None:
         """Adds to each count all those before it. After a leading 0, that gives the starts."""

@@ -8,9 +8,10 @@ from collections.abc import Callable, Mapping
 from sparsewave.bundle.elements import dtype_of
 from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.arrays import DeviceArray, Layout, row_major_strides
-from sparsewave.runtime.devices import Device, DeviceError
+from sparsewave.runtime.devices import DeviceError
 from sparsewave.runtime.execution.plan import Scratch
 from sparsewave.runtime.execution.queues import Queue
+from sparsewave.runtime.execution.setup import Setup
 from sparsewave.runtime.memo import Memo
 
 Workspace = Mapping[str, DeviceArray]
@@ -23,8 +24,8 @@ _VIEWS_KEPT = 256
 class OwnWorkspaces:
     """One plan's. It keeps a spare, since a stream may first appear while it captures a graph."""
 
-    def __init__(self, device: Device, needs: Mapping[str, Scratch]) -> None:
-        self._device, self._needs = device, needs
+    def __init__(self, setup: Setup, needs: Mapping[str, Scratch]) -> None:
+        self._setup, self._needs = setup, needs
         self._taken: Memo[Queue, Workspace] = Memo()
         self._spare: Workspace | None = self._allocate()
 
@@ -35,15 +36,18 @@ class OwnWorkspaces:
 
     def _take(self, queue: Queue) -> Workspace:
         workspace, self._spare = self._spare or self._allocate(), None
-        if not self._device.is_capturing(queue.stream):
+        if not queue.device.is_capturing(queue.stream):
             self._spare = self._allocate()
         return workspace
 
     def _allocate(self) -> Workspace:
-        return {
-            name: DeviceArray.zeros(self._device, shape, dtype_of(element))
+        workspace = {
+            name: self._setup.zeros(math.prod(shape), element).reshaped(shape)
             for name, (element, shape) in self._needs.items()
         }
+        if any(array.nbytes for array in workspace.values()):
+            self._setup.wait()
+        return workspace
 
 
 def shared_workspace(needs: Mapping[str, Scratch], queue: Queue) -> Workspace:

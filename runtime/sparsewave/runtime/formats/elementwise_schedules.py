@@ -7,12 +7,12 @@ from sparsewave.bundle.chips import Target
 from sparsewave.bundle.computation import Kind
 from sparsewave.bundle.formats import csr
 from sparsewave.bundle.request import Request
+from sparsewave.runtime.execution.indices import inverse_of, rows_of
 from sparsewave.runtime.execution.plan import Packing, Plan, Step
 from sparsewave.runtime.formats import mappings
 from sparsewave.runtime.formats.schedule import Schedule, Settings
-from sparsewave.runtime.formats.structure import Structure, inverse
+from sparsewave.runtime.formats.structure import Structure
 from sparsewave.runtime.formats.workload import Workload
-from sparsewave.runtime.matrices.structure import expand_offsets
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,12 @@ def catalog(workload: Workload, target: Target, with_rivals: bool) -> Iterator[S
 
 
 def _coordinates(structure: Structure) -> Packing:
-    columns = structure.csr.columns
-    rows = expand_offsets(structure.csr.offsets).astype(columns.dtype)
-    order = inverse(structure.entries) if structure.is_renumbered else slice(None)
-    return Packing({"rows": rows[order], "columns": columns[order]})
+    setup = structure.setup
+    arrays = {
+        "rows": rows_of(setup, structure.offsets, structure.nnz),
+        "columns": structure.columns,
+    }
+    if structure.entries:
+        positions = inverse_of(setup, structure.entries)
+        arrays = {name: setup.gather(array, positions) for name, array in arrays.items()}
+    return Packing(arrays)

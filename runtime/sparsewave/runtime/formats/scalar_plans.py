@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.computation import Computation, Expression
 from sparsewave.bundle.computation.expression import COLUMN
@@ -12,10 +10,11 @@ from sparsewave.bundle.elements import FLOATS
 from sparsewave.bundle.formats.sell import SellKernel
 from sparsewave.bundle.formats.tiles import TileKernel
 from sparsewave.bundle.request import Operand, Request
-from sparsewave.runtime.execution.plan import Integers, Packing, Plan, Scratch, Step
+from sparsewave.runtime.execution.plan import Packing, Plan, Scratch, Step
+from sparsewave.runtime.formats.column_uses import ColumnUses
 from sparsewave.runtime.formats.schedule import REGISTER_BYTES, Schedule, Settings
 from sparsewave.runtime.formats.sell import SellFormat
-from sparsewave.runtime.formats.structure import Structure, inverse
+from sparsewave.runtime.formats.structure import Structure
 from sparsewave.runtime.formats.tiles import TileFormat
 from sparsewave.runtime.formats.workload import Workload
 
@@ -61,11 +60,11 @@ class ScalarSchedule(Schedule):
             )
 
     def _pack(self, structure: Structure) -> Packing:
-        csr, columns, arrays = structure.csr, structure.csr.columns, {}
+        columns, arrays = structure.columns, {}
         if self.sorts_x:
-            arrays["x_order"], columns = _by_falling_use(columns, csr.shape[1])
-        packing = self.layout.pack(csr.offsets, columns, structure.target)
-        reasons = tuple(_describe(packing, csr.nnz))
+            arrays["x_order"], columns = ColumnUses.of(structure).renumbered(structure)
+        packing = self.layout.pack(structure, columns)
+        reasons = tuple(_describe(packing, structure.nnz))
         return replace(packing, arrays={**packing.arrays, **arrays}, reasons=reasons)
 
 
@@ -100,18 +99,11 @@ def sortable_arrays(computation: Computation) -> dict[str, str]:
     return {}
 
 
-def _by_falling_use(columns: Integers, count: int) -> tuple[Integers, Integers]:
-    """Returns the columns that are used, the most used first, and each entry's place among them."""
-    uses = np.bincount(columns, minlength=count)
-    order = np.argsort(-uses, kind="stable").astype(columns.dtype)
-    return order[: np.count_nonzero(uses)], inverse(order)[columns]
-
-
 def _describe(packing: Packing, nnz: int) -> Iterator[str]:
     if nnz and packing.value_order is not None:
         index_bytes = sum(array.nbytes for array in packing.arrays.values())
         yield (
-            f"{1 - nnz / len(packing.value_order):.0%} of the slots are empty, "
+            f"{1 - nnz / packing.value_order.shape[0]:.0%} of the slots are empty, "
             f"and indices take {index_bytes / nnz:.1f} bytes an entry"
         )
     if packing.parts:

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
-
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.computation import Kind
 from sparsewave.bundle.elements import dtype_of
 from sparsewave.bundle.formats.sell import SellKernel
 from sparsewave.bundle.formats.tiles import TileKernel
+from sparsewave.runtime.formats.column_uses import ColumnUses
 from sparsewave.runtime.formats.scalar_plans import ScalarSchedule, sortable_arrays
 from sparsewave.runtime.formats.schedule import Schedule
 from sparsewave.runtime.formats.sell import SellFormat
@@ -124,14 +123,13 @@ def _choose_for_bandwidth(structure: Structure) -> _Choice:
 
 
 def _pads_little(layout: SellFormat, structure: Structure) -> bool:
-    slicing = layout.cut(structure.csr.offsets, structure.target)
-    return slicing.slot_count <= _MOST_PADDING * structure.nnz
+    return layout.slot_count(structure) <= _MOST_PADDING * structure.nnz
 
 
 def _wastes_memory(tiles: TileFormat, structure: Structure) -> bool:
     """A slot takes about the bytes of an entry of CSR, or those of two of its rows."""
     most = _MOST_GROWTH * (structure.nnz + structure.shape[0] / 2)
-    return structure.nnz >= _FILLS_THE_GPU and tiles.slot_count(structure.csr.offsets) > most
+    return structure.nnz >= _FILLS_THE_GPU and tiles.slot_count(structure) > most
 
 
 def _reason_to_sort_x(workload: Workload, structure: Structure) -> str | None:
@@ -142,8 +140,7 @@ def _reason_to_sort_x(workload: Workload, structure: Structure) -> str | None:
     cached = _L1_BYTES // sum(dtype_of(element).itemsize for element in elements)
     if not 2 * cached < structure.shape[1] < nnz // 4:
         return None
-    uses = np.bincount(structure.csr.columns)
-    share = np.sort(uses)[-cached:].sum() / nnz
-    if share < max(0.5, 2 * cached / np.count_nonzero(uses)):
+    entries, used = ColumnUses.of(structure).totals(structure, cached)
+    if (share := entries / nnz) < max(0.5, 2 * cached / used):
         return None
     return f"{cached:,} columns hold {share:.0%} of the entries, so x is sorted to keep them cached"

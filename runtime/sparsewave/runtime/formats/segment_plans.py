@@ -3,20 +3,22 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.computation import Kind
 from sparsewave.bundle.computation.expression import COLUMN
 from sparsewave.bundle.elements import element_of
-from sparsewave.bundle.formats import segments
+from sparsewave.bundle.formats import csr, segments
 from sparsewave.bundle.formats.tiling import Tiling
 from sparsewave.bundle.request import Request
 from sparsewave.runtime.execution.plan import Packing, Plan, Scratch, Step
+from sparsewave.runtime.formats import mappings
 from sparsewave.runtime.formats.schedule import REGISTER_BYTES, Schedule, Settings, settings_of
 from sparsewave.runtime.formats.segments import Cut, pack_for_map, pack_for_reduction
 from sparsewave.runtime.formats.structure import Structure
 from sparsewave.runtime.formats.workload import Workload
+
+_REPAY_A_LAUNCH = 2**16
+"""Empty rows. Fewer take too little memory to be worth a kernel of their own."""
 
 
 @dataclass(frozen=True)
@@ -51,18 +53,45 @@ class SegmentSchedule(Schedule):
             "partials": Scratch(computation.word, (lanes * computation.words(tiling.features),)),
             "counters": Scratch("i32", (lanes,)),
         }
-        return Plan(
-            "segments", packing.reasons, (Step(request, packing),), {} if is_map else workspace
-        )
+        if is_map:
+            return Plan("segments", packing.reasons, (Step(request, packing),))
+        steps = [Step(request, packing)]
+        if _skips_empty_rows(structure):
+            steps.append(Step(empty_rows_request(workload, structure.target)))
+        return Plan("segments", packing.reasons, tuple(steps), workspace)
 
     def requests(self, workload: Workload, target: Target) -> Iterator[Request]:
         types = workload.types
         yield segments.request(workload.computation, types, self.tiling, target, types.index)
+        if workload.computation.kind is not Kind.MAP:
+            yield empty_rows_request(workload, target)
 
     def _pack(self, structure: Structure, is_map: bool, has_entries: bool) -> Packing:
-        pack = pack_for_map if is_map else pack_for_reduction
-        packing = pack(structure.csr, self.tiling, self.cut, structure.target.wave_size)
+        if is_map:
+            return pack_for_map(structure, self.tiling, self.cut)
+        packing = pack_for_reduction(structure, self.tiling, self.cut, _skips_empty_rows(structure))
+        packing = replace(packing, reasons=(*packing.reasons, *_describe(packing, structure)))
         if not has_entries or (order := packing.value_order) is None:
             return packing
-        entries = np.append(structure.entries, 0).astype(order.dtype)[order]
+        setup = structure.setup
+        entries = structure.entries or setup.iota(structure.nnz, structure.index)
+        entries = setup.gather(setup.converted(entries, element_of(order.dtype)), order)
         return replace(packing, arrays={**packing.arrays, "slot_entries": entries})
+
+
+def empty_rows_request(workload: Workload, target: Target) -> Request:
+    computation, settings = workload.computation, {"block_size": mappings.DEFAULT_BLOCK_SIZE}
+    storage = csr.operands(computation, workload.types)
+    return Request.to_compute(computation, "empty-rows", settings, storage, target)
+
+
+def _skips_empty_rows(structure: Structure) -> bool:
+    """An empty row's segment takes about the memory of three entries."""
+    return structure.survey.empty_rows > max(structure.nnz // 4, _REPAY_A_LAUNCH)
+
+
+def _describe(packing: Packing, structure: Structure) -> Iterator[str]:
+    if packing.parts:
+        yield f"the longest rows are cut into {packing.parts:,} parts, which are combined in order"
+    if _skips_empty_rows(structure):
+        yield f"{structure.survey.empty_rows:,} rows are empty, and have a kernel of their own"

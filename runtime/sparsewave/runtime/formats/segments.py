@@ -1,21 +1,65 @@
 """Cuts rows into segments, and lays those out as `bundle.formats.segments` describes."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import numpy as np
+from sparsewave.bundle.formats.segments import FEW_SEGMENTS
+from sparsewave.bundle.formats.split_rows import PART_FIELDS
+from sparsewave.bundle.formats.tiling import SHUFFLE_REACH, Tiling
+from sparsewave.runtime.arrays import DeviceArray
+from sparsewave.runtime.execution.plan import Packing
+from sparsewave.runtime.execution.routines import Routine
+from sparsewave.runtime.formats.structure import Structure
 
-from sparsewave.bundle.formats.segments import LARGEST_IN_BLOCK, LARGEST_IN_SLICE, OWN_SPAN
-from sparsewave.bundle.formats.tiling import ABSENT, SHUFFLE_REACH, Tiling
-from sparsewave.runtime.execution.plan import PADDING, Integers, Packing
-from sparsewave.runtime.formats.packing import gathered_columns, starts_of
-from sparsewave.runtime.formats.structure import inverse
-from sparsewave.runtime.matrices.csr import Csr
-from sparsewave.runtime.matrices.structure import expand_offsets
-
-_MOST_SLOTS_IN_32_BITS = 2**31 - 2**16
+MOST_SLOTS_IN_32_BITS = 2**31 - 2**16
 """A kernel also numbers the line after the last."""
-_FEW_SEGMENTS = 4
+COLUMN_BITS = 20
+"""A map's segments are sorted by so many of the highest bits of a column."""
+
+_SEGMENTS = "segment_rows begins lengths: I[:]"
+_SIZED_ROWS = "rows sizes: I[:]", "log_groups: index"
+
+_SIZE_ROWS = Routine(
+    "size_rows",
+    "offsets sizes: I[:]",
+    "chunk steps patience window log_groups narrow_size empty_size size_count step_count: index",
+    "keys: i64[:]",
+)
+_COUNT_SEGMENTS = Routine("count_segments", *_SIZED_ROWS, "counts: i64[:]")
+_PAD_WINDOWS = Routine(
+    "pad_windows",
+    *_SIZED_ROWS,
+    "keys_in_window log_slice: index",
+    "keys starts counts parts: i64[:]",
+)
+_DEAL_ROWS = Routine(
+    "deal_rows",
+    *_SIZED_ROWS,
+    _SEGMENTS,
+    "offsets split_rows: I[:]",
+    "starts: i64[:]",
+    "chunk: index",
+    "log_spans: i16[:]",
+)
+_LIST_SPANS = Routine("list_spans", "log_slice log_groups: index", "log_spans spans: i16[:]")
+_COUNT_PIECES = Routine("count_pieces", "offsets: I[:]", "capacity: index", "counts: i64[:]")
+_KEY_PIECES = Routine(
+    "key_pieces",
+    "offsets columns: I[:]",
+    "chunk steps window column_shift column_count: index",
+    "starts keys: i64[:]",
+)
+_PLACE_PIECES = Routine(
+    "place_pieces", _SEGMENTS, "offsets order: I[:]", "starts: i64[:]", "chunk: index"
+)
+_COUNT_LINES = Routine("count_lines", "chunk log_slice: index", "lengths counts: I[:]")
+_FILL_LINES = Routine(
+    "fill_lines",
+    "columns slice_starts begins lengths slot_columns order: I[:]",
+    "chunk log_slice: index",
+    "log_spans: i16[:]",
+)
 
 
 @dataclass(frozen=True)
@@ -30,163 +74,113 @@ class Cut:
     """The neighbouring rows among which segments are sorted by length."""
 
 
-class _Runs(NamedTuple):
-    """Segments in the order of their groups, with empty ones wherever a group has no work."""
+class _Segments(NamedTuple):
+    """An element for each group. One that has no work gets an empty segment."""
 
-    rows: Integers
-    begins: Integers
-    lengths: Integers
-    strides: Integers
-    """From the start of one of its chunks to that of the next."""
+    segment_rows: DeviceArray
+    begins: DeviceArray
+    lengths: DeviceArray
+    log_spans: DeviceArray
+    """A segment takes every so many of its row's chunks. A map has none of these."""
+
+    @staticmethod
+    def filling_blocks(
+        structure: Structure, count: int, tiling: Tiling, is_map: bool
+    ) -> "_Segments":
+        setup, groups = structure.setup, count + -count % tiling.groups_per_block
+        rows, begins, lengths = (setup.empty(groups, structure.index) for _ in range(3))
+        return _Segments(rows, begins, lengths, setup.empty(0 if is_map else groups, "i16"))
 
 
-def pack_for_map(csr: Csr, tiling: Tiling, cut: Cut, wave_size: int) -> Packing:
+def pack_for_map(structure: Structure, tiling: Tiling, cut: Cut) -> Packing:
     """A map has one result for each entry, so its segments need not meet."""
-    counts = _ceil_div(np.diff(csr.offsets), tiling.chunk * cut.steps)
-    rows = np.flatnonzero(counts)
-    runs = _divide(csr, rows, counts[rows], tiling.chunk)
-    steps = _ceil_div(runs.lengths, tiling.chunk)
-    # Long rows' segments go by column, so that those which run together share dense rows.
-    first_columns = np.where(counts[runs.rows] > _FEW_SEGMENTS, csr.columns[runs.begins], 0)
-    order = _sorted_by(runs.rows // cut.window, -steps, first_columns)
-    runs = _placed(runs, inverse(order), tiling)
-    arrays, slots = _lay_out(csr, runs, tiling, wave_size)
-    arrays["segment_positions"] = runs.begins.astype(slots.dtype)
-    return Packing(arrays, reasons=(_describe(csr, runs, slots),))
+    setup, (rows, columns), capacity = structure.setup, structure.shape, tiling.chunk * cut.steps
+    starts = setup.counts(rows)
+    setup.run(_COUNT_PIECES, offsets=structure.offsets, capacity=capacity, counts=starts)
+    count = setup.total(starts)
+    known = {"offsets": structure.offsets, "starts": starts, "chunk": tiling.chunk}
 
-
-def pack_for_reduction(csr: Csr, tiling: Tiling, cut: Cut, wave_size: int) -> Packing:
-    """A reduction has one result for each row, so an empty row gets a segment too."""
-    chunks = _ceil_div(np.diff(csr.offsets), tiling.chunk)
-    levels, parts = _spans(chunks, tiling, cut)
-    counts = parts << levels
-
-    # Rows that need a barrier go ahead of all windows: they take longest, and hold up no others.
-    is_wide = (tiling.lanes << levels > SHUFFLE_REACH) | (parts > 1)
-    windows = np.where(is_wide, 0, 1 + np.arange(len(chunks)) // cut.window)
-    rows = _sorted_by(windows, -counts, -_ceil_div(chunks, counts))
-    counts, windows = counts[rows], windows[rows]
-
-    # Each window starts a slice. Spans then shrink from one to the next, so all are aligned.
-    taken = np.bincount(windows, counts).astype(np.int64)
-    gaps = -taken % (wave_size // tiling.lanes)
-    places = np.arange(counts.sum()) + np.repeat(starts_of(gaps)[:-1], taken)
-    runs = _divide(csr, rows, parts[rows], tiling.chunk)
-    runs = _placed(_dealt(runs, 1 << levels[runs.rows], tiling.chunk), places, tiling)
-
-    arrays, slots = _lay_out(csr, runs, tiling, wave_size)
-    arrays["segment_spans"] = _span_fields(np.append(levels, 0)[runs.rows], tiling, wave_size)
-    split = parts[rows[: np.count_nonzero(parts > 1)]]
-    ranges = np.column_stack([starts_of(split)[:-1], split])
-    arrays["split_rows"] = np.repeat(ranges, split, axis=0).astype(slots.dtype).ravel()
-    sharing = (
-        f"{np.count_nonzero(counts > 1):,} rows are shared among groups, and {len(split):,} of "
-        "those among blocks, whose last combines the parts in order"
+    shift = max(columns.bit_length() - COLUMN_BITS, 0)
+    column_count = (columns >> shift) + 1 if structure.longest_row > FEW_SEGMENTS * capacity else 1
+    ranges = {"steps": cut.steps, "window": cut.window, "column_count": column_count}
+    keys = setup.empty(count)
+    setup.run(
+        _KEY_PIECES, **known, **ranges, columns=structure.columns, column_shift=shift, keys=keys
     )
-    return Packing(arrays, slots, int(split.sum()), reasons=(_describe(csr, runs, slots), sharing))
+    _, order = setup.sort(keys, -(-rows // cut.window) * cut.steps * column_count, structure.index)
+
+    segments = _Segments.filling_blocks(structure, count, tiling, is_map=True)
+    setup.run(_PLACE_PIECES, **known, order=order, **segments._asdict())
+    if (packing := _laid_out(structure, segments, tiling)) is None:
+        return pack_for_map(structure.widened(), tiling, cut)
+    arrays = {**packing.arrays, "segment_positions": segments.begins}
+    return replace(packing, arrays=arrays, value_order=None)
 
 
-def _spans(chunks: Integers, tiling: Tiling, cut: Cut) -> tuple[Integers, Integers]:
-    """Returns log2 of each row's span, and the number of parts into which it is split."""
-    groups = tiling.groups_per_block
-    limits = cut.steps << np.arange(groups.bit_length() - 1)
-    levels = np.searchsorted(limits, chunks)
-    parts = np.ones_like(levels)
-    long = np.flatnonzero(chunks > groups * cut.patience)
-    # One group adds up a row's parts, so there should be no more of them than each has steps.
-    steps = chunks[long] / groups
-    parts[long] = np.ceil(np.minimum(steps / cut.steps, 2 * np.sqrt(steps)))
-    return levels, parts
+def pack_for_reduction(
+    structure: Structure, tiling: Tiling, cut: Cut, skips_empty: bool
+) -> Packing:
+    """A reduction has one result for each row, so an empty row gets a segment unless it is skipped."""
+    setup, index, count = structure.setup, structure.index, structure.shape[0]
+    logs, sizes, keys = _logs_of(structure, tiling), setup.empty(count, index), setup.empty(count)
+    known = {"offsets": structure.offsets, "sizes": sizes, "chunk": tiling.chunk, **logs}
 
-
-def _span_fields(levels: Integers, tiling: Tiling, wave_size: int) -> Integers:
-    """Returns `segment_spans`, given log2 of each segment's span."""
-    levels = levels.astype(np.int16)
-    fields = levels << OWN_SPAN
-    for field, lanes in ((LARGEST_IN_SLICE, wave_size), (LARGEST_IN_BLOCK, tiling.block_size)):
-        groups = lanes // tiling.lanes
-        fields |= np.repeat(levels.reshape(-1, groups).max(axis=1) << field, groups)
-    return fields
-
-
-def _divide(csr: Csr, rows: Integers, counts: Integers, chunk: int) -> _Runs:
-    """Cuts each of `rows` into its count of runs, with whole chunks as evenly as can be."""
-    begins, ends = csr.offsets[rows].astype(np.int64), csr.offsets[rows + 1]
-    chunks = _ceil_div(ends - begins, chunk)
-    owners, ranks = _enumerate(counts)
-    begins, ends, chunks, counts = (array[owners] for array in (begins, ends, chunks, counts))
-
-    def boundary(rank: Integers) -> Integers:
-        return np.asarray(np.minimum(begins + _ceil_div(rank * chunks, counts) * chunk, ends))
-
-    firsts = boundary(ranks)
-    return _Runs(rows[owners], firsts, boundary(ranks + 1) - firsts, np.full(len(owners), chunk))
-
-
-def _dealt(runs: _Runs, spans: Integers, chunk: int) -> _Runs:
-    """Deals each run's chunks to its span in turn, so that groups sweep the columns together."""
-    owners, ranks = _enumerate(spans)
-    strides, skipped = spans[owners] * chunk, ranks * chunk
-    rounds, rest = np.divmod(runs.lengths[owners], strides)
-    lengths = rounds * chunk + np.clip(rest - skipped, 0, chunk)
-    return _Runs(runs.rows[owners], runs.begins[owners] + skipped, lengths, strides)
-
-
-def _placed(runs: _Runs, places: Integers, tiling: Tiling) -> _Runs:
-    """Gives each segment the group of that number, and fills the last block."""
-    total = int(places.max(initial=-1)) + 1
-    total += -total % tiling.groups_per_block
-    placed = _Runs(np.full(total, ABSENT), *np.zeros((3, total), np.int64))
-    for destination, source in zip(placed, runs, strict=True):
-        destination[places] = source
-    return placed
-
-
-def _lay_out(
-    csr: Csr, runs: _Runs, tiling: Tiling, wave_size: int
-) -> tuple[dict[str, Integers], Integers]:
-    """Returns the arrays that every kernel walks, and the CSR position behind each slot."""
-    chunk = tiling.chunk
-    begins = runs.begins.reshape(-1, wave_size // tiling.lanes)
-    lengths, strides = runs.lengths.reshape(begins.shape), runs.strides.reshape(begins.shape)
-    later_lines = np.maximum(_ceil_div(lengths.max(axis=1), chunk) - 1, 0)
-    slices, steps = _enumerate(later_lines)
-    slots = (len(begins) + len(slices)) * begins.shape[1] * chunk
-    index = csr.columns.dtype if slots <= _MOST_SLOTS_IN_32_BITS else np.dtype(np.int64)
-    done = steps[:, None] + 1
-    firsts = np.concatenate([begins, begins[slices] + done * strides[slices]]).astype(index).ravel()
-    left = np.concatenate([lengths, lengths[slices] - done * chunk]).astype(index).ravel()
-
-    order = np.empty((len(firsts), chunk), index)
-    for slot in range(chunk):
-        order[:, slot] = np.where(left > slot, firsts + slot, PADDING)
-    arrays = {
-        "slot_columns": gathered_columns(csr.columns, order.ravel()),
-        "slice_starts": starts_of(later_lines).astype(index),
-        "segment_rows": runs.rows.astype(index),
-    }
-    return arrays, order.ravel()
-
-
-def _describe(csr: Csr, runs: _Runs, slots: Integers) -> str:
-    longest = int(runs.lengths.max(initial=0))
-    return (
-        f"{np.count_nonzero(runs.rows != ABSENT):,} segments of up to {longest:,} entries "
-        f"take {len(slots):,} slots for {csr.nnz:,} entries"
+    # A split row has fewer than twice this many parts, and its segments at most this many steps.
+    root = math.isqrt(structure.longest_row // (tiling.chunk * tiling.groups_per_block)) + 2
+    size_count, step_count = (
+        logs["log_groups"] + 2 * root + 1,
+        max(cut.steps, cut.patience, root) + 1,
     )
+    narrow_size = _log2(min(SHUFFLE_REACH // tiling.lanes, tiling.groups_per_block))
+    ranges = {"size_count": size_count, "step_count": step_count, "narrow_size": narrow_size}
+    setup.run(_SIZE_ROWS, **known, **vars(cut), **ranges, empty_size=-skips_empty, keys=keys)
+    in_window = size_count * step_count
+    keys, known["rows"] = setup.sort(keys, (-(-count // cut.window) + 1) * in_window, index)
+
+    unpadded, starts, parts = setup.counts(count), setup.counts(count), setup.zeros(1)
+    setup.run(_COUNT_SEGMENTS, **known, counts=unpadded)
+    setup.scan(unpadded)
+    sorted_rows = {"keys": keys, "keys_in_window": in_window, "starts": unpadded}
+    setup.run(_PAD_WINDOWS, **known, **sorted_rows, counts=starts, parts=parts)
+    segments = _Segments.filling_blocks(structure, setup.total(starts), tiling, is_map=False)
+    [part_count] = setup.read(parts)
+
+    split_rows = setup.empty(part_count * PART_FIELDS, index)
+    setup.run(_DEAL_ROWS, **known, starts=starts, **segments._asdict(), split_rows=split_rows)
+    spans = setup.empty(segments.log_spans.shape[0], "i16")
+    setup.run(_LIST_SPANS, **logs, log_spans=segments.log_spans, spans=spans)
+    if (packing := _laid_out(structure, segments, tiling)) is None:
+        return pack_for_reduction(structure.widened(), tiling, cut, skips_empty)
+    arrays = {**packing.arrays, "segment_spans": spans, "split_rows": split_rows}
+    return replace(packing, arrays=arrays, parts=part_count)
 
 
-def _sorted_by(*keys: Integers) -> Integers:
-    """Returns the stable order of integer keys, of which the first counts most."""
-    return np.lexsort(keys[::-1])
+def _laid_out(structure: Structure, segments: _Segments, tiling: Tiling) -> Packing | None:
+    """Returns the arrays that every kernel walks, or None if the indices cannot number the slots."""
+    setup, index, log_slice = (
+        structure.setup,
+        structure.index,
+        _logs_of(structure, tiling)["log_slice"],
+    )
+    known = {"chunk": tiling.chunk, "log_slice": log_slice, **segments._asdict()}
+    slices = segments.lengths.shape[0] >> log_slice
+    slice_starts = setup.counts(slices, index)
+    setup.run(_COUNT_LINES, **known, counts=slice_starts)
+    slots = ((slices + setup.total(slice_starts)) << log_slice) * tiling.chunk
+    if index == "i32" and slots > MOST_SLOTS_IN_32_BITS:
+        return None
+    arrays = {"slot_columns": setup.empty(slots, index), "slice_starts": slice_starts}
+    order = setup.empty(slots if segments.log_spans.nbytes else 0, index)
+    setup.run(_FILL_LINES, **known, **arrays, columns=structure.columns, order=order)
+    reason = f"segments take {slots:,} slots for {structure.nnz:,} entries"
+    return Packing({**arrays, "segment_rows": segments.segment_rows}, order, reasons=(reason,))
 
 
-def _enumerate(counts: Integers) -> tuple[Integers, Integers]:
-    """[2, 0, 1] gives the owners [0, 0, 2] and the ranks [0, 1, 0]."""
-    starts = starts_of(counts)
-    owners = expand_offsets(starts)
-    return owners, np.arange(len(owners)) - starts[owners]
+def _logs_of(structure: Structure, tiling: Tiling) -> dict[str, int]:
+    """Returns log2 of the groups in a block, and of those in a slice."""
+    slice_groups = structure.target.wave_size // tiling.lanes
+    return {"log_groups": _log2(tiling.groups_per_block), "log_slice": _log2(slice_groups)}
 
 
-def _ceil_div(counts: Integers, divisor: Integers | int) -> Integers:
-    return np.asarray(-(-counts // divisor))
+def _log2(power: int) -> int:
+    return power.bit_length() - 1

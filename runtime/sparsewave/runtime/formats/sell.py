@@ -1,24 +1,40 @@
 """Packs a structure into the SELL of `sparsewave.bundle.formats.sell`."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
-import numpy as np
-from numpy.typing import DTypeLike
-
-from sparsewave.bundle.chips import Target
-from sparsewave.bundle.formats.sell import FAR_BIT, HEADER_FIELDS, LANES_SHIFT, SellKernel
-from sparsewave.bundle.formats.tiling import NEAR_LIMIT
-from sparsewave.runtime.execution.plan import PADDING, Integers, Packing
-from sparsewave.runtime.formats.packing import (
-    CHUNK_SLOTS,
-    RowParts,
-    gathered_columns,
-    in_parallel,
-    rebase,
-    starts_of,
-)
+from sparsewave.bundle.formats.sell import HASH_LIMIT, HEADER_FIELDS, SellKernel
+from sparsewave.runtime.arrays import DeviceArray
+from sparsewave.runtime.execution.plan import Packing
+from sparsewave.runtime.execution.routines import Routine
 from sparsewave.runtime.formats.schedule import Settings, settings_of
+from sparsewave.runtime.formats.split_rows import RowParts
+from sparsewave.runtime.formats.structure import Structure
+
+_MEMBERS = "offsets part_rows split_rows rows: I[:]", "depth: index"
+_PATTERNS = "slices patterns: I[:]", "shapes: i16[:]"
+
+_KEY_ROWS = Routine("key_rows_by_length", "offsets: I[:]", "window longest: index", "keys: i64[:]")
+_MARK_SLICES = Routine(
+    "mark_slices", *_MEMBERS, "keys slice_counts step_counts: i64[:]", "longest: index"
+)
+_FILL_SLICES = Routine(
+    "fill_slices",
+    *_MEMBERS,
+    *_PATTERNS,
+    "numbers first_steps hashes: i64[:]",
+    "columns order: I[:]",
+)
+_MATCH_PATTERNS = Routine(
+    "match_patterns", *_PATTERNS, "hashes near_counts far_counts: i64[:]", "by_hash owners: I[:]"
+)
+_POOL_PATTERNS = Routine(
+    "pool_patterns",
+    *_PATTERNS,
+    "near_starts far_starts: i64[:]",
+    "owners far_patterns: I[:]",
+    "near_patterns: i16[:]",
+)
 
 
 @dataclass(frozen=True)
@@ -41,151 +57,85 @@ class SellFormat:
     def in_blocks_of(self, threads: int) -> "SellFormat":
         return replace(self, kernel=replace(self.kernel, block_size=threads))
 
-    def cut(self, offsets: Integers, target: Target) -> "Slicing":
-        window = max(self.window, target.wave_size)  # No slice spans two windows.
-        return Slicing.of(offsets, target.wave_size, self.depth, window)
+    def slot_count(self, structure: Structure) -> int:
+        return self._cut(structure).step_count * structure.target.wave_size
 
-    def pack(self, offsets: Integers, columns: Integers, target: Target) -> Packing:
-        return _pack(self.cut(offsets, target), columns)
+    def pack(self, structure: Structure, columns: DeviceArray) -> Packing:
+        setup, index, cut = structure.setup, structure.index, self._cut(structure)
+        count, slots = cut.slice_count, self.slot_count(structure)
+        arrays = {
+            "slices": setup.empty(count * HEADER_FIELDS, index),
+            "shapes": setup.empty(count, "i16"),
+        }
+        patterns = setup.empty(slots + count * structure.target.wave_size, index)
+        order, hashes = setup.empty(slots, index), setup.empty(count)
+        known = {"offsets": structure.offsets, "columns": columns, "depth": self.depth}
+        known |= cut._asdict() | cut.parts._asdict()
+        setup.run(_FILL_SLICES, **known, **arrays, patterns=patterns, order=order, hashes=hashes)
+
+        pools = _pooled(structure, hashes, **arrays, patterns=patterns)
+        mostly_shared = 2 * sum(pool.shape[0] for pool in pools.values()) < slots
+        arrays |= pools | {"split_rows": cut.parts.split_rows}
+        return Packing(arrays, order, cut.parts.total, is_compact=mostly_shared)
+
+    def _cut(self, structure: Structure) -> "_Slicing":
+        window = max(self.window, structure.target.wave_size)  # No slice spans two windows.
+        return structure.drafted(self, lambda: _Slicing.of(structure, self.depth, window))
 
 
-@dataclass(frozen=True)
-class Slicing:
-    """Which entries each slice takes. A member is a whole row, or a part of one."""
+class _Slicing(NamedTuple):
+    """Which entries each slice takes. A member is a part of a row, or else one of `rows`."""
 
-    wave_size: int
     parts: RowParts
-    row: Integers
-    """By member, as are `begin` and `end`."""
-    begin: Integers
-    end: Integers
-    first_member: Integers
-    """By slice, as are the rest. It has the member count at its end."""
-    log_lanes: Integers
-    steps: Integers
+    rows: DeviceArray
+    numbers: DeviceArray
+    """For each member, the slices that start before it."""
+    first_steps: DeviceArray
+    """For each member, the steps of those slices."""
+    slice_count: int
+    step_count: int
 
     @staticmethod
-    def of(offsets: Integers, wave_size: int, depth: int, window: int) -> "Slicing":
+    def of(structure: Structure, depth: int, window: int) -> "_Slicing":
         """Each row gets the fewest lanes that leave none more than `depth` entries.
 
         Rows are sorted by length within each `window` of them, so that a slice's are alike.
         """
-        parts = RowParts.cut(offsets, wave_size * depth)
-        lengths = np.diff(offsets)
-        whole = np.flatnonzero(lengths <= wave_size * depth)
-        by_window_then_longest = whole // window * (wave_size * depth + 1) - lengths[whole]
-        whole = whole[np.argsort(by_window_then_longest, kind="stable")]
-        row = np.concatenate([parts.row, whole])
-        begin = np.concatenate([parts.begin, offsets[whole]])
-        end = np.concatenate([parts.end, offsets[whole + 1]])
-
-        _, log_lanes = np.frexp((np.maximum(end - begin, 1) - 1) // depth)
-        log_lanes[: len(parts)] = wave_size.bit_length() - 1
-        # A run of members with one window and one number of lanes fills slice after slice.
-        starts_run = (np.diff(row // window, prepend=-1) | np.diff(log_lanes, prepend=-1)) != 0
-        members = np.arange(len(row))
-        in_run = members - np.maximum.accumulate(members * starts_run)
-        first = np.flatnonzero((in_run << log_lanes) % wave_size == 0)
-        steps = -((begin[first] - end[first]) >> log_lanes[first])
-        first_member = np.append(first, len(row))
-        return Slicing(wave_size, parts, row, begin, end, first_member, log_lanes[first], steps)
-
-    @property
-    def slot_count(self) -> int:
-        return int(self.steps.sum()) * self.wave_size
-
-    def slots(self, slices: Integers) -> tuple[Integers, Integers]:
-        """Returns each lane's row and each slot's position, for slices of equal steps."""
-        lane, log_lanes = np.arange(self.wave_size), self.log_lanes[slices, None]
-        member = self.first_member[slices, None] + (lane >> log_lanes)
-        is_used = member < self.first_member[slices + 1, None]
-        member *= is_used
-        in_row = lane & (1 << log_lanes) - 1
-        rows = np.where(is_used & (in_row == 0), self.row[member], PADDING)
-        begin, end = self.begin[member] + in_row, self.end[member] * is_used
-        positions = begin[:, None] + (np.arange(self.steps[slices[0]]) << log_lanes)[..., None]
-        positions[positions >= end[:, None]] = PADDING
-        return rows, positions.reshape(len(slices), -1)
-
-
-def _pack(slicing: Slicing, columns: Integers) -> Packing:
-    count, wave_size = len(slicing.steps), slicing.wave_size
-    first_steps = starts_of(slicing.steps)
-    headers = np.zeros((count, HEADER_FIELDS), columns.dtype)
-    headers[:, 0] = first_steps[:-1]
-    order = np.empty((first_steps[-1], wave_size), columns.dtype)
-    is_far = np.zeros(count, bool)
-
-    def pack(slices: Integers) -> tuple[_Patterns, _Patterns]:
-        rows, positions = slicing.slots(slices)
-        steps = first_steps[slices, None] + np.arange(slicing.steps[slices[0]])
-        order[steps.ravel()] = positions.reshape(-1, wave_size)
-        patterns = np.hstack([rows, gathered_columns(columns, positions)], dtype=columns.dtype)
-        headers[slices, 2], span = rebase(patterns[:, :wave_size])
-        if positions.size:
-            headers[slices, 3], column_span = rebase(patterns[:, wave_size:])
-            span = np.maximum(span, column_span)
-        is_far[slices] = wide = span >= NEAR_LIMIT
-        near_patterns = _Patterns.of(slices[~wide], patterns[~wide].astype(np.int16))
-        return near_patterns, _Patterns.of(slices[wide], patterns[wide])
-
-    chunks = in_parallel(pack, _chunks_of_equal_steps(slicing))
-    near = _pooled([part for part, _ in chunks], np.int16, headers[:, 1], wave_size)
-    far = _pooled([part for _, part in chunks], columns.dtype, headers[:, 1], wave_size)
-    shapes = slicing.steps | slicing.log_lanes << LANES_SHIFT | is_far * FAR_BIT
-    arrays = {
-        "slices": headers.ravel(),
-        "shapes": shapes.astype(np.int16),
-        "near_patterns": near,
-        "far_patterns": far,
-        "split_rows": slicing.parts.table,
-    }
-    mostly_shared = 2 * (near.size + far.size) < order.size
-    return Packing(arrays, order.ravel(), len(slicing.parts), is_compact=mostly_shared)
-
-
-def _chunks_of_equal_steps(slicing: Slicing) -> list[Integers]:
-    chunks = []
-    for steps in np.unique(slicing.steps):
-        slices = np.flatnonzero(slicing.steps == steps)
-        slots = len(slices) * (steps + 1) * slicing.wave_size
-        chunks += np.array_split(slices, -(-slots // CHUNK_SLOTS))
-    return chunks
-
-
-@dataclass(frozen=True)
-class _Patterns:
-    """The patterns of some slices of equal steps, with each distinct one held once."""
-
-    slices: Integers
-    distinct: Integers
-    choice: Integers
-
-    @staticmethod
-    def of(slices: Integers, patterns: Integers) -> "_Patterns":
-        return _Patterns(slices, *_distinct_rows(patterns))
-
-
-def _distinct_rows(table: Integers) -> tuple[Integers, Integers]:
-    """Returns the distinct rows, and for each row of `table` its place among them."""
-    as_bytes = table.view(f"V{table.shape[1] * table.itemsize}").ravel()
-    _, firsts, choice = np.unique(as_bytes, return_index=True, return_inverse=True)
-    in_order = np.sort(firsts)  # Neighbouring slices should read neighbouring memory.
-    return table[in_order], np.searchsorted(in_order, firsts)[choice]
+        setup, count, capacity = (
+            structure.setup,
+            structure.shape[0],
+            structure.target.wave_size * depth,
+        )
+        parts, longest = RowParts.cut(structure, capacity), min(structure.longest_row, capacity)
+        known = {
+            "offsets": structure.offsets,
+            "depth": depth,
+            "longest": longest,
+            **parts._asdict(),
+        }
+        keys = setup.empty(count)
+        setup.run(_KEY_ROWS, **known, window=window, keys=keys)
+        keys, rows = setup.sort(keys, -(-count // window) * (longest + 1) + 1, structure.index)
+        slices, steps = (setup.counts(parts.total + count) for _ in range(2))
+        setup.run(
+            _MARK_SLICES, **known, keys=keys, rows=rows, slice_counts=slices, step_counts=steps
+        )
+        return _Slicing(parts, rows, slices, steps, setup.total(slices), setup.total(steps))
 
 
 def _pooled(
-    parts: list[_Patterns], dtype: DTypeLike, first_steps: Integers, lanes: int
-) -> Integers:
-    """Returns the distinct patterns end to end, and notes in `first_steps` where each starts."""
-    pool: list[Integers] = [np.empty(0, dtype)]
-    size = 0
-    for width in sorted({part.distinct.shape[1] for part in parts}):
-        alike = [part for part in parts if part.distinct.shape[1] == width]
-        distinct, places = _distinct_rows(np.concatenate([part.distinct for part in alike]))
-        for part in alike:
-            first_steps[part.slices] = (size + places[part.choice] * width) // lanes
-            places = places[len(part.distinct) :]
-        pool.append(distinct.ravel())
-        size += distinct.size
-    return np.concatenate(pool)
+    structure: Structure, hashes: DeviceArray, **known: DeviceArray
+) -> dict[str, DeviceArray]:
+    """Returns the distinct patterns in the order of their first use, and points slices at them."""
+    setup, index, (count,) = structure.setup, structure.index, hashes.shape
+    hashes, by_hash = setup.sort(hashes, HASH_LIMIT, index)
+    near, far, known["owners"] = setup.counts(count), setup.counts(count), setup.empty(count, index)
+    setup.run(
+        _MATCH_PATTERNS, **known, hashes=hashes, by_hash=by_hash, near_counts=near, far_counts=far
+    )
+    pools = {
+        "near_patterns": setup.empty(setup.total(near) * structure.target.wave_size, "i16"),
+        "far_patterns": setup.empty(setup.total(far) * structure.target.wave_size, index),
+    }
+    setup.run(_POOL_PATTERNS, **known, **pools, near_starts=near, far_starts=far)
+    return pools

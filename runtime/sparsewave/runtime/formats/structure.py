@@ -2,45 +2,58 @@
 
 import weakref
 from collections.abc import Callable, Hashable
-from functools import cached_property
-
-import numpy as np
+from typing import Any, TypeVar, cast
 
 from sparsewave.bundle.chips import Target
-from sparsewave.runtime.execution.plan import Integers, Packing
-from sparsewave.runtime.matrices.csr import Csr
+from sparsewave.bundle.elements import element_of
+from sparsewave.runtime.arrays import DeviceArray
+from sparsewave.runtime.execution.indices import Survey
+from sparsewave.runtime.execution.plan import Packing
+from sparsewave.runtime.execution.setup import Setup
+
+Draft = TypeVar("Draft")
 
 
 class Outline:
-    """A pattern's sizes, which are all that is known of one that stays on its device."""
+    """A pattern's sizes, which are all that is known of one that has no plan."""
 
     def __init__(self, shape: tuple[int, int], nnz: int, longest_row: int, target: Target) -> None:
         self.shape, self.nnz, self.longest_row, self.target = shape, nnz, longest_row, target
 
 
 class Structure(Outline):
-    """A pattern on the host, from which any format can be packed."""
+    """A pattern in CSR on a device, from which kernels can pack any format."""
 
-    def __init__(self, csr: Csr, target: Target, is_renumbered: bool = False) -> None:
-        """The entries of a renumbered pattern count in the order in which they were given."""
-        super().__init__(csr.shape, csr.nnz, int(np.diff(csr.offsets).max(initial=0)), target)
-        self.csr, self.is_renumbered = csr, is_renumbered
+    def __init__(
+        self,
+        setup: Setup,
+        offsets: DeviceArray,
+        columns: DeviceArray,
+        shape: tuple[int, int],
+        survey: Survey,
+        entries: DeviceArray | None = None,
+    ) -> None:
+        """`entries` has the number of the entry at each position, unless that is the position."""
+        super().__init__(shape, columns.shape[0], survey.longest_row, setup.device.target)
+        self.setup, self.offsets, self.columns, self.entries = setup, offsets, columns, entries
+        self.survey, self.index = survey, element_of(columns.dtype)
         self._packings = weakref.WeakValueDictionary[Hashable, Packing]()
+        self._drafts: dict[Hashable, Any] = {}
 
-    @cached_property
-    def entries(self) -> Integers:
-        """The number of the entry at each CSR position."""
-        slots = self.csr.slots if self.is_renumbered else None
-        return (
-            np.arange(self.nnz, dtype=self.csr.columns.dtype) if slots is None else inverse(slots)
-        )
+    def drafted(self, key: Hashable, make: Callable[[], Draft]) -> Draft:
+        """Keeps what the choice of a schedule works out, for the packing that follows."""
+        return cast(Draft, self._drafts.get(key) or self._drafts.setdefault(key, make()))
 
     def packed(self, key: Hashable, pack: Callable[[], Packing]) -> Packing:
         """Returns the packing that `key` names. Plans share one for as long as any has it."""
-        return self._packings.get(key) or self._packings.setdefault(key, pack())
+        if (packing := self._packings.get(key)) is None:
+            packing = pack()
+            self.setup.wait()
+        self._drafts.clear()
+        return self._packings.setdefault(key, packing)
 
-
-def inverse(permutation: Integers) -> Integers:
-    result = np.empty_like(permutation)
-    result[permutation] = np.arange(len(permutation), dtype=permutation.dtype)
-    return result
+    def widened(self) -> "Structure":
+        """Returns the same pattern with 64-bit indices."""
+        setup = self.setup
+        offsets, columns = (setup.converted(array, "i64") for array in (self.offsets, self.columns))
+        return Structure(setup, offsets, columns, self.shape, self.survey)

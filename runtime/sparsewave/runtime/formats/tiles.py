@@ -1,23 +1,34 @@
 """Packs a structure into the tiles of `sparsewave.bundle.formats.tiles`."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
-import numpy as np
-
-from sparsewave.bundle.chips import Target
-from sparsewave.bundle.formats.tiles import HEADER_FIELDS, ROWS_SHIFT, TileKernel, load_width
-from sparsewave.bundle.formats.tiling import NEAR_LIMIT
-from sparsewave.runtime.execution.plan import PADDING, Integers, Packing
-from sparsewave.runtime.formats.packing import (
-    CHUNK_SLOTS,
-    RowParts,
-    gathered_columns,
-    in_parallel,
-    rebase,
-    starts_of,
-)
+from sparsewave.bundle.formats.tiles import HEADER_FIELDS, TileKernel, load_width
+from sparsewave.runtime.arrays import DeviceArray
+from sparsewave.runtime.execution.plan import Packing
+from sparsewave.runtime.execution.routines import Routine
 from sparsewave.runtime.formats.schedule import Settings, settings_of
+from sparsewave.runtime.formats.split_rows import RowParts
+from sparsewave.runtime.formats.structure import Structure
+
+_COUNT_SLOTS = Routine("count_slots", offsets="I[:]", counts="i64[:]")
+_MARK_TILES = Routine(
+    "mark_tiles", starts="i64[:]", slots="index", capacity="index", ends="I[:]", counts="I[:]"
+)
+_HEAD_TILES = Routine(
+    "head_tiles",
+    "offsets columns part_rows split_rows ends numbers tiles: I[:]",
+    capacity="index",
+    is_far="i32[:]",
+)
+_FILL_TILES = Routine(
+    "fill_tiles",
+    "offsets columns split_rows tiles order: I[:]",
+    "threads depth log_width: index",
+    starts="i64[:]",
+    marks="i32[:]",
+    slot_columns="C[:]",
+)
 
 _MOST_SLOTS = 4096
 """In a tile. Each may end a row, whose total takes up to 8 bytes of LDS."""
@@ -41,99 +52,60 @@ class TileFormat:
             depth //= 2
         return TileFormat(TileKernel(threads, depth))
 
-    def slot_count(self, offsets: Integers) -> int:
-        return len(TileRows.of(offsets, self.kernel.slots).rows) * self.kernel.slots
+    def slot_count(self, structure: Structure) -> int:
+        return self._cut(structure).total * self.kernel.slots
 
-    def pack(self, offsets: Integers, columns: Integers, target: Target) -> Packing:
-        return _pack(offsets, columns, self.kernel)
+    def pack(self, structure: Structure, columns: DeviceArray) -> Packing:
+        setup, index, kernel, cut = (
+            structure.setup,
+            structure.index,
+            self.kernel,
+            self._cut(structure),
+        )
+        tiles, is_far = setup.empty(cut.total * HEADER_FIELDS, index), setup.zeros(1, "i32")
+        known = {"offsets": structure.offsets, "columns": columns, "tiles": tiles}
+        known |= cut._asdict() | cut.parts._asdict()
+        setup.run(_HEAD_TILES, **known, capacity=kernel.slots, is_far=is_far)
 
+        is_near, slots = setup.read(is_far) == [0], cut.total * kernel.slots
+        arrays = {
+            "tiles": tiles,
+            "marks": setup.empty(cut.total * kernel.block_size, "i32"),
+            "slot_columns": setup.empty(slots, "i16" if is_near else index),
+            "split_rows": cut.parts.split_rows,
+        }
+        order, log_width = setup.empty(slots, index), load_width(kernel.depth).bit_length() - 1
+        shape = {"threads": kernel.block_size, "depth": kernel.depth, "log_width": log_width}
+        setup.run(_FILL_TILES, **known | arrays, **shape, order=order)
+        return Packing(arrays, order, cut.parts.total, is_compact=is_near)
 
-def _pack(offsets: Integers, columns: Integers, kernel: TileKernel) -> Packing:
-    tiling = TileRows.of(offsets, kernel.slots)
-    count = len(tiling.first_row)
-    headers = np.zeros((count, HEADER_FIELDS), columns.dtype)
-    headers[:, 0], headers[:, 1] = tiling.first_row, tiling.rows
-    marks = np.empty((count, kernel.block_size), np.int32)
-    order, slot_columns = (np.empty((count, kernel.slots), columns.dtype) for _ in range(2))
-
-    def pack(tiles: slice) -> int:
-        positions, ends_row = tiling.slots(tiles)
-        marks[tiles] = _marks(ends_row.reshape(-1, kernel.block_size, kernel.depth))
-        order[tiles] = _in_load_order(positions, kernel)
-        slot_columns[tiles] = gathered_columns(columns, order[tiles])
-        headers[tiles, 2], spans = rebase(slot_columns[tiles])
-        return int(spans.max())
-
-    stride = max(CHUNK_SLOTS // kernel.slots, 1)
-    spans = in_parallel(pack, [slice(first, first + stride) for first in range(0, count, stride)])
-    is_near = max(spans, default=0) < NEAR_LIMIT
-    arrays = {
-        "tiles": headers.ravel(),
-        "marks": marks.ravel(),
-        "slot_columns": slot_columns.ravel().astype(np.int16) if is_near else slot_columns.ravel(),
-        "split_rows": tiling.parts.table,
-    }
-    return Packing(arrays, order.ravel(), len(tiling.parts), is_compact=is_near)
+    def _cut(self, structure: Structure) -> "_TileRows":
+        return structure.drafted(self, lambda: _TileRows.of(structure, self.kernel.slots))
 
 
-@dataclass(frozen=True)
-class TileRows:
-    """Which rows each tile takes. A part's tile names its row, and counts none."""
+class _TileRows(NamedTuple):
+    """Which rows each tile takes. The parts' tiles come first."""
 
-    offsets: Integers
-    capacity: int
     parts: RowParts
-    first_row: Integers
-    rows: Integers
+    starts: DeviceArray
+    """For each row, the slots that the rows before it take."""
+    numbers: DeviceArray
+    """For each row, the tiles of whole rows that start before it."""
+    ends: DeviceArray
+    """For each row that starts a tile, the row after the tile's last."""
+    total: int
 
     @staticmethod
-    def of(offsets: Integers, capacity: int) -> "TileRows":
-        parts = RowParts.cut(offsets, capacity)
-        starts = starts_of(np.maximum(np.diff(offsets), 1))
-        first_rows, counts = parts.row.tolist(), [0] * len(parts)
-        row = 0
-        while row < len(offsets) - 1:  # One trip a tile, since each starts where the last ended.
-            fitting = int(starts.searchsorted(starts[row] + capacity, "right")) - 1 - row
-            if fitting:
-                first_rows.append(row)
-                counts.append(fitting)
-            row += fitting or 1
-        return TileRows(offsets, capacity, parts, np.array(first_rows, int), np.array(counts, int))
-
-    def slots(self, tiles: slice) -> tuple[Integers, Integers]:
-        """Returns the CSR position of each of those tiles' slots, and whether it ends a row."""
-        first_row, rows = self.first_row[tiles], self.rows[tiles]
-        positions = np.full((len(rows), self.capacity), PADDING, self.offsets.dtype)
-        ends_row = np.zeros(positions.shape, bool)
-
-        begin, end = self.parts.begin[tiles, None], self.parts.end[tiles, None]
-        within = begin + np.arange(self.capacity)
-        positions[: len(begin)] = np.where(within < end, within, PADDING)
-
-        row = _ranges(first_row, rows)
-        begin, length = self.offsets[row], self.offsets[row + 1] - self.offsets[row]
-        starts = starts_of(np.maximum(length, 1))
-        to_tile = np.arange(len(rows)) * self.capacity - starts[starts_of(rows)[:-1]]
-        shift = np.repeat(to_tile, rows)
-        positions.ravel()[_ranges(starts[:-1] + shift, length)] = _ranges(begin, length)
-        ends_row.ravel()[starts[1:] - 1 + shift] = True
-        return positions, ends_row
-
-
-def _ranges(begins: Integers, lengths: Integers) -> Integers:
-    """Returns `range(begin, begin + length)` for each pair, end to end."""
-    starts = starts_of(lengths)
-    return np.asarray(np.arange(starts[-1]) + np.repeat(begins - starts[:-1], lengths))
-
-
-def _marks(ends_row: Integers) -> Integers:
-    """Returns the format's `marks`, from flags by tile, thread and slot."""
-    bits = ends_row @ (1 << np.arange(ends_row.shape[2], dtype=np.int32))
-    ended = np.bitwise_count(bits).astype(np.int32)
-    return np.asarray(bits | (ended.cumsum(axis=1, dtype=np.int32) - ended) << ROWS_SHIFT)
-
-
-def _in_load_order(slots: Integers, kernel: TileKernel) -> Integers:
-    width = load_width(kernel.depth)
-    by_thread = slots.reshape(len(slots), kernel.block_size, -1, width)
-    return by_thread.swapaxes(1, 2).reshape(slots.shape)
+    def of(structure: Structure, capacity: int) -> "_TileRows":
+        setup, index, rows = structure.setup, structure.index, structure.shape[0]
+        starts, numbers, ends = (
+            setup.counts(rows),
+            setup.counts(rows, index),
+            setup.empty(rows, index),
+        )
+        setup.run(_COUNT_SLOTS, offsets=structure.offsets, counts=starts)
+        setup.scan(starts)
+        sizes = {"slots": structure.nnz + structure.survey.empty_rows, "capacity": capacity}
+        setup.run(_MARK_TILES, starts=starts, **sizes, ends=ends, counts=numbers)
+        parts = RowParts.cut(structure, capacity)
+        return _TileRows(parts, starts, numbers, ends, parts.total + setup.total(numbers))

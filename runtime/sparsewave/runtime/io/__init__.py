@@ -38,12 +38,12 @@ def read_matrix(file: File, dtype: DTypeLike = np.float64, format: str | None = 
         raise InputError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
     with open_bytes(file) as (stream, name):
         if format == "npz" or (format is None and stream.peek(4).startswith(b"PK\x03\x04")):
-            return scipy_files.read_npz(stream, name, dtype).in_own_order()
+            return scipy_files.read_npz(stream, name, dtype)
         source = Source(stream, name)
         found = format_of(source)
         if found and format not in (None, found):
             raise InputError(f"{name}: the file's format is {found}, not {format}")
-        return _TEXT_READERS[format or found or "mtx"](source, dtype).in_own_order()
+        return _TEXT_READERS[format or found or "mtx"](source, dtype)
 
 
 def format_of(source: Source) -> str | None:

@@ -43,15 +43,28 @@ def checked_vector(name: str, given: ArrayLike) -> NDArray[Any]:
     return array
 
 
-def check_same_length(**arrays: NDArray[Any]) -> None:
-    if len({len(array) for array in arrays.values()}) > 1:
-        lengths = ", ".join(f"{name} has {len(array)}" for name, array in arrays.items())
+def check_row_count(shape: tuple[int, int]) -> None:
+    """Every row costs memory, even an empty one, so a tiny input could exhaust it."""
+    if shape[0] > (most := np.iinfo(np.int32).max):
+        raise InputError(
+            f"a matrix or a transpose may have {most:,} rows, but this one has {shape[0]:,}; "
+            "renumber the rows to leave out the empty ones, or split it"
+        )
+
+
+def index_type(*counts: int) -> str:
+    return "i32" if max(counts) <= np.iinfo(np.int32).max else "i64"
+
+
+def check_same_length(**arrays: Any) -> None:
+    if len({array.shape[0] for array in arrays.values()}) > 1:
+        lengths = ", ".join(f"{name} has {array.shape[0]}" for name, array in arrays.items())
         raise InputError(f"each entry needs one element of every array, but {lengths}")
 
 
 def checked_indices(name: str, given: ArrayLike, count: int, axis: str) -> NDArray[Any]:
     """Indices into the `count` rows or columns that `axis` names."""
-    indices = _checked_integers(name, given)
+    indices = checked_integers(name, given)
     if indices.size and (indices.min() < 0 or int(indices.max()) >= count):
         place = int(np.argmax((indices < 0) | (indices >= count)))
         index = int(indices[place])
@@ -63,7 +76,7 @@ def checked_indices(name: str, given: ArrayLike, count: int, axis: str) -> NDArr
 
 def checked_offsets(name: str, given: ArrayLike, count: int, axis: str, end: int) -> NDArray[Any]:
     """Offsets that divide `end` entries among the `count` rows or columns that `axis` names."""
-    offsets = _checked_integers(name, given)
+    offsets = checked_integers(name, given)
     if len(offsets) != count + 1:
         raise InputError(
             f"{name} has {len(offsets)} elements, but {count} {axis}s need {count + 1}"
@@ -89,7 +102,7 @@ def expand_offsets(offsets: NDArray[Any]) -> NDArray[np.int64]:
     return np.repeat(np.arange(len(lengths), dtype=np.int64), lengths)
 
 
-def _checked_integers(name: str, given: ArrayLike) -> NDArray[Any]:
+def checked_integers(name: str, given: ArrayLike) -> NDArray[Any]:
     array = checked_vector(name, given)
     if not array.size:
         return array.astype(np.int64)  # NumPy makes floats of an empty list.

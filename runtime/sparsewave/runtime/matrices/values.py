@@ -27,10 +27,10 @@ def value_type(dtype: DTypeLike) -> np.dtype[Any]:
     return VALUE_TYPES[name]
 
 
-def natural_type(values: NDArray[Any]) -> np.dtype[Any]:
+def natural_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """A float type as it is; for other types, float32 where that is exact and float64 otherwise."""
-    wider = dtype_of("f32" if np.can_cast(values.dtype, np.float32) else "f64")
-    return VALUE_TYPES.get(values.dtype.name, wider)
+    wider = dtype_of("f32" if np.can_cast(dtype, np.float32) else "f64")
+    return VALUE_TYPES.get(dtype.name, wider)
 
 
 def check_real(name: str, values: NDArray[Any]) -> None:

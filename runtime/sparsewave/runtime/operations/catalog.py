@@ -6,7 +6,7 @@ from sparsewave.bundle.chips import Target
 from sparsewave.bundle.elements import accumulator_of, dtype_of
 from sparsewave.bundle.formats.csr import MatrixTypes
 from sparsewave.bundle.request import Request
-from sparsewave.runtime.execution import dense, validation
+from sparsewave.runtime.execution import dense, routines, validation
 from sparsewave.runtime.formats import mappings, planner
 from sparsewave.runtime.formats.workload import Workload
 from sparsewave.runtime.operations import arithmetic, autograd, builtin
@@ -37,6 +37,7 @@ def workloads(operation: SparseOperation, value: str, index: str) -> Iterator[Wo
 def defaults(target: Target) -> Iterator[Request]:
     """Yields every request that a call makes, unless it tunes or names a block size."""
     yield from (*dense.catalog(target), *validation.catalog(target))
+    yield from routines.catalog(target, PACKED_VALUES, ["i32"])
     for value in PACKED_VALUES:
         for operation in (*TUNABLE, builtin.softmax, *autograd.OPERATIONS, *arithmetic.OPERATIONS):
             yield from of(operation, value, "i32", target, planner.catalog)

@@ -2,28 +2,35 @@
 
 import weakref
 from collections.abc import Callable, Hashable
-from dataclasses import replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any, NoReturn
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 
 from sparsewave.bundle.elements import element_of
 from sparsewave.bundle.errors import InputError
 from sparsewave.bundle.formats.csr import MatrixTypes
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.devices import Device
-from sparsewave.runtime.execution import dense
 from sparsewave.runtime.execution.loaded_plan import LoadedPlan
-from sparsewave.runtime.execution.plan import Plan, Step
+from sparsewave.runtime.execution.plan import Packing, Plan, Step
 from sparsewave.runtime.execution.setup import Setup
 from sparsewave.runtime.execution.workspaces import OwnWorkspaces, shared_workspace
+from sparsewave.runtime.formats.structure import Structure
 from sparsewave.runtime.kernels.source import LazySource
 from sparsewave.runtime.matrices.csr import Csr
-from sparsewave.runtime.matrices.values import checked_values
+from sparsewave.runtime.matrices.structure import check_same_length
+from sparsewave.runtime.matrices.values import checked_values, natural_type, value_type
 from sparsewave.runtime.memo import Memo
-from sparsewave.runtime.patterns.pattern import CSR_ARRAYS, Pattern
+from sparsewave.runtime.patterns.given_order import GivenOrder
+from sparsewave.runtime.patterns.intake import (
+    GivenEntries,
+    GivenIndices,
+    pattern_of,
+    readable_values,
+)
+from sparsewave.runtime.patterns.pattern import Pattern
 from sparsewave.runtime.patterns.values import StoredValues
 
 
@@ -61,18 +68,27 @@ class Matrix:
         """With no plan, the arrays that each call passes on. No output may overlap them."""
         self.addresses: list[int] = []
         if pattern.is_view:
-            offsets = pattern.arrays["offsets"]
-            columns = pattern.arrays["columns"]
-            stored = values.on_device
-            self.arrays = {"offsets": offsets, "columns": columns, "values": stored}
-            self.addresses = [offsets.address, columns.address, stored.address]
+            self.arrays = {**pattern.arrays, "values": values.on_device}
+            self.addresses = [array.address for array in self.arrays.values()]
 
     @staticmethod
-    def upload(
-        csr: Csr, device: Device, kernels: LazySource, is_renumbered: bool = False
+    def of_entries(
+        setup: Setup, entries: GivenEntries, values: Any, dtype: DTypeLike | None = None
     ) -> "Matrix":
-        pattern = Pattern.upload(csr, device, kernels, is_renumbered)
-        return Matrix(pattern, StoredValues(csr.values, device, kernels))
+        """Copies a caller's entries and values, from the host or the device. Duplicates add up."""
+        values = readable_values(values)
+        check_same_length(**entries.listed, values=values)
+        dtype = natural_type(values.dtype) if dtype is None else value_type(dtype)
+        pattern = pattern_of(setup, entries)
+        stored = pattern.given_order.rounded(setup, values, dtype)
+        setup.wait()
+        return Matrix(pattern, StoredValues(stored))
+
+    @staticmethod
+    def upload(csr: Csr, device: Device, kernels: LazySource) -> "Matrix":
+        setup = Setup(device, kernels)
+        offsets, columns, values = map(setup.upload, (csr.offsets, csr.columns, csr.values))
+        return Matrix.of_csr(setup, offsets, columns, values, csr.shape)
 
     @staticmethod
     def of_csr(
@@ -83,9 +99,12 @@ class Matrix:
         shape: tuple[int, int],
     ) -> "Matrix":
         """Waits for canonical CSR arrays that nobody else holds, and returns their matrix."""
-        setup.wait()
-        csr = Csr(offsets.to_numpy(), columns.to_numpy(), values.to_numpy(), shape)
-        return Matrix.upload(csr, setup.device, setup.kernels)
+        return Matrix(Pattern.of_csr(setup, offsets, columns, shape), StoredValues(values))
+
+    @staticmethod
+    def of_graph(pattern: Pattern) -> "Matrix":
+        """Returns a matrix with no values, for computations that read none."""
+        return Matrix(pattern, StoredValues(pattern.setup.empty(0, "f32")))
 
     def __reduce__(self) -> NoReturn:
         self.device.__reduce__()  # It refuses, and says what can be pickled instead.
@@ -109,73 +128,88 @@ class Matrix:
 
     def try_out(self, plan: Plan) -> LoadedPlan:
         """Loads a plan that is not kept, so that its memory goes with the result."""
-        workspaces = OwnWorkspaces(self.device, plan.workspace)
+        workspaces = OwnWorkspaces(self.pattern.setup, plan.workspace)
         return LoadedPlan(
             plan, [*map(self._arrays_of, plan.steps)], workspaces, self.pattern.kernels
         )
 
     def with_host_values(self, given: ArrayLike, in_csr_order: bool) -> "Matrix":
-        csr, given = self.pattern.csr, checked_values("values", given)
-        if in_csr_order:
-            self._check_one_for_each_entry(given.shape)
-        values = (csr.in_own_order() if in_csr_order else csr).with_values(given, self.dtype).values
-        return Matrix(self.pattern, self._stored(values))
+        setup, given = self.pattern.setup, checked_values("values", given)
+        values = self._order_for(given.shape, in_csr_order).rounded(setup, given, self.dtype)
+        setup.wait()
+        return Matrix(self.pattern, StoredValues(values))
 
     def with_device_values(self, given: DeviceArray, in_csr_order: bool, stream: int) -> "Matrix":
         """Returns a matrix with a copy of `given`, since packed values cannot follow changes."""
-        order = None if in_csr_order else self.pattern.from_given_order
-        self._check_one_for_each_entry(given.shape)
-        snapshot = DeviceArray.empty(self.device, given.shape, given.dtype)
-        dense.copy(self.pattern.kernels, given, snapshot, stream)
-        self.device.synchronize(stream)
-        values = self._stored(snapshot)
-        return Matrix(self.pattern, values if order is None else values.arranged(order))
+        setup = Setup(self.device, self.pattern.kernels, stream)
+        values = self._order_for(given.shape, in_csr_order).arranged(setup, given)
+        return Matrix(self.pattern, StoredValues(values, is_ready=False))
 
     def adopting(self, values: DeviceArray) -> "Matrix":
         """Waits for values in CSR's order that nobody else holds, and returns their matrix."""
         self.device.synchronize(values.stream)
-        return Matrix(self.pattern, self._stored(values))
+        return Matrix(self.pattern, StoredValues(values))
 
     def transposed(self) -> "Matrix":
         transpose = (self._transpose_of and self._transpose_of()) or self._transpose
         if transpose is None:
-            pattern, order = self.pattern.transposed
-            transpose = Matrix(pattern, self._current_values().arranged(order))
+            (pattern, moves), values = self.pattern.transposed, self._current_values()
+            moved = self._gathered(values, moves) if values.nbytes else values
+            transpose = Matrix(pattern, StoredValues(moved))
             if not self.is_view:
                 self._transpose, transpose._transpose_of = transpose, weakref.ref(self)
         return transpose
 
-    def diagonal(self) -> NDArray[Any]:
-        order, diagonal = self.pattern.diagonal, np.zeros(min(self.shape), self.dtype)
-        stored = self._current_values().arranged(order).on_host()
-        np.add.at(diagonal, self.pattern.csr.columns[order.positions], stored)
-        return diagonal
+    def canonical(self) -> "Matrix":
+        """Returns this matrix, or else a planned copy with sorted rows and no duplicates."""
+        outline, arrays = self.pattern.outline, self.pattern.arrays
+        if isinstance(outline, Structure) and not outline.survey.disorder:
+            return self
+        entries = GivenEntries.of(
+            *GivenIndices.of_csr(arrays["offsets"], arrays["columns"]), self.shape
+        )
+        return Matrix.of_entries(self.pattern.setup, entries, self._current_values())
 
     def to_csr(self) -> Csr:
-        return replace(self.pattern.csr, values=self._current_values().on_host())
+        """Returns a copy on the host. A view's rows may be unsorted."""
+        offsets, columns = (self.pattern.arrays[name].to_numpy() for name in ("offsets", "columns"))
+        return Csr(offsets, columns, self._current_values().to_numpy(), self.shape)
 
     def _arrays_of(self, step: Step) -> dict[str, DeviceArray]:
-        """Returns what the step reads of the matrix. Nothing else goes to the device."""
-        names = {operand.name for operand in step.request.operands}
-        packed, order = self.pattern.on_device(step.packing) if step.packing else ({}, None)
-        arrays = {name: self.pattern.array(name) for name in CSR_ARRAYS & names - packed.keys()}
-        if "values" in names:
-            arrays["values"] = self.values.on_device
-        if "slot_values" in names and order:
-            arrays["slot_values"] = self.values.arranged(order).on_device
-        return arrays | packed
+        """Returns what the step reads of the matrix."""
+        names, packing = {operand.name for operand in step.request.operands}, step.packing
+        arrays = {**self.pattern.arrays, "values": self.values.on_device}
+        if packing and packing.value_order and "slot_values" in names:
+            if packing not in self._slot_values:
+                self._slot_values[packing] = self._gathered(arrays["values"], packing.value_order)
+            arrays["slot_values"] = self._slot_values[packing]
+        arrays |= packing.arrays if packing else {}
+        return {name: arrays[name] for name in names & arrays.keys()}
 
-    def _current_values(self) -> StoredValues:
+    @cached_property
+    def _slot_values(self) -> weakref.WeakKeyDictionary[Packing, DeviceArray]:
+        """Plans that share a packing share these too."""
+        return weakref.WeakKeyDictionary()
+
+    def _gathered(self, values: DeviceArray, positions: DeviceArray) -> DeviceArray:
+        gathered = self.pattern.setup.gather(values, positions)
+        self.pattern.setup.wait()
+        return gathered
+
+    def _current_values(self) -> DeviceArray:
         if self.is_view:  # Any stream may be writing them.
             self.device.synchronize()
-        return self.values
+        return self.values.on_device
 
-    def _check_one_for_each_entry(self, shape: tuple[int, ...]) -> None:
-        if shape != (self.nnz,):
-            raise InputError(f"values has shape {shape}, but the matrix needs {(self.nnz,)}")
-
-    def _stored(self, array: NDArray[Any] | DeviceArray) -> StoredValues:
-        return StoredValues(array, self.device, self.pattern.kernels)
+    def _order_for(self, shape: tuple[int, ...], in_csr_order: bool) -> GivenOrder:
+        order = self.pattern.csr_order if in_csr_order else self.pattern.given_order
+        if len(shape) == 1 and shape != (order.given,) and not in_csr_order:
+            raise InputError(
+                f"values has {shape[0]} elements, but the matrix was given {order.given}"
+            )
+        if shape != (order.given,):
+            raise InputError(f"values has shape {shape}, but the matrix needs {(order.given,)}")
+        return order
 
 
 @cache

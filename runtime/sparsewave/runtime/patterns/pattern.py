@@ -1,135 +1,122 @@
 """A sparsity pattern on a device. Matrices with the same entries share one, and so its plans."""
 
-import weakref
+import enum
 from collections.abc import Callable, Hashable
-from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
-
-import numpy as np
 
 from sparsewave.bundle.elements import element_of
-from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.arrays import DeviceArray
-from sparsewave.runtime.devices import Device
-from sparsewave.runtime.execution.plan import Integers, Packing, Plan
+from sparsewave.runtime.execution.indices import Survey, offsets_of, rows_of
+from sparsewave.runtime.execution.plan import Plan
 from sparsewave.runtime.execution.setup import Setup
 from sparsewave.runtime.execution.workspaces import OwnWorkspaces, Workspaces
-from sparsewave.runtime.formats.structure import Outline, Structure, inverse
-from sparsewave.runtime.kernels.source import LazySource
-from sparsewave.runtime.matrices.csr import Csr
-from sparsewave.runtime.matrices.structure import expand_offsets
+from sparsewave.runtime.formats.csr_schedules import HEADROOM
+from sparsewave.runtime.formats.structure import Outline, Structure
+from sparsewave.runtime.matrices.structure import check_row_count, index_type
 from sparsewave.runtime.memo import Memo
-from sparsewave.runtime.patterns.values import Order
-
-CSR_ARRAYS = frozenset(("offsets", "columns", "entries"))
-"""The operands that a pattern has without a packing."""
+from sparsewave.runtime.patterns.given_order import GivenOrder
 
 
-class PackingOnDevice(NamedTuple):
-    arrays: dict[str, DeviceArray]
-    value_order: Order | None
+class Role(enum.Enum):
+    """A graph's entries keep the numbers under which they were given, and repeats stay apart."""
+
+    MATRIX = enum.auto()
+    GRAPH = enum.auto()
+    UNPLANNED_GRAPH = enum.auto()
+
+    def index_type(self, shape: tuple[int, int], nnz: int) -> str:
+        """With no plan, kernels count the rows and the entries together."""
+        return index_type(
+            *shape, max(shape) + nnz + HEADROOM if self is Role.UNPLANNED_GRAPH else nnz
+        )
 
 
 class Pattern:
-    """Either its structure is on the host and is planned, or it is a view of arrays on the device.
+    """CSR arrays on a device, which are ready for any stream.
 
-    A view has only an `Outline`, so its plans read CSR as it is.
+    With a `Structure`, formats are packed from them. With a mere `Outline` the pattern is a *view*,
+    whose plans read the arrays as they are.
     """
 
     def __init__(
         self,
+        setup: Setup,
         outline: Outline,
         index: str,
-        device: Device,
-        kernels: LazySource,
         arrays: dict[str, DeviceArray],
+        given_order: GivenOrder | None = None,
     ) -> None:
-        """`arrays` has those of `CSR_ARRAYS` that are on the device already."""
-        self.outline, self.index, self.device, self.kernels = outline, index, device, kernels
-        self.is_view = not isinstance(outline, Structure)
-        self.is_renumbered = isinstance(outline, Structure) and outline.is_renumbered
-        self.arrays, self.setup = arrays, Setup(device, kernels)
+        """`arrays` has `offsets`, `columns` and, for a graph, `entries`."""
+        self.setup, self.device, self.kernels = setup, setup.device, setup.kernels
+        self.outline, self.index, self.arrays = outline, index, arrays
+        self.is_view, self.is_renumbered = type(outline) is Outline, "entries" in arrays
+        self._given_order = given_order
         self._plans: Memo[Hashable, tuple[Plan, Workspaces]] = Memo()
 
     @staticmethod
-    def upload(
-        csr: Csr, device: Device, kernels: LazySource, is_renumbered: bool = False
+    def of_csr(
+        setup: Setup,
+        offsets: DeviceArray,
+        columns: DeviceArray,
+        shape: tuple[int, int],
+        role: Role = Role.MATRIX,
+        given_order: GivenOrder | None = None,
+        survey: Survey | None = None,
     ) -> "Pattern":
-        """Arrays move to the device when a plan first needs them, in the form that it needs."""
-        structure = Structure(csr, device.target, is_renumbered)
-        return Pattern(structure, element_of(csr.columns.dtype), device, kernels, {})
+        """Waits for valid arrays that nobody else holds, and returns their pattern."""
+        index, (nnz,), arrays = element_of(columns.dtype), columns.shape, {}
+        if role is not Role.MATRIX:
+            arrays["entries"] = (given_order and given_order.order) or setup.iota(nnz, index)
+        survey = survey or Survey.of(setup, offsets, columns)
+        setup.wait()
+        outline = (
+            Outline(shape, nnz, survey.longest_row, setup.device.target)
+            if role is Role.UNPLANNED_GRAPH
+            else Structure(setup, offsets, columns, shape, survey, arrays.get("entries"))
+        )
+        arrays = {"offsets": offsets, "columns": columns, **arrays}
+        return Pattern(setup, outline, index, arrays, given_order)
+
+    @property
+    def given_order(self) -> GivenOrder:
+        return self._given_order or self.csr_order
+
+    @property
+    def csr_order(self) -> GivenOrder:
+        return GivenOrder(self.outline.nnz, self.outline.nnz)
 
     @cached_property
-    def csr(self) -> Csr:
-        """The structure on the host. Its values mean nothing, and a view's rows may be unsorted."""
-        if isinstance(self.outline, Structure):
-            return self.outline.csr
-        offsets, columns = (self.arrays[name].to_numpy() for name in ("offsets", "columns"))
-        return Csr(offsets, columns, np.zeros(len(columns), np.float32), self.outline.shape)
+    def has_two_orders(self) -> bool:
+        """Whether the entries were given in another order than CSR's, or with duplicates."""
+        return not self.given_order.is_csr_order(self.setup)
+
+    def array(self, name: str) -> DeviceArray:
+        return self.arrays[name]
+
+    def rows(self) -> DeviceArray:
+        """Enqueues the listing of each entry's row."""
+        return rows_of(self.setup, self.arrays["offsets"], self.outline.nnz)
 
     def plan(self, key: Hashable, make: Callable[[], Plan]) -> tuple[Plan, Workspaces]:
         """Returns the plan that `key` names, which `make` makes the first time."""
         return self._plans.get_or_create(key, lambda: self._loaded(make()))
 
-    def array(self, name: str) -> DeviceArray:
-        """Returns one of `CSR_ARRAYS`."""
-        if name not in self.arrays:
-            host = getattr(self.outline if name == "entries" else self.csr, name)
-            self.arrays.setdefault(name, DeviceArray.from_numpy(self.device, host))
-        return self.arrays[name]
-
-    def on_device(self, packing: Packing) -> PackingOnDevice:
-        if packing not in self._packings:
-            arrays = {n: DeviceArray.from_numpy(self.device, a) for n, a in packing.arrays.items()}
-            order = None if packing.value_order is None else Order(packing.value_order, self.device)
-            self._packings.setdefault(packing, PackingOnDevice(arrays, order))
-        return self._packings[packing]
-
     @cached_property
-    def transposed(self) -> tuple["Pattern", Order]:
-        """The transpose, and the order of its values. Entries keep the order that they came in."""
-        csr = self.csr
-        flipped = Csr.of_graph(csr.columns, expand_offsets(csr.offsets), csr.shape[::-1])
-        moves = np.arange(csr.nnz) if flipped.slots is None else flipped.slots
-        flipped = replace(flipped, slots=moves if csr.slots is None else moves[csr.slots])
-        pattern = Pattern.upload(flipped, self.device, self.kernels, self.is_renumbered)
-        return pattern, Order(inverse(moves), self.device)
-
-    @cached_property
-    def diagonal(self) -> Order:
-        """The positions of the entries on the main diagonal."""
-        csr = self.csr
-        return Order(np.flatnonzero(csr.columns == expand_offsets(csr.offsets)), self.device)
-
-    @cached_property
-    def has_two_orders(self) -> bool:
-        """Whether the entries were given in another order than CSR's, or with duplicates."""
-        slots = self._slots
-        return slots is not None and not np.array_equal(slots, np.arange(self.outline.nnz))
-
-    @cached_property
-    def from_given_order(self) -> Order | None:
-        """From the order in which the entries were given to CSR's; None if they are the same."""
-        slots, nnz = self._slots, self.outline.nnz
-        if slots is not None and len(slots) != nnz:
-            raise InputError(
-                f"the matrix was given {len(slots)} entries at {nnz} places, and duplicates "
-                "are added up on the host only; pass a NumPy array, or one value for each place "
-                'with order="csr"'
-            )
-        return None if slots is None else Order(inverse(slots), self.device)
-
-    @property
-    def _slots(self) -> Integers | None:
-        return None if self.is_view else self.csr.slots
-
-    @cached_property
-    def _packings(self) -> weakref.WeakKeyDictionary[Packing, PackingOnDevice]:
-        return weakref.WeakKeyDictionary()
+    def transposed(self) -> tuple["Pattern", DeviceArray]:
+        """The transpose, and for each of its entries the position here. The given order stays."""
+        setup, shape = self.setup, self.outline.shape[::-1]
+        check_row_count(shape)
+        graph = Role.UNPLANNED_GRAPH if self.is_view else Role.GRAPH
+        role = graph if self.is_renumbered else Role.MATRIX
+        index = role.index_type(shape, self.outline.nnz) if self.is_view else self.index
+        rows, moves = setup.sort(setup.converted(self.arrays["columns"], index), shape[0], index)
+        offsets = offsets_of(setup, rows, shape[0])
+        columns = setup.gather(setup.converted(self.rows(), index), moves)
+        order = self.given_order.moved(setup, moves)
+        return Pattern.of_csr(setup, offsets, columns, shape, role, order), moves
 
     def _loaded(self, plan: Plan) -> tuple[Plan, Workspaces]:
-        for step in plan.steps:  # A kernel that is missing should be an error before any upload.
+        for step in plan.steps:  # A plan that lacks a kernel must not be kept.
             for kernel in self.kernels().program(step.request).kernels:
                 self.device.load_kernel(kernel)
-        return plan, OwnWorkspaces(self.device, plan.workspace)
+        return plan, OwnWorkspaces(self.setup, plan.workspace)

@@ -10,6 +10,7 @@ from sparsewave.bundle.elements import FLOATS, dtype_of
 from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.execution.queues import queue_of
+from sparsewave.runtime.execution.setup import Setup
 from sparsewave.runtime.execution.validation import INDICES, validator_of
 from sparsewave.runtime.formats.csr_schedules import HEADROOM
 from sparsewave.runtime.formats.structure import Outline
@@ -55,8 +56,8 @@ def view_of(
         # Views keep the memory when an array is closed.
         arrays = {"offsets": offsets.view(), "columns": columns.view()}
         outline = Outline(shape, nnz, 0, device.target)
-        pattern = Pattern(outline, index, device, kernels, arrays)
-        matrix = Matrix(pattern, StoredValues(values.view(), device, kernels))
+        pattern = Pattern(Setup(device, kernels), outline, index, arrays)
+        matrix = Matrix(pattern, StoredValues(values.view()))
         matrix.is_view = True
         outline.longest_row = validator.longest_row() or _name_fault(
             offsets, columns, values, shape

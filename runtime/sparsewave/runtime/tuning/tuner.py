@@ -50,7 +50,7 @@ class Tuner:
         if not matrix.nnz or any(0 in shape for shape in workload.extents.values()):
             return _explained(candidates[0].plan(), "not tuned: there is nothing to compute")
         folder = cache_folder()
-        path = folder and records.path_of(folder, name, workload, matrix.pattern.csr, self.device)
+        path = folder and records.path_of(folder, name, workload, matrix.to_csr(), self.device)
         with _ONE_SEARCH_AT_A_TIME:  # From here, so that a thread finds the last one's record.
             if path and (plan := self._recall(path, candidates, matrix.pattern.kernels())):
                 return plan

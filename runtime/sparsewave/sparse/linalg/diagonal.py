@@ -15,7 +15,7 @@ def jacobi(A: SparseMatrix) -> SparseMatrix:
 
     x, info = cg(A, b, M=jacobi(A))
     """
-    matrix = entrywise.canonical(opened(A))
+    matrix = opened(A).canonical()
     setup, (rows, columns) = matrix.pattern.setup, matrix.shape
     if rows != columns:
         raise InputError(f"A must be square, but has shape {matrix.shape}")

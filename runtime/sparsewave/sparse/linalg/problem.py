@@ -10,7 +10,7 @@ from scipy.sparse.linalg import LinearOperator
 
 from sparsewave.bundle.elements import element_of
 from sparsewave.bundle.errors import InputError
-from sparsewave.runtime.algebra.entrywise import canonical, converted
+from sparsewave.runtime.algebra.entrywise import converted
 from sparsewave.runtime.algebra.systems import CONVERT, Apply, System, borrowed_stream
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.calls.call import run
@@ -57,7 +57,7 @@ class Problem:
                 device.synchronize(stream)
                 stream = stack.enter_context(borrowed_stream(device))
             setup = self._setup = Setup(device, self._matrix.pattern.kernels, stream)
-            matrix, b = converted(canonical(self._matrix), self._dtype), self._in_type(self._b)
+            matrix, b = converted(self._matrix.canonical(), self._dtype), self._in_type(self._b)
             products = _product(matrix, builtin.spmv), _product(matrix, arithmetic.precise_spmv)
             system = self._system = System(setup, *products, b, self._preconditioner(), replays)
             stack.callback(system.close)
@@ -127,7 +127,7 @@ class Problem:
     def _preconditioner(self) -> Apply | None:
         M = self._M
         if isinstance(M, SparseMatrix):
-            return _product(converted(canonical(opened(M)), self._dtype), builtin.spmv)
+            return _product(converted(opened(M).canonical(), self._dtype), builtin.spmv)
         if not isinstance(M, Preconditioner):
             return None if M is None else self._call
         if M.dtype == self._dtype:

@@ -62,7 +62,7 @@ class _IncompleteLU(Preconditioner):
         self._factors = self._lower.factor(matrix.values.on_device)
         self._upper = LevelSchedule.of(matrix.pattern, is_upper=True)
         halfway = Scratch(element_of(matrix.dtype), matrix.shape[:1])
-        self._workspaces = OwnWorkspaces(matrix.device, {"halfway": halfway})
+        self._workspaces = OwnWorkspaces(matrix.pattern.setup, {"halfway": halfway})
 
     def apply(self, source: DeviceArray, destination: DeviceArray, stream: int) -> None:
         queue = queue_of(self._matrix.device, stream)

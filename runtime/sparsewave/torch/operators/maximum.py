@@ -14,7 +14,7 @@ from torch import Tensor
 
 def _spmm_max(graph: Tensor, values: Tensor, x: Tensor, rows: int) -> tuple[Tensor, Tensor]:
     check_floats(x=x, values=values)
-    if edges_of(graph).csr.nnz >= reductions.NO_ENTRY:
+    if edges_of(graph).nnz >= reductions.NO_ENTRY:
         raise InputError("the maximum needs fewer than 2**31 - 1 entries")
     largest, argmax = apply(autograd.maximum, graph, [x, values], is_columnwise=True)
     return largest, argmax

@@ -5,17 +5,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sparsewave.bundle.chips import Target
 from sparsewave.bundle.elements import element_of
 from sparsewave.bundle.errors import InputError
 from sparsewave.bundle.formats.csr import MatrixTypes
 from sparsewave.runtime.execution.plan import Plan
 from sparsewave.runtime.formats import planner
-from sparsewave.runtime.formats.structure import Structure
 from sparsewave.runtime.formats.workload import Workload
 from sparsewave.runtime.matrices.csr import Csr
 from sparsewave.runtime.operations import builtin
 from sparsewave.runtime.operations.operation import ArrayType, SparseOperation
+from sparsewave.runtime.patterns.pattern import Pattern
 from sparsewave.runtime.tracing import Trace
 from sparsewave.tools.running import reference
 
@@ -42,7 +41,7 @@ class RunOptions(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Routine:
+class ToolOperation:
     """An operation, with its dense operands under the tools' names, and its float64 reference."""
 
     operation: SparseOperation
@@ -82,10 +81,8 @@ class Routine:
     def workload(self, matrix: Csr, width: int) -> Workload:
         return self._trace(matrix, width).workloads[True]
 
-    def plan(self, matrix: Csr, target: Target, options: RunOptions) -> Plan:
-        return planner.plan(
-            self.workload(matrix, options.width), Structure(matrix, target), *options[1:]
-        )
+    def plan(self, matrix: Csr, pattern: Pattern, options: RunOptions) -> Plan:
+        return planner.plan(self.workload(matrix, options.width), pattern.outline, *options[1:])
 
     def operands(
         self, matrix: Csr, width: int, inputs: Sequence[Any], output: Any
@@ -105,11 +102,13 @@ class Routine:
         return (axis.extent(matrix), *(() if axis is Axis.NONZEROS else self.row_shape(width)))
 
 
-SPMV = Routine(
+SPMV = ToolOperation(
     builtin.spmv, {"x": Axis.COLUMNS}, "y", Axis.ROWS, reference.product, row_shape=lambda _: ()
 )
-SPMM = Routine(builtin.spmm, {"b": Axis.COLUMNS}, "c", Axis.ROWS, reference.product, (8, 32, 128))
-SDDMM = Routine(
+SPMM = ToolOperation(
+    builtin.spmm, {"b": Axis.COLUMNS}, "c", Axis.ROWS, reference.product, (8, 32, 128)
+)
+SDDMM = ToolOperation(
     builtin.sddmm,
     {"lhs": Axis.ROWS, "rhs": Axis.COLUMNS},
     "out",
@@ -117,7 +116,7 @@ SDDMM = Routine(
     reference.sampled,
     (64,),
 )
-ATTENTION = Routine(
+ATTENTION = ToolOperation(
     builtin.attention,
     {"query": Axis.ROWS, "key": Axis.COLUMNS, "value": Axis.COLUMNS},
     "output",
@@ -128,4 +127,4 @@ ATTENTION = Routine(
     reads_values=False,
 )
 
-OPERATIONS = {routine.name: routine for routine in (SPMV, SPMM, SDDMM, ATTENTION)}
+OPERATIONS = {each.name: each for each in (SPMV, SPMM, SDDMM, ATTENTION)}

@@ -16,13 +16,13 @@ from sparsewave.runtime.matrices.csr import Csr
 from sparsewave.runtime.patterns.matrix import Matrix
 from sparsewave.runtime.tuning.tuner import Tuner
 from sparsewave.sparse.compilation import default_source
-from sparsewave.tools.running.operations import Routine, RunOptions
+from sparsewave.tools.running.operations import RunOptions, ToolOperation
 from sparsewave.tools.running.reference import Comparison
 
 
 @dataclass(frozen=True)
 class Trial:
-    operation: Routine
+    operation: ToolOperation
     width: int
     matrix: Csr
     device: Device
@@ -35,7 +35,7 @@ class Trial:
 
 
 def run_trial(
-    operation: Routine,
+    operation: ToolOperation,
     matrix: Csr,
     inputs: Mapping[str, NDArray[Any]],
     device: Device,
@@ -52,7 +52,7 @@ def run_trial(
             operation.name, uploaded, operation.workload(matrix, width), operands
         )
     else:
-        plan = operation.plan(matrix, device.target, options)
+        plan = operation.plan(matrix, uploaded.pattern, options)
     loaded = uploaded.try_out(plan)
 
     def enqueue(stream: int) -> None:

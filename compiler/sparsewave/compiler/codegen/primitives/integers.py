@@ -1,12 +1,14 @@
 """Arrays of positions and counts, and binary searches."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
+from sparsewave.bundle.formats.tiling import ABSENT
 from sparsewave.compiler.codegen.primitives.ranges import Range
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.arrays import Array, Place
 from sparsewave.compiler.ir.builder.control import cond, when, while_loop
-from sparsewave.compiler.ir.builder.values import Operand, Value, select
+from sparsewave.compiler.ir.builder.values import Operand, Value, constant, maximum, minimum, select
 
 
 def first_where(holds: Callable[[Value], Value], span: Range) -> Value:
@@ -19,6 +21,42 @@ def first_where(holds: Callable[[Value], Value], span: Range) -> Value:
         return Range(select(is_true, left.begin, middle + 1), select(is_true, middle, left.end))
 
     return candidates.begin
+
+
+def doublings(start: Value, goal: Value, most: Value) -> Value:
+    """Returns how often `start` must double to reach `goal`, or `most` if that is less."""
+    return first_where(lambda times: start << times >= goal, Range.up_to(most))
+
+
+def count_of(holds: Value) -> Value:
+    """Returns 1 or 0, as an `index`."""
+    return holds.to(types.index(), signed=False)
+
+
+class Bounds(NamedTuple):
+    """The least and the greatest of some indices, among which `ABSENT` does not count."""
+
+    least: Value
+    greatest: Value
+
+    @staticmethod
+    def of_nothing() -> "Bounds":
+        return Bounds(constant(2**63 - 1), constant(ABSENT))
+
+    def including(self, index: Value) -> "Bounds":
+        return self.joined(Bounds(select(index == ABSENT, self.least, index), index))
+
+    def joined(self, other: "Bounds") -> "Bounds":
+        return Bounds(minimum(self.least, other.least), maximum(self.greatest, other.greatest))
+
+    def base(self) -> Value:
+        return select(self.greatest != ABSENT, self.least, 0)
+
+    def reach(self) -> Value:
+        return self.greatest - self.base()
+
+    def rebased(self, index: Value) -> Value:
+        return select(index == ABSENT, index, index - self.least)
 
 
 class Integers(Array):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.control import cond, while_loop
 from sparsewave.compiler.ir.builder.lanes import Wave
-from sparsewave.compiler.ir.builder.values import Value, ceil_div, maximum, minimum
+from sparsewave.compiler.ir.builder.values import Operand, Value, ceil_div, maximum, minimum
 
 
 class Range(NamedTuple):
@@ -26,10 +26,10 @@ class Range(NamedTuple):
     def holds(self, at: Value) -> Value:
         return (at >= self.begin) & (at < self.end)
 
-    def chunk_count(self, size: int) -> Value:
+    def chunk_count(self, size: Operand) -> Value:
         return ceil_div(self.length(), size)
 
-    def chunk(self, number: Value, size: int) -> "Range":
+    def chunk(self, number: Value, size: Operand) -> "Range":
         """Returns that chunk of `size`. The last may be shorter, and those past it are empty."""
         # Each minimum comes before the arithmetic that could otherwise overflow.
         skipped = minimum(minimum(number, self.chunk_count(size)) * size, self.length())

@@ -1,0 +1,56 @@
+"""Set-up on the indices of a pattern: surveys, and conversions between CSR and coordinates."""
+
+from typing import NamedTuple
+
+from sparsewave.bundle.elements import element_of
+from sparsewave.bundle.formats.survey import FIELDS
+from sparsewave.runtime.arrays import DeviceArray
+from sparsewave.runtime.execution.routines import Routine
+from sparsewave.runtime.execution.setup import Setup
+
+_SURVEY_ROWS = Routine("survey_rows", offsets="I[:]", columns="I[:]", findings="i64[:]")
+_LIST_ROWS = Routine("list_rows", offsets="I[:]", rows="I[:]")
+_FIND_OFFSETS = Routine("find_offsets", rows="I[:]", offsets="I[:]")
+_INVERT = Routine("invert", permutation="I[:]", inverse="I[:]")
+
+_SHARE, _MOST_BLOCKS = 2048, 512
+"""A block surveys at least so many rows and entries. The host reads each block's findings."""
+
+
+class Survey(NamedTuple):
+    """The findings of `bundle.formats.survey`."""
+
+    faults: int
+    disorder: int
+    empty_rows: int
+    longest_row: int
+
+    @staticmethod
+    def of(setup: Setup, offsets: DeviceArray, columns: DeviceArray) -> "Survey":
+        """Waits for the survey. No offset may be outside of the entries."""
+        blocks = min((offsets.shape[0] + columns.shape[0]) // _SHARE + 1, _MOST_BLOCKS)
+        findings = setup.empty(blocks * FIELDS)
+        setup.run(_SURVEY_ROWS, offsets=offsets, columns=columns, findings=findings)
+        found = setup.read(findings)
+        *counts, lengths = (found[field::FIELDS] for field in range(FIELDS))
+        return Survey._make([*map(sum, counts), max(lengths)])
+
+
+def rows_of(setup: Setup, offsets: DeviceArray, nnz: int) -> DeviceArray:
+    """Returns the row of each entry: [0, 2, 2, 3] gives [0, 0, 2]."""
+    rows = setup.empty(nnz, element_of(offsets.dtype))
+    setup.run(_LIST_ROWS, offsets=offsets, rows=rows)
+    return rows
+
+
+def offsets_of(setup: Setup, rows: DeviceArray, count: int) -> DeviceArray:
+    """Returns the offsets of `count` rows, given the row of each entry in rising order."""
+    offsets = setup.empty(count + 1, element_of(rows.dtype))
+    setup.run(_FIND_OFFSETS, rows=rows, offsets=offsets)
+    return offsets
+
+
+def inverse_of(setup: Setup, permutation: DeviceArray) -> DeviceArray:
+    inverse = setup.empty(permutation.shape[0], element_of(permutation.dtype))
+    setup.run(_INVERT, permutation=permutation, inverse=inverse)
+    return inverse
