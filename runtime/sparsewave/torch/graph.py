@@ -14,7 +14,7 @@ from sparsewave.torch.patterns import Edges, edges_of, register
 
 
 class Graph:
-    """An immutable sparsity pattern, from one of the `from_` methods. It is built where its tensors are.
+    """An immutable sparsity pattern, which a `from_` method builds where its tensors are.
 
     A tensor with an element for each entry lists them in the order in which they were given.
     Repeated entries stay apart.

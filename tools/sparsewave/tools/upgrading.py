@@ -40,7 +40,7 @@ _PLANNED = ("pieces", "slice_starts", "split_rows", "entry_columns")
 
 
 def set_up_for(old: Sequence[Request]) -> Iterator[Request]:
-    """Yields the kernels that plan for a pack's chips and types. The first release used the host."""
+    """Yields the kernels that plan, for a pack's chips and types. The first release had none."""
     for target in dict.fromkeys(request.target for request in old):
         own = [request for request in old if request.target == target]
         elements = {operand.element for request in own for operand in request.operands}

@@ -18,10 +18,11 @@ _DECLARED: list["Routine"] = []
 class Routine:
     """A routine's name and its parameters' types, such as `keys="K[:]", shift="index"`.
 
-    A group gives several parameters one type, as in `"rows columns: I[:]"`.
-    A type is an element, with a colon in brackets for each axis of a contiguous array. A capital
-    stands for the element of the arrays that are passed: `I` for a pattern's indices, `J` and `K`
-    for other integers, `C` for indices that may be compressed to 16 bits, `U` and `V` for floats, and `A` for the type in which `V` is summed.
+    A group, such as `"rows columns: I[:]"`, gives several parameters one type. A type is an
+    element, with a colon in brackets for each axis of a contiguous array. A capital stands for the
+    element of the arrays that are passed: `I` for a pattern's indices, `J` and `K` for other
+    integers, `C` for indices that may be compressed to 16 bits, `U` and `V` for floats, and `A`
+    for the type in which `V` is summed.
     """
 
     def __init__(self, name: str, /, *groups: str, version: int = 1, **parameters: str) -> None:

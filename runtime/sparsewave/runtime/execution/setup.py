@@ -91,7 +91,7 @@ class Setup:
         return gathered
 
     def converted(self, source: DeviceArray, element: str) -> DeviceArray:
-        """Returns integers as other integers, or floats as other floats; or else `source` itself."""
+        """Returns integers or floats in another such type, or `source` if it has that type."""
         if source.dtype == dtype_of(element):
             return source
         converted = self.empty(source.shape[0], element)

@@ -120,7 +120,7 @@ def pack_for_map(structure: Structure, tiling: Tiling, cut: Cut) -> Packing:
 def pack_for_reduction(
     structure: Structure, tiling: Tiling, cut: Cut, skips_empty: bool
 ) -> Packing:
-    """A reduction has one result for each row, so an empty row gets a segment unless it is skipped."""
+    """A reduction has one result for each row, so by default an empty row has a segment too."""
     setup, index, count = structure.setup, structure.index, structure.shape[0]
     logs, sizes, keys = _logs_of(structure, tiling), setup.empty(count, index), setup.empty(count)
     known = {"offsets": structure.offsets, "sizes": sizes, "chunk": tiling.chunk, **logs}
@@ -156,7 +156,7 @@ def pack_for_reduction(
 
 
 def _laid_out(structure: Structure, segments: _Segments, tiling: Tiling) -> Packing | None:
-    """Returns the arrays that every kernel walks, or None if the indices cannot number the slots."""
+    """Returns the arrays that every kernel walks, or None if its indices would overflow."""
     setup, index, log_slice = (
         structure.setup,
         structure.index,

@@ -54,7 +54,7 @@ class GivenOrder(NamedTuple):
         return not Survey.of(setup, row, self.order).disorder
 
     def arranged(self, setup: Setup, given: DeviceArray) -> DeviceArray:
-        """Returns a copy of values in CSR's order. Contiguous ones take one kernel. Nothing waits."""
+        """Enqueues a copy of the values in CSR's order. Contiguous ones take one kernel."""
         if self.order is None or not given.is_contiguous:
             source, given = given, setup.empty(self.given, element_of(given.dtype))
             dense.copy(setup.kernels, source, given, setup.stream)
