@@ -14,6 +14,8 @@ from tqdm import tqdm
 
 from sparsewave.benchmarks import families, measuring, once, suite, tables, ways_in
 from sparsewave.benchmarks.case import Bench
+from sparsewave.benchmarks.jobs import table
+from sparsewave.benchmarks.jobs.job import Scene
 from sparsewave.benchmarks.problem import Problem
 from sparsewave.benchmarks.results import NO_PLAN, Results
 from sparsewave.bundle.atomic_file import atomic_file
@@ -61,6 +63,14 @@ def main(argv: Sequence[str]) -> int:
         metavar="N",
         help="make the synthetic matrices N times smaller, for a quick try",
     )
+    add(
+        "--jobs",
+        nargs="?",
+        const=[],
+        type=_list_of(_one_of(table.JOBS)),
+        metavar="A,B",
+        help=f"time whole jobs, set-up included: {', '.join(table.JOBS)} (default: all)",
+    )
     add_tuning_flags(parser, "add a column for the tuner's best schedule")
     add("--no-torch", action="store_true", help="leave out the torch.sparse column")
     add("--output", type=Path, metavar="FOLDER", help="where to write tables, CSV, JSON and plots")
@@ -73,6 +83,9 @@ def run() -> NoReturn:
 
 
 def _run(flags: cli.Flags, command: str) -> None:
+    if flags.jobs is not None:
+        _run_jobs(flags)
+        return
     if flags.saved is None:
         results = _measure(flags, command)
     elif any((flags.op, flags.matrix, flags.mapping, flags.format, flags.width, flags.dtype)):
@@ -86,6 +99,15 @@ def _run(flags: cli.Flags, command: str) -> None:
     if failed := [row for row in results.measurements if row.failure]:
         count = f"{len(failed)} of {len(results.measurements)} cases failed"
         raise SparseWaveError(f"{count}; the first is {tables.line(failed[0])}")
+
+
+def _run_jobs(flags: cli.Flags) -> None:
+    others = flags.op, flags.mapping, flags.format, flags.width, flags.dtype, flags.tune
+    if any((*others, flags.output, flags.saved)):
+        raise InputError("--jobs takes only the flags that choose the device and the matrices")
+    sources = suite.select(flags.matrix or (), flags.matrices)
+    device = open_device(flags.device, flags.chip)
+    table.report(flags.jobs, Scene(device, sources, flags.shrink, flags.patterns))
 
 
 def _measure(flags: cli.Flags, command: str) -> Results:

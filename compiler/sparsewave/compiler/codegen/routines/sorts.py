@@ -10,6 +10,7 @@ from sparsewave.compiler.codegen.routines.routine import routine
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.arrays import Array
 from sparsewave.compiler.ir.builder.control import for_loop, loop, when
+from sparsewave.compiler.ir.builder.launch import launch
 from sparsewave.compiler.ir.builder.values import Value, ceil_div, constant
 
 
@@ -33,7 +34,9 @@ def sort_by_ranks(grid: Grid, keys: Integers, sorted_keys: Integers, order: Inte
 def count_digits(grid: Grid, keys: Integers, shift: Value, counts: Integers) -> None:
     """Counts each tile's keys by digit, so that a prefix sum gives where those keys go."""
     tiles = ceil_div(keys.size(), TILE)
-    with grid.groups(BlockGroup, tiles) as block:
+    # No barrier stands under a condition, where it would crash PoCL.
+    with launch(tiles, grid.block_size, grid.wave_size, grid.name) as thread:
+        block = BlockGroup(thread)
         histogram = block.thread.workgroup_array(DIGITS, types.integer(32))
         with when(block.member < DIGITS):
             histogram[block.member] = 0
