@@ -30,7 +30,21 @@ def test_the_networks_loss_follows_that_of_torch_sparse(capsys):
     assert ours[-1] < ours[0] / 2
 
 
+def test_the_network_learns_from_sampled_batches(capsys):
+    pytest.importorskip("torch_geometric")
+    table = output_of("sampled_training.py", capsys, "--nodes", "60", "--epochs", "4")
+    _, losses = np.loadtxt(table.splitlines(), skiprows=1).T
+    assert losses[-1] < losses[0] / 2
+
+
+def test_the_layers_benchmarks_contenders_agree(capsys):
+    layers = pytest.importorskip("sparsewave.benchmarks.layers")
+    assert layers.main(["--shrink", "20000", "--width", "16", "--layer", "SAGEConv"]) == 0
+    assert len(re.findall(r"^\| SAGEConv", capsys.readouterr().out, re.MULTILINE)) == 10
+
+
 def test_the_manuals_examples():
+    pytest.importorskip("torch_geometric")
     page, names = (ROOT / "docs/reference/pytorch.md").read_text(), {}
     for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         if "ShardedGraph" not in code:

@@ -25,6 +25,7 @@ _TOLERANCE = 1e-3
 """For the norm of a difference from the first contender's result, over that result's norm."""
 
 Forward = Callable[..., Tensor]
+Step = Callable[[], list[Tensor]]
 _Makers = Mapping[str, Callable[[], Forward]]
 """What sets each contender up, so that its memory is counted from then on."""
 
@@ -45,10 +46,12 @@ def main(argv: Sequence[str]) -> int:
     add("--matrix", default="rmat20", help="as for sparsewave-bench (default: rmat20)")
     add("--width", type=number, default=64, help="features of a node (default: 64)")
     add("--shrink", type=number, default=1, help="make a synthetic graph that many times smaller")
-    return parser.execute(_run, argv)
+    return parser.execute(partial(print_tables, _rows), argv)
 
 
-def _run(flags: cli.Flags) -> None:
+def print_tables(
+    rows: Callable[[Csr, int, torch.device], Iterator[tuple[str, ...]]], flags: cli.Flags
+) -> None:
     warnings.filterwarnings("ignore", "Sparse")  # PyTorch says that CSR tensors are in beta.
     place = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     product = torch.cuda.get_device_name() if place.type == "cuda" else "the emulator"
@@ -57,7 +60,7 @@ def _run(flags: cli.Flags) -> None:
         print(f"PyTorch {torch.__version__}\n")
         print("| Forward and backward | By | ms | Against the first | Peak MB |")
         print("| --- | --- | ---: | ---: | ---: |")
-        for row in _rows(matrix.csr, flags.width, place):
+        for row in rows(matrix.csr, flags.width, place):
             print(f"| {' | '.join(row)} |", flush=True)
         print()
 
@@ -82,25 +85,35 @@ def _rows(csr: Csr, width: int, place: torch.device) -> Iterator[tuple[str, ...]
     gradient, query, key, value = (
         torch.randn(height, width, device=place) for height in (rows, rows, columns, columns)
     )
-    yield from _compare("SpMM", layers, [value], gradient)
-    yield from _compare("Attention", attentions, [query, key, value], gradient)
+    for work, makers, operands in (
+        ("SpMM", layers, [value]),
+        ("Attention", attentions, [query, key, value]),
+    ):
+        steps = {name: partial(both_passes, m, operands, gradient) for name, m in makers.items()}
+        yield from compare(work, steps, place)
 
 
-def _compare(
-    work: str, makers: _Makers, operands: list[Tensor], gradient: Tensor
-) -> Iterator[tuple[str, ...]]:
-    operands = [operand.requires_grad_() for operand in operands]
+def both_passes(make: Callable[[], Forward], operands: list[Tensor], gradient: Tensor) -> Step:
+    """Sets a contender up, and returns what gives its result and the operands' gradients."""
+    forward, operands = make(), [operand.requires_grad_() for operand in operands]
 
-    def step(forward: Forward) -> list[Tensor]:
+    def step() -> list[Tensor]:
         result = forward(*operands)
         return [result.detach(), *torch.autograd.grad(result, operands, gradient)]
 
+    return step
+
+
+def compare(
+    work: str, makers: Mapping[str, Callable[[], Step]], place: torch.device
+) -> Iterator[tuple[str, ...]]:
+    """Checks each contender against the first, and yields its row of the table."""
     first: list[Tensor] = []
     first_seconds = 0.0
     for name, make in makers.items():
-        held = _bytes_held() if gradient.is_cuda else 0
-        enqueue = partial(step, make())
-        outcome = _measure(enqueue, held) if gradient.is_cuda else None
+        held = _bytes_held() if place.type == "cuda" else 0
+        enqueue = make()
+        outcome = _measure(enqueue, held) if place.type == "cuda" else None
         results = enqueue()
         first = first or results
         _check(f"{work} by {name}", results, first)

@@ -36,7 +36,7 @@ class Graph:
 
             graph = Graph.from_edge_index(torch.tensor([[0, 1], [1, 2]]), 3)
         """
-        _check_edge_index(edge_index)
+        check_edge_index(edge_index)
         # A tensor of no dimensions, such as `edge_index.max() + 1`, only claims to be iterable.
         is_pair = isinstance(nodes, Iterable) and getattr(nodes, "ndim", 1) > 0
         counts: Any = nodes if is_pair else (nodes, nodes)
@@ -100,7 +100,14 @@ def handle_of(graph: Graph) -> torch.Tensor:
     return graph._handle
 
 
-def _check_edge_index(edges: object) -> None:
+def graph_of(handle: torch.Tensor, shape: tuple[int, int], nnz: int) -> Graph:
+    """Undoes `handle_of`, for a handle that an operator made."""
+    graph = Graph.__new__(Graph)
+    graph._handle, graph._shape, graph._nnz = handle, shape, nnz
+    return graph
+
+
+def check_edge_index(edges: object) -> None:
     if not isinstance(edges, torch.Tensor) or edges.layout != torch.strided:
         raise InputError(f"edge_index must be a dense tensor, not this {type(edges).__name__}")
     if edges.dim() != 2 or len(edges) != 2:

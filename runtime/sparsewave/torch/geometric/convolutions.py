@@ -1,0 +1,87 @@
+"""The layers that add up their neighbours' features."""
+
+from typing import Any
+
+from torch_geometric import nn
+from torch_geometric.utils import add_remaining_self_loops
+
+import torch
+from sparsewave.bundle.errors import InputError
+from sparsewave.torch.call import accumulator_of
+from sparsewave.torch.functions import aggregate
+from sparsewave.torch.geometric.graphs import UNKNOWN, edge_index_of
+from sparsewave.torch.geometric.layer import FusedLayer, Nodes, Size, pair_of
+from sparsewave.torch.graph import Graph
+from torch import Tensor
+
+
+class GCNConv(FusedLayer, nn.GCNConv):  # type: ignore[misc]
+    """PyG's `GCNConv`, with its arguments. `edge_index` may be a `Graph`.
+
+    y = GCNConv(64, 16)(x, edge_index, edge_weight)
+    """
+
+    _cached_edge_index: Any
+
+    def forward(
+        self, x: Tensor, edge_index: Tensor | Graph, edge_weight: Tensor | None = None
+    ) -> Tensor:
+        self.check_options()
+        if not isinstance(x, Tensor):
+            raise InputError("GCNConv takes no bipartite input: x must be one tensor")
+        weighted = self._cached_edge_index or self._weighted(x, edge_index, edge_weight)
+        if self.cached and self.normalize:
+            self._cached_edge_index = weighted
+        out = _convolved(self, self.lin(x), *weighted)
+        return out if self.bias is None else out + self.bias
+
+    def _weighted(self, x: Tensor, edges: Any, weight: Any) -> tuple[Graph, Any, Any]:
+        """Returns the graph, its entries' weights, and each node's factor for normalizing them."""
+        shape, weight = self.shape_of((x, x)), None if weight is None else weight.reshape(-1)
+        loops = shape[0] if self.add_self_loops else None
+        if weight is not None and loops is not None:
+            fill = 2.0 if self.improved else 1.0
+            _, weight = add_remaining_self_loops(edge_index_of(edges, x), weight, fill, loops)
+        graph = self.graph_of(edges, shape, loops, UNKNOWN if weight is None else weight.size(0))
+        if not self.normalize:
+            return graph, weight, None
+        degree = aggregate(graph, _weight, weight, x)
+        factor = degree.to(accumulator_of(x.dtype)).rsqrt()
+        return graph, weight, factor.masked_fill(factor == torch.inf, 0)
+
+
+class SAGEConv(FusedLayer, nn.SAGEConv):  # type: ignore[misc]
+    """PyG's `SAGEConv`, with its arguments. `edge_index` may be a `Graph`.
+
+    y = SAGEConv(64, 16, aggr="max")((x, x[:batch_size]), edge_index)
+    """
+
+    def forward(self, x: Nodes, edge_index: Tensor | Graph, size: Size = None) -> Tensor:
+        self.check_options()
+        sources, targets = pair_of(x)
+        graph = self.graph_of(edge_index, self.shape_of((sources, targets), size))
+        sources = self.lin(sources).relu() if self.project else sources
+        out = self.lin_l(_convolved(self, sources, graph))
+        if self.root_weight and targets is not None:
+            out = out + self.lin_r(targets)
+        return torch.nn.functional.normalize(out, dim=-1) if self.normalize else out
+
+
+def _convolved(
+    layer: FusedLayer, x: Tensor, graph: Graph, weight: Any = None, factor: Any = None
+) -> Tensor:
+    """Aggregates x, whose axes other than the nodes' are all taken for features."""
+    nodes_first = x.movedim(layer.node_dim, 0)
+    out = layer.gathered(graph, _message, nodes_first[..., None].flatten(1), weight, factor)
+    return out.view(out.size(0), *nodes_first.shape[1:]).movedim(0, layer.node_dim).contiguous()
+
+
+def _weight(e: Any, weight: Any, _: Any) -> Any:
+    """The unused operand gives the device."""
+    return 1 if weight is None else weight[e.index]
+
+
+def _message(e: Any, x: Any, weight: Any, factor: Any) -> Any:
+    if factor is None:
+        return x[e.col] if weight is None else weight[e.index] * x[e.col]
+    return factor[e.row] * _weight(e, weight, x) * factor[e.col] * x[e.col]
