@@ -1,31 +1,22 @@
 """The product of two sparse matrices: a symbolic phase for its pattern, then a numeric one."""
 
-from typing import Any
-
-import numpy as np
-
 from sparsewave.bundle.elements import element_of
 from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.algebra.entrywise import structure
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.execution.routines import Routine
 from sparsewave.runtime.execution.setup import Setup
+from sparsewave.runtime.matrices.structure import index_type
 from sparsewave.runtime.patterns.matrix import Matrix
 
-_PATTERNS: dict[str, Any] = dict.fromkeys(
-    ("left_offsets", "left_columns", "right_offsets", "right_columns"), "I[:]"
-)
-_COPY_INDICES = Routine("copy_indices", source="J[:]", destination="K[:]")
-_OFFSETS = Routine("spgemm_offsets", **_PATTERNS, offsets="i64[:]")
-_COLUMNS = Routine("spgemm_columns", **_PATTERNS, offsets="i64[:]", columns="K[:]")
+_PATTERNS = "left_offsets left_columns right_offsets right_columns: I[:]"
+_OFFSETS = Routine("spgemm_offsets", _PATTERNS, offsets="i64[:]")
+_COLUMNS = Routine("spgemm_columns", _PATTERNS, offsets="i64[:]", columns="K[:]")
 _SUMS = Routine(
     "spgemm_sums",
-    **_PATTERNS,
-    left_values="V[:]",
-    right_values="V[:]",
-    offsets="K[:]",
-    columns="K[:]",
-    values="V[:]",
+    _PATTERNS,
+    "offsets columns: K[:]",
+    "left_values right_values values: V[:]",
     dropped="i32[:]",
 )
 
@@ -40,7 +31,7 @@ def multiply(
     setup, element = left.pattern.setup, element_of(left.dtype)
     shape, index = (left.shape[0], right.shape[1]), max(left.pattern.index, right.pattern.index)
     patterns = structure(left, "left_") | structure(right, "right_")
-    patterns = {name: _indices_as(setup, array, index) for name, array in patterns.items()}
+    patterns = {name: setup.converted(array, index) for name, array in patterns.items()}
     factors = {"left_values": left.values.on_device, "right_values": right.values.on_device}
 
     def sums(offsets: DeviceArray, columns: DeviceArray, dropped: DeviceArray) -> DeviceArray:
@@ -70,16 +61,7 @@ def _pattern_of_product(
     offsets = setup.empty(shape[0] + 1)
     setup.run(_OFFSETS, **patterns, offsets=offsets)
     [nnz] = setup.read(offsets, -1)
-    index = "i32" if max(nnz, *shape) <= np.iinfo(np.int32).max else "i64"
+    index = index_type(*shape, nnz)
     columns = setup.empty(nnz, index)
     setup.run(_COLUMNS, **patterns, offsets=offsets, columns=columns)
-    return _indices_as(setup, offsets, index), columns
-
-
-def _indices_as(setup: Setup, indices: DeviceArray, index: str) -> DeviceArray:
-    if element_of(indices.dtype) == index:
-        return indices
-    setup.run(
-        _COPY_INDICES, source=indices, destination=(copy := setup.empty(indices.shape[0], index))
-    )
-    return copy
+    return setup.converted(offsets, index), columns

@@ -17,38 +17,28 @@ from sparsewave.runtime.execution.workspaces import OwnWorkspaces
 from sparsewave.runtime.patterns.matrix import Matrix
 from sparsewave.runtime.patterns.pattern import Pattern
 
-_PATTERN: dict[str, Any] = {"offsets": "I[:]", "columns": "I[:]", "diagonals": "I[:]"}
-_ROWS = {"tasks": "i64[:]", "rows": "I[:]", "begins": "I[:]", "ends": "I[:]"}
-_SCHEDULE = {**_ROWS, "waves": "index", "counter": "i64[:]"}
-_FIND_DIAGONALS = Routine("find_diagonals", **_PATTERN)
-_CHECK = Routine("check_triangle", **_PATTERN, values="V[:]", upper="index", first_rows="i64[:]")
+_PATTERN = "offsets columns diagonals: I[:]"
+_ROWS = "tasks: i64[:]", "rows begins ends: I[:]"
+_SCHEDULE = *_ROWS, "waves: index", "counter: i64[:]"
+_FIND_DIAGONALS = Routine("find_diagonals", _PATTERN)
+_CHECK = Routine("check_triangle", _PATTERN, values="V[:]", upper="index", first_rows="i64[:]")
 _FIND_LEVELS = Routine(
-    "find_levels", version=VERSION, **_PATTERN, upper="index", counter="i64[:]", keys="i64[:]"
+    "find_levels", _PATTERN, "counter keys: i64[:]", upper="index", version=VERSION
 )
-_COUNT_TASKS = Routine("count_tasks", version=VERSION, keys="i64[:]", counts="i64[:]")
+_COUNT_TASKS = Routine("count_tasks", "keys counts: i64[:]", version=VERSION)
 _LIST_TASKS = Routine(
-    "list_tasks",
-    version=VERSION,
-    **_PATTERN,
-    **_ROWS,
-    upper="index",
-    keys="i64[:]",
-    tasks_before="i64[:]",
+    "list_tasks", _PATTERN, *_ROWS, "keys tasks_before: i64[:]", upper="index", version=VERSION
 )
 _SUBSTITUTE = Routine(
     "substitute",
+    *_SCHEDULE,
+    "columns: I[:]",
+    "values b x: V[:]",
+    "upper unit sides: index",
     version=VERSION,
-    **_SCHEDULE,
-    columns="I[:]",
-    values="V[:]",
-    upper="index",
-    unit="index",
-    sides="index",
-    b="V[:]",
-    x="V[:]",
 )
 _FACTOR = Routine(
-    "factor_incompletely", version=VERSION, **_SCHEDULE, **_PATTERN, values="V[:]", factors="V[:]"
+    "factor_incompletely", *_SCHEDULE, _PATTERN, "values factors: V[:]", version=VERSION
 )
 
 _LEVELS_AHEAD = 16
@@ -79,7 +69,7 @@ class LevelSchedule:
         self._pattern["diagonals"] = setup.empty(size, index)
         setup.run(_FIND_DIAGONALS, **self._pattern)
         triangle, keys = {**self._pattern, "upper": self._upper}, setup.empty(size)
-        setup.run(_FIND_LEVELS, **triangle, counter=(_counter := setup.zeros(1)), keys=keys)
+        setup.run(_FIND_LEVELS, **triangle, counter=setup.zeros(1), keys=keys)
         sorted_keys, rows = setup.sort(keys, size * WIDTHS, index)
         setup.run(_COUNT_TASKS, keys=sorted_keys, counts=(counts := setup.counts(size)))
         tasks = setup.total(counts)

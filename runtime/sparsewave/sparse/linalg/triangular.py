@@ -39,7 +39,7 @@ def spsolve_triangular(
     source = _right_hand_side(arrays, b, matrix)
     schedule = checked_triangle(matrix, not lower, bool(unit_diagonal))
     values = converted(matrix, source.dtype).values.on_device
-    x = DeviceArray.empty(matrix.device, source.shape, source.dtype)
+    x = matrix.pattern.setup.allocate(source.layout)
     x.stream = arrays.stream
     schedule.solve(values, bool(unit_diagonal), source, x, arrays.stream)
     return x if is_on_device(b) else x.to_numpy()

@@ -93,13 +93,6 @@ def spgemm_sums(
     _expand(op, grid)
 
 
-@routine
-def copy_indices(grid: Grid, source: Array, destination: Array) -> None:
-    """Copies indices to an array of another width."""
-    with grid.threads(source.size()) as at:
-        destination[at] = source[at]
-
-
 def _expand(op: Operation, grid: Grid) -> None:
     lower(op, LoweringOptions(wave_size=grid.wave_size))
     op.handle.erase()
