@@ -104,7 +104,7 @@ class _ForOneCall(Descriptors):
         self._preprocesses = preprocess
         self.allocation_seconds = 0.0
 
-    def buffer(self, size: int) -> ctypes.c_void_p:
+    def _buffer(self, size: int) -> ctypes.c_void_p:
         if size == 0:
             return ctypes.c_void_p(None)
         stopwatch, start = self._api.stopwatch, self._api.stopwatch.seconds

@@ -15,6 +15,8 @@ JOBS = {
     "new-graph": "graphs.new_graph",
     "cupy-cg": "solvers.in_cupys_cg",
     "cg": "solvers.our_cg",
+    "spgemm": "algebra.squares",
+    "triangular": "algebra.lower_solves",
 }
 """The function that yields each one's `Job`s. It is imported late, since its peer may be absent."""
 

@@ -108,17 +108,17 @@ class Descriptors(ExitStack):
     ) -> Any:
         index = self._api.constants[f"INDEX_{8 * columns.dtype.itemsize}I"]
         arrays = map(address_of, (offsets, columns, values))
-        types = index, index, self._api.constants["INDEX_BASE_ZERO"], self.type_of(values)
+        types = index, index, self._api.constants["INDEX_BASE_ZERO"], self._type(values)
         return self._create("Csr", "SpMat", *shape, *values.shape, *arrays, *types)
 
     def vector(self, array: DeviceArray) -> Any:
-        return self._create("DnVec", "DnVec", *array.shape, address_of(array), self.type_of(array))
+        return self._create("DnVec", "DnVec", *array.shape, address_of(array), self._type(array))
 
     def matrix(self, array: DeviceArray, transposed: bool = False) -> Any:
         """Row-major; or the same memory as its transpose, column-major."""
         rows, width = array.shape[0], array.shape[-1]
         shape, order = ((width, rows), "ORDER_COL") if transposed else ((rows, width), "ORDER_ROW")
-        layout = width, address_of(array), self.type_of(array), self._api.constants[order]
+        layout = width, address_of(array), self._type(array), self._api.constants[order]
         return self._create("DnMat", "DnMat", *shape, *layout)
 
     def prepare(
@@ -146,7 +146,7 @@ class Descriptors(ExitStack):
             api.constants[_DATA_TYPES[compute]],
             api.constants[f"{routine.upper()}_{algorithm}"],
         )
-        buffer = self.buffer(api.buffer_size(routine, *arguments))
+        buffer = self._buffer(api.buffer_size(routine, *arguments))
         self._preprocess(routine, *arguments, buffer)
 
         def enqueue(stream: int) -> None:
@@ -155,7 +155,7 @@ class Descriptors(ExitStack):
 
         return enqueue
 
-    def buffer(self, size: int) -> ctypes.c_void_p:
+    def _buffer(self, size: int) -> ctypes.c_void_p:
         array = DeviceArray.empty(self._device, [max(size, 1)], np.uint8)
         return address_of(self.enter_context(array))
 
@@ -169,7 +169,7 @@ class Descriptors(ExitStack):
         self.callback(self._api.call, f"Destroy{destroyed_as}", descriptor)
         return descriptor
 
-    def type_of(self, array: DeviceArray) -> Any:
+    def _type(self, array: DeviceArray) -> Any:
         return self._api.constants[_DATA_TYPES[element_of(array.dtype)]]
 
 
