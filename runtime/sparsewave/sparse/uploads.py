@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, SupportsIndex
 
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 
 from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.arrays import DeviceArray, dlpack
@@ -57,9 +57,9 @@ def upload(matrix: Any, dtype: DTypeLike | None = None, device: str = "auto") ->
 
 
 def upload_csr(
-    row_offsets: ArrayLike,
-    column_indices: ArrayLike,
-    values: ArrayLike,
+    row_offsets: Any,
+    column_indices: Any,
+    values: Any,
     shape: Iterable[SupportsIndex],
     dtype: DTypeLike | None = None,
     device: str = "auto",

@@ -23,7 +23,8 @@ _WIDTHS = (SPMV, 1), (SPMM, 32), (SDDMM, 64), (ATTENTION, 64)
 def from_device(scene: Scene) -> Iterator[Job]:
     checker = Checker(scene.device)
     for matrix in scene.matrices():
-        upload = partial(sparse.upload_csr, *_copied(scene, matrix.csr), matrix.csr.shape)
+        offsets, columns, values = _copied(scene, matrix.csr)
+        upload = partial(sparse.upload_csr, offsets, columns, values, matrix.csr.shape)
         for operation, width in _WIDTHS:
             ours = _first_product(Problem.of(matrix, operation, width), upload, scene, checker)
             yield Job(f"First {operation.name}, from CSR on the device", matrix.name, ours)

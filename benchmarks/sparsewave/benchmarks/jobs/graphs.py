@@ -25,7 +25,8 @@ def new_graph(scene: Scene) -> Iterator[Job]:
     gradient = torch.randn(targets, _FEATURES, device=place)
 
     def step(mean: Callable[[], Tensor]) -> list[Tensor]:
-        return [(y := mean()).detach(), *torch.autograd.grad(y, x, gradient)]
+        y = mean()
+        return [y.detach(), *torch.autograd.grad(y, x, gradient)]
 
     def by_scatter() -> Tensor:
         return scatter(x.index_select(0, edge_index[0]), edge_index[1], 0, targets, "mean")

@@ -127,10 +127,8 @@ def pack_for_reduction(
 
     # A split row has fewer than twice this many parts, and its segments at most this many steps.
     root = math.isqrt(structure.longest_row // (tiling.chunk * tiling.groups_per_block)) + 2
-    size_count, step_count = (
-        logs["log_groups"] + 2 * root + 1,
-        max(cut.steps, cut.patience, root) + 1,
-    )
+    size_count = logs["log_groups"] + 2 * root + 1
+    step_count = max(cut.steps, cut.patience, root) + 1
     narrow_size = _log2(min(SHUFFLE_REACH // tiling.lanes, tiling.groups_per_block))
     ranges = {"size_count": size_count, "step_count": step_count, "narrow_size": narrow_size}
     setup.run(_SIZE_ROWS, **known, **vars(cut), **ranges, empty_size=-skips_empty, keys=keys)
@@ -157,11 +155,9 @@ def pack_for_reduction(
 
 def _laid_out(structure: Structure, segments: _Segments, tiling: Tiling) -> Packing | None:
     """Returns the arrays that every kernel walks, or None if its indices would overflow."""
-    setup, index, log_slice = (
-        structure.setup,
-        structure.index,
-        _logs_of(structure, tiling)["log_slice"],
-    )
+    setup = structure.setup
+    index = structure.index
+    log_slice = _logs_of(structure, tiling)["log_slice"]
     known = {"chunk": tiling.chunk, "log_slice": log_slice, **segments._asdict()}
     slices = segments.lengths.shape[0] >> log_slice
     slice_starts = setup.counts(slices, index)

@@ -101,11 +101,9 @@ class _Slicing(NamedTuple):
 
         Rows are sorted by length within each `window` of them, so that a slice's are alike.
         """
-        setup, count, capacity = (
-            structure.setup,
-            structure.shape[0],
-            structure.target.wave_size * depth,
-        )
+        setup = structure.setup
+        count = structure.shape[0]
+        capacity = structure.target.wave_size * depth
         parts, longest = RowParts.cut(structure, capacity), min(structure.longest_row, capacity)
         known = {
             "offsets": structure.offsets,

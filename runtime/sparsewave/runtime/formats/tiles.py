@@ -56,12 +56,10 @@ class TileFormat:
         return self._cut(structure).total * self.kernel.slots
 
     def pack(self, structure: Structure, columns: DeviceArray) -> Packing:
-        setup, index, kernel, cut = (
-            structure.setup,
-            structure.index,
-            self.kernel,
-            self._cut(structure),
-        )
+        setup = structure.setup
+        index = structure.index
+        kernel = self.kernel
+        cut = self._cut(structure)
         tiles, is_far = setup.empty(cut.total * HEADER_FIELDS, index), setup.zeros(1, "i32")
         known = {"offsets": structure.offsets, "columns": columns, "tiles": tiles}
         known |= cut._asdict() | cut.parts._asdict()
@@ -98,11 +96,9 @@ class _TileRows(NamedTuple):
     @staticmethod
     def of(structure: Structure, capacity: int) -> "_TileRows":
         setup, index, rows = structure.setup, structure.index, structure.shape[0]
-        starts, numbers, ends = (
-            setup.counts(rows),
-            setup.counts(rows, index),
-            setup.empty(rows, index),
-        )
+        starts = setup.counts(rows)
+        numbers = setup.counts(rows, index)
+        ends = setup.empty(rows, index)
         setup.run(_COUNT_SLOTS, offsets=structure.offsets, counts=starts)
         setup.scan(starts)
         sizes = {"slots": structure.nnz + structure.survey.empty_rows, "capacity": capacity}
