@@ -1,6 +1,7 @@
 """A plan under every traversal that supports a workload, each cut so finely that rows are split."""
 
 from dataclasses import replace
+from unittest.mock import patch
 
 from sparsewave.bundle.computation import Kind
 from sparsewave.bundle.formats import csr
@@ -15,6 +16,7 @@ from sparsewave.runtime.formats import (
     mappings,
     planner,
     scalar_schedules,
+    segment_plans,
     segment_schedules,
 )
 from sparsewave.runtime.formats.scalar_plans import ScalarSchedule, sortable_arrays
@@ -88,6 +90,10 @@ def _first_passes(workload, structure):
     yield _split(
         replace(default, tiling=tiling, cut=Cut(1, 1, 4)).plan(workload, structure), computation
     )
+    if computation.kind is not Kind.MAP:
+        with patch.object(segment_plans, "_skips_empty_rows", lambda _: True):
+            without_empty_rows = replace(default, cut=Cut(2, 2, 5)).plan(workload, structure)
+        yield without_empty_rows
     if scalar_schedules.supports(workload):
         for layout in (TileFormat(TileKernel(64, 2)), SellFormat(SellKernel(128, 4), 2, 32)):
             schedule = ScalarSchedule(layout, sorts_x=bool(sortable_arrays(computation)))

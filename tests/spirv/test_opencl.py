@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 from sparsewave import sparse
 from sparsewave.bundle.chips import Target
@@ -17,6 +18,7 @@ from sparsewave.tools import run
 from tests.runtime.devices import test_device
 from tests.support.operation_cases import CASES
 from tests.support.product_cases import Sddmm, Spmm, check, dense
+from tests.support.reference_planner import check_random_layouts
 from tests.support.spirv import opencl_device
 from tests.support.spmv_cases import assert_product, matrix_with, upload, vector
 
@@ -78,6 +80,15 @@ def test_spmv_with_empty_rows(device, matrix, mapping):
 @pytest.mark.parametrize("operation", [Spmm, Sddmm])
 def test_spmm_and_sddmm_with_empty_rows(device, matrix, operation):
     check(operation, matrix, dense(operation.shapes(matrix, 8)[0], "float32"), device)
+
+
+def test_entries_are_sorted_merged_and_packed(device):
+    random = np.random.default_rng(0)
+    places = (random.random((2, 9000)) ** 4 * 2500).astype(int)
+    given = scipy.sparse.coo_array((np.ones(9000, "float32"), places), (2500, 2500))
+    A = sparse.upload(given, device=device).T
+    assert (A.to_scipy() != given.T).nnz == 0
+    check_random_layouts(A, random)
 
 
 def test_sparsewave_run(device, capsys):

@@ -6,14 +6,47 @@ import math
 import numpy as np
 
 from sparsewave.bundle.formats import segments, sell, tiles
-from sparsewave.bundle.formats.tiling import ABSENT, NEAR_LIMIT, SHUFFLE_REACH
-from sparsewave.runtime.formats.segments import COLUMN_BITS
+from sparsewave.bundle.formats.tiling import ABSENT, NEAR_LIMIT, SHUFFLE_REACH, Tiling
+from sparsewave.runtime.formats.segments import COLUMN_BITS, Cut, pack_for_map, pack_for_reduction
+from sparsewave.runtime.formats.sell import SellFormat
+from sparsewave.runtime.formats.tiles import TileFormat
+from sparsewave.sparse.matrix import opened
 
 
 def arrays_of(packing):
     """Returns a packing's arrays on the host, with its value order as `order`."""
     arrays = {**packing.arrays, **({"order": packing.value_order} if packing.value_order else {})}
     return {name: array.to_numpy() for name, array in arrays.items()}
+
+
+def assert_equal(packing, expected):
+    arrays = arrays_of(packing)
+    assert arrays.keys() == expected.keys()
+    for name, array in arrays.items():
+        found = array.view(np.uint16) if array.dtype == np.int16 else array  # As kernels read them.
+        wanted = np.array(expected[name], np.int64)
+        wanted[wanted == ABSENT] = np.array(ABSENT).astype(found.dtype)
+        np.testing.assert_array_equal(found, wanted, name)
+    assert packing.parts == len(expected.get("split_rows", ())) // 2
+
+
+def check_random_layouts(A, random):
+    """Packs a `SparseMatrix` into each format, with random settings."""
+
+    def one_of(*choices):
+        return int(random.choice(choices))
+
+    csr, structure = opened(A).to_csr(), opened(A).pattern.outline
+    wave, skips_empty = structure.target.wave_size, bool(one_of(0, 1))
+    kernel = tiles.TileKernel(one_of(8, 64, 192), one_of(1, 2, 8, 16))
+    assert_equal(TileFormat(kernel).pack(structure, structure.columns), tile_arrays(csr, kernel))
+    layout = SellFormat(sell.SellKernel(128, 8), one_of(1, 3, 16), one_of(1, 100, 8192))
+    assert_equal(layout.pack(structure, structure.columns), sell_arrays(csr, layout, wave))
+    tiling = Tiling(one_of(1, 2, 8, 32), 1, 1, one_of(2, 4, 16), one_of(64, 256))
+    cut = Cut(steps := one_of(1, 2, 5), steps * one_of(1, 4), one_of(1, 20, 1024))
+    assert_equal(pack_for_map(structure, tiling, cut), map_arrays(csr, tiling, cut, wave))
+    expected = reduction_arrays(csr, tiling, cut, wave, skips_empty)
+    assert_equal(pack_for_reduction(structure, tiling, cut, skips_empty), expected)
 
 
 def tile_arrays(csr, kernel):

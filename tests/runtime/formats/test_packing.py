@@ -14,6 +14,7 @@ from sparsewave.runtime.formats.sell import SellFormat
 from sparsewave.runtime.formats.tiles import TileFormat
 from sparsewave.runtime.matrices.csr import Csr
 from tests.support import reference_planner
+from tests.support.reference_planner import assert_equal
 from tests.support.spmv_cases import banded, matrix_with
 from tests.support.workloads import structure_on
 
@@ -38,15 +39,6 @@ def csr(request):
 @pytest.fixture
 def structure(csr, device):
     return structure_on(open_device(device), csr)
-
-
-def assert_equal(packing, expected):
-    arrays = reference_planner.arrays_of(packing)
-    assert arrays.keys() == expected.keys()
-    for name, array in arrays.items():
-        wanted = np.array(expected[name], np.int64).astype(array.dtype)
-        np.testing.assert_array_equal(array, wanted, name)
-    assert packing.parts == len(expected.get("split_rows", ())) // 2
 
 
 @pytest.mark.parametrize("kernel", [TileKernel(16, 2), TileKernel(192, 8)], ids=str)
