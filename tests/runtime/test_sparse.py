@@ -118,7 +118,7 @@ def repeated_element():
         ("x", lambda: ones(4), r"x has shape \(4,\), but"),
         ("x", lambda: np.ones(3), "x has type float64, but the matrix has float32"),
         ("x", lambda: ones(3, np.float16), "x has type float16, but the matrix has float32"),
-        ("x", lambda: np.ones(3, np.complex64), "complex values are unsupported"),
+        ("x", lambda: np.ones(3, np.complex128), "x has type complex128"),
         ("x", lambda: [1e300, 0, 0], "overflows float32"),
         ("x", lambda: [[1], [1, 2]], "x cannot be read as an array"),
         ("x", lambda: np.ma.masked_equal([1, 2, 3], 2), "x has masked elements"),

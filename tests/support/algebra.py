@@ -4,8 +4,16 @@ import numpy as np
 import scipy.sparse
 
 from sparsewave import sparse
+from sparsewave.sparse.linalg.preconditioner import Preconditioner
 
 EMULATOR = "emulator:gfx1101"
+
+
+class Wrapped(Preconditioner):
+    """Multiplies by its matrix."""
+
+    def apply(self, source, destination, stream):
+        sparse.spmv(sparse.SparseMatrix(self._matrix), source, out=destination, stream=stream)
 
 
 def random_matrix(rng, shape, density):

@@ -1,10 +1,11 @@
 """The matrix that users hold."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import DTypeLike, NDArray
 from scipy._lib._sparse import SparseABC, issparse
 
 from sparsewave.bundle.errors import InputError, warn
@@ -13,14 +14,15 @@ from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.calls.conversions import narrowed
 from sparsewave.runtime.calls.explanation import explanation
 from sparsewave.runtime.calls.operands import CallArrays, host_array, is_on_device
-from sparsewave.runtime.calls.uploads import GivenMatrix
+from sparsewave.runtime.calls.uploads import GivenMatrix, parts_of_values
 from sparsewave.runtime.execution import dense
-from sparsewave.runtime.matrices.values import value_type
+from sparsewave.runtime.execution.setup import Setup
+from sparsewave.runtime.matrices.values import holding, joined_on_host, matrix_type
 from sparsewave.runtime.operations import arithmetic
 from sparsewave.runtime.operations.operation import SparseOperation
-from sparsewave.runtime.patterns.matrix import Matrix
+from sparsewave.runtime.patterns.matrix import Matrix, Parts
 from sparsewave.sparse import operators
-from sparsewave.sparse.operators import unsupported
+from sparsewave.sparse.operators import canonical, unsupported
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -43,10 +45,12 @@ class SparseMatrix:
 
     __array_ufunc__ = None  # NumPy must not wrap it in an array of objects.
     ndim, format = 2, "csr"
+    _kept_adjoint: "SparseMatrix | None" = None
 
-    def __init__(self, matrix: Matrix) -> None:
+    def __init__(self, matrix: Matrix, *imaginary: Matrix) -> None:
         self._matrix: Matrix | None = matrix
-        self._shape, self._dtype, self._nnz = matrix.shape, matrix.dtype, matrix.nnz
+        self._imaginary, self._shape, self._nnz = imaginary, matrix.shape, matrix.nnz
+        self._dtype = entrywise.type_of((matrix, *imaginary))
         self._device = matrix.device.name
 
     @property
@@ -69,28 +73,38 @@ class SparseMatrix:
     @property
     def T(self) -> "SparseMatrix":
         """The transpose, whose pattern is worked out once and has plans of its own."""
-        return SparseMatrix(opened(self).transposed())
+        return SparseMatrix(*operators.transposed(parts_of(self)))
+
+    @property
+    def real(self) -> "SparseMatrix":
+        return SparseMatrix(parts_of(self)[0])
+
+    @property
+    def imag(self) -> "SparseMatrix":
+        real, *imaginary = parts_of(self)
+        return SparseMatrix(*imaginary or [entrywise.zeros_like(real.canonical())])
 
     @property
     def data(self) -> DeviceArray:
         """The values in canonical CSR. Like `indices` and `indptr`, it is a copy on the device."""
-        return self._copy_of(opened(self).canonical().values.on_device)
+        parts = canonical(parts_of(self))
+        return self._copy_of(operators.joined(parts, entrywise.values_of(parts)))
 
     @property
     def indices(self) -> DeviceArray:
-        return self._copy_of(opened(self).canonical().pattern.array("columns"))
+        return self._copy_of(canonical(parts_of(self))[0].pattern.arrays["columns"])
 
     @property
     def indptr(self) -> DeviceArray:
-        return self._copy_of(opened(self).canonical().pattern.array("offsets"))
+        return self._copy_of(canonical(parts_of(self))[0].pattern.arrays["offsets"])
 
     def __matmul__(self, x: Any) -> Any:
         if issparse(x):
-            return SparseMatrix(operators.sparse_product(opened(self), self._peer(x)))
-        return operators.product(opened(self), x)
+            return SparseMatrix(*operators.sparse_product(parts_of(self), self._peer(x)))
+        return operators.product(parts_of(self), x)
 
     def __rmatmul__(self, x: Any) -> Any:
-        return operators.left_product(x, opened(self))
+        return operators.left_product(x, parts_of(self))
 
     def __add__(self, other: Any) -> Any:
         return self._plus(other, arithmetic.add, 1.0)
@@ -105,22 +119,22 @@ class SparseMatrix:
         return self * -1
 
     def __abs__(self) -> "SparseMatrix":
-        return SparseMatrix(entrywise.mapped(opened(self).canonical(), arithmetic.absolute))
+        return SparseMatrix(*entrywise.absolute(canonical(parts_of(self))))
 
     def __truediv__(self, other: Any) -> "SparseMatrix":
         if issparse(other):
             raise unsupported("division by a sparse matrix")
-        return SparseMatrix(operators.weighted(opened(self), other, arithmetic.divide))
+        return SparseMatrix(*operators.weighted(parts_of(self), other, arithmetic.divide))
 
     def multiply(self, other: Any) -> "SparseMatrix":
         """Returns `A * other`, element by element, for a number, a matrix or a dense array.
 
         scaled_rows = A.multiply(weights[:, None])
         """
-        matrix = opened(self)
+        parts = parts_of(self)
         if issparse(other):
-            return SparseMatrix(operators.combined(matrix, self._peer(other), arithmetic.multiply))
-        return SparseMatrix(operators.weighted(matrix, other, arithmetic.multiply))
+            return SparseMatrix(*operators.combined(parts, self._peer(other), arithmetic.multiply))
+        return SparseMatrix(*operators.weighted(parts, other, arithmetic.multiply))
 
     __radd__ = __add__
     __mul__ = __rmul__ = multiply
@@ -130,26 +144,33 @@ class SparseMatrix:
     __getitem__ = __setitem__ = _refusal("indexing")
 
     def dot(self, other: Any) -> Any:
-        """Returns `A @ other`, or `A * other` for a number. A host array goes to `matvec`."""
+        """Returns `A @ other`, or `A * other` for a number. An array goes to `matvec`."""
         if operators.is_number(other):
             return self * other
-        return self @ other if issparse(other) or is_on_device(other) else self.matvec(other)
+        return self @ other if issparse(other) else self.matvec(other)
 
-    def matvec(self, x: ArrayLike) -> Any:
-        """Returns `A @ x` for SciPy's solvers: x is on the host, and is rounded to `dtype`.
+    def matvec(self, x: Any) -> Any:
+        """Returns `A @ x` for the solvers of SciPy and CuPy, as an array of their own.
 
-        solution, status = scipy.sparse.linalg.cg(A, b)
+        An x on the host is rounded to A's precision.
+
+            solution, status = scipy.sparse.linalg.cg(A, b)
         """
-        x = narrowed("x", host_array("x", x), opened(self))
+        if is_on_device(x):
+            out = None
+            if type(x).__module__.partition(".")[0] == "cupy":
+                out = type(x)((self._shape[0], *x.shape[1:]), holding(self._dtype, x.dtype))
+            return operators.product(parts_of(self), x, out=out)
+        x = narrowed("x", host_array("x", x, may_be_complex=True), parts_of(self)[0])
         return (self @ x[:, 0])[:, None] if x.shape[1:] == (1,) else self @ x
 
     def matmat(self, X: Any) -> Any:
         """Returns `A.dot(X)`, which is one SpMM for a block of vectors."""
         return self.dot(X)
 
-    def rmatvec(self, x: ArrayLike) -> Any:
+    def rmatvec(self, x: Any) -> Any:
         """Returns `A.T.conj().matvec(x)`."""
-        return self.T.conj().matvec(x)
+        return self._adjoint.matvec(x)
 
     def sum(self, axis: Any = None, dtype: DTypeLike | None = None, out: None = None) -> Any:
         """Returns on the host the sum of all elements, or along an `axis`, in `dtype` if given.
@@ -158,19 +179,19 @@ class SparseMatrix:
         """
         if out is not None:
             raise unsupported("sum with out")
-        return operators.summed(opened(self if dtype is None else self.astype(dtype)), axis)
+        return operators.summed(parts_of(self if dtype is None else self.astype(dtype)), axis)
 
     def trace(self, offset: int = 0) -> Any:
         """Returns the sum of `diagonal(offset)`."""
-        return operators.total(opened(self), operators.diagonal(opened(self), offset))
+        return operators.total(parts := parts_of(self), operators.diagonal(parts, offset))
 
     def diagonal(self, k: int = 0) -> NDArray[Any]:
         """Returns on the host the elements `A[i, i + k]`, with zeros where nothing is stored."""
-        return operators.diagonal(opened(self), k).to_numpy()
+        return operators.joined(parts := parts_of(self), operators.diagonal(parts, k)).to_numpy()
 
     def conj(self, copy: bool = True) -> "SparseMatrix":
         """Returns the complex conjugate. A matrix is immutable, so `copy` changes nothing."""
-        return SparseMatrix(opened(self))
+        return SparseMatrix(*entrywise.conjugate(canonical(parts_of(self))))
 
     def astype(
         self, dtype: DTypeLike, casting: Any = "unsafe", copy: bool = True
@@ -179,14 +200,17 @@ class SparseMatrix:
 
         precise = A.astype("float64")
         """
-        dtype = value_type(dtype)
+        dtype = matrix_type(dtype)
         if not np.can_cast(self.dtype, dtype, casting):
             raise InputError(f"casting={casting!r} does not convert {self.dtype} to {dtype}")
-        return SparseMatrix(entrywise.converted(opened(self).canonical(), dtype))
+        if self._imaginary and dtype.kind != "c":
+            warn(f"{dtype} drops the matrix's imaginary part; A.real does so without a warning")
+        return SparseMatrix(*entrywise.converted(parts_of(self), dtype))
 
     def toarray(self) -> NDArray[Any]:
         """Returns the dense matrix, on the host."""
-        return dense_elements.densified(opened(self).canonical()).to_numpy()
+        parts = canonical(parts_of(self))
+        return operators.joined(parts, [*map(dense_elements.densified, parts)]).to_numpy()
 
     def with_values(
         self, values: Any, order: Literal["given", "csr"] | None = None, *, stream: Any = None
@@ -199,7 +223,7 @@ class SparseMatrix:
 
             doubled = A.with_values(2 * A.to_scipy().data, order="csr")
         """
-        matrix = opened(self)
+        matrix = parts_of(self)[0]
         if not isinstance(order, str | None) or order not in (None, "given", "csr"):
             raise InputError(f'order must be "given" or "csr", not {order!r}')
         if order is None and matrix.pattern.has_two_orders:
@@ -209,17 +233,29 @@ class SparseMatrix:
                 "order of to_scipy().data and sddmm(out=)"
             )
         arrays = CallArrays(matrix, stream, [values])
-        shared = arrays.shared("values", values, matrix.dtype)
+        shared = arrays.shared("values", values, self._dtype)
+        if self._imaginary:
+            setup = Setup(matrix.device, matrix.pattern.kernels, arrays.stream)
+            given = arrays.array("values", shared) if shared else host_array("values", values, True)
+            parts = parts_of_values(setup, given, self._dtype)
+        else:
+            parts = [shared or values]
         if shared is None:
-            return SparseMatrix(matrix.with_host_values(values, order == "csr"))
-        return SparseMatrix(matrix.with_device_values(shared, order == "csr", arrays.stream))
+            return SparseMatrix(*(matrix.with_host_values(each, order == "csr") for each in parts))
+        return SparseMatrix(
+            *(matrix.with_device_values(each, order == "csr", arrays.stream) for each in parts)
+        )
 
     def to_scipy(self) -> "csr_array[Any, tuple[int, int]]":
         """Returns a copy in canonical CSR, or with no plan a copy of the arrays as they are.
 
         SciPy has no 16-bit floats, so those widen to float32.
         """
-        return opened(self).to_csr().to_scipy()
+        real, *imaginary = parts_of(self)
+        csr = real.to_csr()
+        for part in imaginary:
+            csr = replace(csr, values=joined_on_host(csr.values, part.values.on_device.to_numpy()))
+        return csr.to_scipy()
 
     def asformat(self, format: str | None, copy: bool = False) -> Any:
         """Returns `to_scipy()` in that format. SciPy's constructors call this, and `tocsc`."""
@@ -235,11 +271,11 @@ class SparseMatrix:
 
             print(A.explain())
         """
-        return "\n".join([repr(self), *explanation(opened(self))])
+        return "\n".join([repr(self), *explanation(parts_of(self)[0])])
 
     def close(self) -> None:
         """Frees the device memory that no other matrix shares."""
-        self._matrix = None
+        self._matrix, self._imaginary, self._kept_adjoint = None, (), None
 
     def __enter__(self) -> Self:
         return self
@@ -259,39 +295,58 @@ class SparseMatrix:
         def __getattr__(self, name: str) -> NoReturn:
             raise AttributeError(f"a SparseMatrix has no '{name}'; {operators.ON_THE_HOST}")
 
+    @property
+    def _adjoint(self) -> "SparseMatrix":
+        """The conjugate transpose. A complex one is kept, since solvers ask for it at each step."""
+        if not self._imaginary:
+            return self.T
+        self._kept_adjoint = self._kept_adjoint or self.T.conj()
+        return self._kept_adjoint
+
     def _plus(self, other: Any, operation: SparseOperation, sign: float) -> Any:
-        matrix = opened(self)
+        parts = parts_of(self)
         if issparse(other):
-            return SparseMatrix(operators.combined(matrix, self._peer(other), operation))
+            return SparseMatrix(*operators.combined(parts, self._peer(other), operation))
         if not operators.is_number(other):
-            return operators.plus_dense(matrix, sign, other)
+            return operators.plus_dense(parts, sign, other)
         if other != 0:
             raise unsupported("adding a number other than 0 to a sparse matrix")
-        return SparseMatrix(matrix.canonical())
+        return SparseMatrix(*canonical(parts))
 
-    def _peer(self, other: Any) -> Matrix:
+    def _peer(self, other: Any) -> Parts:
         """Returns another sparse operand. One of SciPy's goes to this matrix's device."""
         if isinstance(other, SparseMatrix):
-            return opened(other)
-        matrix = opened(self)
+            return parts_of(other)
+        matrix = parts_of(self)[0]
         return GivenMatrix.of(other).uploaded(
             None, matrix.device.name, None, matrix.pattern.kernels
         )
 
     def _copy_of(self, array: DeviceArray) -> DeviceArray:
         """DLPack cannot make PyTorch or CuPy leave an array as it is, and kernels trust ours."""
-        setup = opened(self).pattern.setup
+        setup = parts_of(self)[0].pattern.setup
         copy = setup.allocate(array.layout)
         dense.copy(setup.kernels, array, copy, setup.stream)
         return copy
 
 
-def opened(A: SparseMatrix, name: str = "A") -> Matrix:
+def parts_of(A: SparseMatrix, name: str = "A") -> Parts:
     if not isinstance(A, SparseMatrix):
         raise InputError(
             f"{name} must come from sparse.upload or its kin, not be a {type(A).__name__}"
         )
-    matrix = A._matrix
+    imaginary, matrix = A._imaginary, A._matrix
     if matrix is None:
         raise InputError("the matrix is closed")
-    return matrix
+    return matrix, *imaginary
+
+
+def opened(A: SparseMatrix, name: str = "A") -> Matrix:
+    """Returns the matrix for an operation that has no complex form."""
+    parts = parts_of(A, name)
+    if len(parts) > 1:
+        raise InputError(
+            f"{name} is complex, but this operation takes only a real matrix, such as "
+            f"{name}.real or {name}.imag; {operators.ON_THE_HOST}"
+        )
+    return parts[0]

@@ -8,14 +8,23 @@ import numpy as np
 from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.algebra import dense_elements, entrywise, spgemm
 from sparsewave.runtime.algebra.dense_elements import Broadcast
-from sparsewave.runtime.algebra.entrywise import converted
+from sparsewave.runtime.algebra.entrywise import converted, type_of
 from sparsewave.runtime.arrays import DeviceArray
-from sparsewave.runtime.calls.call import run
-from sparsewave.runtime.calls.operands import CallArrays, host_array, is_on_device, real_number
-from sparsewave.runtime.matrices.values import value_type
+from sparsewave.runtime.calls.call import DEFAULT, run
+from sparsewave.runtime.calls.complex_products import complex_number, complex_operand, run_complex
+from sparsewave.runtime.calls.conversions import fetched, is_integral
+from sparsewave.runtime.calls.operands import CallArrays, host_array, is_complex, is_on_device
+from sparsewave.runtime.execution import parts
+from sparsewave.runtime.matrices.values import (
+    complex_type,
+    holding,
+    matrix_type,
+    part_type,
+    rounded,
+)
 from sparsewave.runtime.operations import arithmetic, builtin
 from sparsewave.runtime.operations.operation import SparseOperation
-from sparsewave.runtime.patterns.matrix import Matrix
+from sparsewave.runtime.patterns.matrix import Matrix, Parts
 
 ON_THE_HOST = "to_scipy() gives a csr_array on the host"
 
@@ -34,33 +43,55 @@ def is_number(given: Any) -> bool:
 
 
 def common_type(own: np.dtype[Any], other: np.dtype[Any]) -> np.dtype[Any]:
-    """Returns NumPy's type for the result, which for float16 with bfloat16 it leaves open."""
-    if own != other and own.itemsize == other.itemsize == 2:
-        return np.dtype(np.float32)
-    return value_type(np.result_type(own, other))
+    """Returns NumPy's type for the result. It has none for bfloat16 and most other types."""
+    if own == other:
+        return own
+    own, other = (np.dtype(np.float32) if each == "bfloat16" else each for each in (own, other))
+    return matrix_type(np.result_type(own, other))
 
 
-def product(matrix: Matrix, x: Any, stream: int | None = None) -> Any:
-    rank = len(x.shape) if hasattr(x, "shape") else host_array("x", x).ndim
+def canonical(A: Parts) -> Parts:
+    return converted(A, type_of(A))
+
+
+def multiply(
+    A: Parts,
+    operation: SparseOperation,
+    arguments: tuple[Any, ...],
+    choice: tuple[Any, ...] = DEFAULT,
+    stream: Any = None,
+) -> Any:
+    """Runs SpMV or SpMM. `arguments` are out, the dense operand, alpha and beta."""
+    if len(A) == 2 or is_complex(arguments[1]):
+        return run_complex(A, operation, arguments, choice, stream)
+    return run(A[0], operation, arguments, choice, stream)
+
+
+def product(A: Parts, x: Any, stream: int | None = None, out: Any = None) -> Any:
+    rank = len(x.shape) if hasattr(x, "shape") else _numbers("x", x).ndim
     operation = builtin.spmm if rank == 2 else builtin.spmv
-    return run(matrix, operation, (None, x, 1.0, 0.0), stream=stream)
+    return multiply(A, operation, (out, x, 1.0, 0.0), DEFAULT, stream)
 
 
-def left_product(x: Any, matrix: Matrix) -> Any:
+def left_product(x: Any, A: Parts) -> Any:
     """Returns `x @ A`, as `(A.T @ x.T).T`."""
-    arrays = CallArrays(matrix, None, [x])
-    flipped = arrays.array("x", x, matrix.dtype, is_transposed=True)
+    arrays = CallArrays(matrix := A[0], None, [x])
+    if len(A) == 2 or is_complex(x):
+        flipped = complex_operand(arrays, matrix, "x", x, is_transposed=True)
+    else:
+        flipped = arrays.array("x", x, matrix.dtype, is_transposed=True)
     if len(flipped.shape) not in (1, 2) or flipped.shape[0] != matrix.shape[0]:
         raise InputError(
             f"x has shape {flipped.shape[::-1]}, but x @ A needs a vector or rows of "
             f"{matrix.shape[0]} elements for a matrix of shape {matrix.shape}"
         )
-    result = product(matrix.transposed(), flipped, arrays.stream).transposed()
+    result = product(transposed(A), flipped, arrays.stream).transposed()
     return result if is_on_device(x) else result.to_numpy()
 
 
-def sparse_product(left: Matrix, right: Matrix, **models: Matrix) -> Matrix:
+def sparse_product(A: Parts, B: Parts, **models: Matrix) -> Parts:
     """Returns `A @ B`. `models` may have a `mask` and a `like`."""
+    left, right = A[0], B[0]
     if left.shape[1] != right.shape[0]:
         raise InputError(
             f"A has shape {left.shape}, so B needs {left.shape[1]} rows, not shape {right.shape}"
@@ -71,81 +102,114 @@ def sparse_product(left: Matrix, right: Matrix, **models: Matrix) -> Matrix:
     for name, model in models.items():
         if model.shape != (shape := (left.shape[0], right.shape[1])):
             raise InputError(f"{name} has shape {model.shape}, but A @ B has {shape}")
-    dtype = common_type(left.dtype, right.dtype)
-    left, right = (converted(each.canonical(), dtype) for each in (left, right))
-    return spgemm.multiply(left, right, **{name: each.canonical() for name, each in models.items()})
+    precision = part_type(common_type(type_of(A), type_of(B)))
+    A, B = (converted(each, holding(precision, type_of(each))) for each in (A, B))
+    models = {name: each.canonical() for name, each in models.items()}
+    if len(A) == len(B) == 1:
+        return (spgemm.multiply(A[0], B[0], **models),)
+
+    def term(left: Matrix, right: Matrix) -> entrywise.Term:
+        models["like"] = spgemm.multiply(left, right, **models)
+        return entrywise.multiple(models["like"])
+
+    return entrywise.bilinear(A, B, term)
 
 
-def combined(left: Matrix, right: Matrix, operation: SparseOperation) -> Matrix:
+def transposed(A: Parts) -> Parts:
+    return tuple(part.transposed() for part in A)
+
+
+def combined(A: Parts, B: Parts, operation: SparseOperation) -> Parts:
+    left, right = A[0], B[0]
     if left.device is not right.device:
         raise InputError(f"one matrix is on {left.device}, but the other is on {right.device}")
     if left.shape != right.shape:
         raise InputError(
             f"cannot {operation.name} matrices of shapes {left.shape} and {right.shape}"
         )
-    dtype = common_type(left.dtype, right.dtype)
-    left, right = (converted(each.canonical(), dtype) for each in (left, right))
-    return entrywise.combined(left, right, operation)
+    dtype = common_type(type_of(A), type_of(B))
+    return entrywise.combined(converted(A, dtype), converted(B, dtype), operation)
 
 
-def scaled(matrix: Matrix, factor: Any, inverts: bool = False) -> Matrix:
-    """A Python number keeps the matrix's type, and one of NumPy's may widen it."""
-    matrix = matrix.canonical()
+def scaled(A: Parts, factor: Any, inverts: bool) -> Parts:
+    """A Python number keeps the matrix's precision, and one of NumPy's may widen it."""
+    dtype = type_of(A)
     if hasattr(factor, "dtype"):
-        matrix = converted(matrix, common_type(matrix.dtype, host_array("factor", factor).dtype))
-        factor = factor.item()
-    number = real_number("the factor", factor)
+        dtype, factor = common_type(dtype, _numbers("the factor", factor).dtype), factor.item()
+    number = complex_number("the factor", factor)
     if inverts and number == 0:
         raise InputError("a matrix cannot be divided by zero")
-    return entrywise.scaled(matrix, 1 / number if inverts else number)
+    A = converted(A, complex_type(dtype) if isinstance(number, complex) else dtype)
+    return entrywise.scaled(A, 1 / number if inverts else number)
 
 
-def weighted(matrix: Matrix, given: Any, operation: SparseOperation) -> Matrix:
+def weighted(A: Parts, given: Any, operation: SparseOperation) -> Parts:
     """Multiplies or divides each stored entry by a number, or by its element of a dense array."""
+    divides = operation is arithmetic.divide
     if is_number(given):
-        return scaled(matrix, given, inverts=operation is arithmetic.divide)
-    matrix, dense = _with_dense(matrix, given)
-    return entrywise.mapped(matrix, operation, dense_elements.sampled(matrix, dense))
+        return scaled(A, given, divides)
+    A, dense = _with_dense(A, given)
+    samples = [dense_elements.sampled(A[0], part) for part in dense]
+    return entrywise.divided(A, samples) if divides else entrywise.multiplied(A, samples)
 
 
-def plus_dense(matrix: Matrix, weight: float, given: Any) -> Any:
+def plus_dense(A: Parts, weight: float, given: Any) -> Any:
     """Returns `A + weight * given`, where `given` is."""
-    matrix, dense = _with_dense(matrix, given)
-    total = dense_elements.plus(matrix, weight, dense)
-    return total if is_on_device(given) else total.to_numpy()
+    A, dense = _with_dense(A, given)
+    sums = [dense_elements.plus(own, weight, other) for own, other in zip(A, dense, strict=True)]
+    return joined(A, sums) if is_on_device(given) else joined(A, sums).to_numpy()
 
 
-def summed(matrix: Matrix, axis: Any) -> Any:
+def summed(A: Parts, axis: Any) -> Any:
     if axis is None or axis in ((0, 1), (1, 0)):
-        return total(matrix, matrix.canonical().values.on_device)
+        return total(A, entrywise.values_of(canonical(A)))
     if not isinstance(axis, numbers.Integral) or axis not in (-2, -1, 0, 1):
         raise InputError(f"axis must be None, 0, 1, -1 or -2, not {axis!r}")
-    matrix = matrix if axis in (1, -1) else matrix.transposed()
-    return product(matrix, np.ones(matrix.shape[1], matrix.dtype))
+    A = A if axis in (1, -1) else transposed(A)
+    ones = DeviceArray.from_numpy(A[0].device, np.ones(A[0].shape[1], A[0].dtype))
+    return joined(A, [product((part,), ones) for part in A]).to_numpy()
 
 
-def total(matrix: Matrix, terms: DeviceArray) -> Any:
-    return matrix.dtype.type(dense_elements.total(matrix.pattern.setup, terms))
+def total(A: Parts, terms: list[DeviceArray]) -> Any:
+    sums = [dense_elements.total(A[0].pattern.setup, part) for part in terms]
+    return type_of(A).type(sums[0] if len(sums) == 1 else complex(*sums))
 
 
-def diagonal(matrix: Matrix, offset: Any) -> DeviceArray:
+def diagonal(A: Parts, offset: Any) -> list[DeviceArray]:
     if not isinstance(offset, numbers.Integral):
         raise InputError(f"a diagonal's offset must be an integer, not {offset!r}")
-    return dense_elements.diagonal(matrix.canonical(), int(offset))
+    return [dense_elements.diagonal(part, int(offset)) for part in canonical(A)]
 
 
-def _with_dense(matrix: Matrix, given: Any) -> tuple[Matrix, Broadcast]:
-    """Returns both operands in one type. As in products, a device array is not converted."""
-    matrix = matrix.canonical()
-    if not is_on_device(given):
-        given = host_array("the operand", given)
-        matrix = converted(matrix, common_type(matrix.dtype, given.dtype))
-    arrays = CallArrays(matrix, None, [given])
-    dense = arrays.array("the operand", given, matrix.dtype)
-    extents = zip(dense.shape[::-1], matrix.shape[::-1], strict=False)
-    if len(dense.shape) > 2 or any(own not in (1, wanted) for own, wanted in extents):
-        raise InputError(
-            f"the operand has shape {dense.shape}, which does not broadcast to {matrix.shape}"
-        )
-    matrix.device.synchronize(arrays.stream)
-    return matrix, Broadcast.of(dense)
+def joined(A: Parts, arrays: list[DeviceArray]) -> DeviceArray:
+    """Returns one array of a result's parts."""
+    return parts.joined(A[0].pattern.setup, arrays)
+
+
+def on_device(
+    arrays: CallArrays, matrix: Matrix, name: str, given: Any, dtype: np.dtype[Any]
+) -> DeviceArray:
+    """Returns a contiguous array, in `dtype` unless it held floats on the device already."""
+    if isinstance(given, DeviceArray) and not is_integral(given.dtype):
+        return arrays.array(name, given)
+    host = fetched(name, given, arrays.stream) if isinstance(given, DeviceArray) else given
+    return DeviceArray.from_numpy(matrix.device, rounded(name, host, dtype))
+
+
+def _numbers(name: str, given: Any) -> np.ndarray[Any, Any]:
+    return host_array(name, given, may_be_complex=True)
+
+
+def _with_dense(A: Parts, given: Any) -> tuple[Parts, list[Broadcast]]:
+    """Returns both operands in one type."""
+    name, setup, shape = "the operand", A[0].pattern.setup, A[0].shape
+    arrays = CallArrays(A[0], None, [given])
+    given = arrays.shared(name, given, None) or _numbers(name, given)
+    extents = zip(given.shape[::-1], shape[::-1], strict=False)
+    if len(given.shape) > 2 or any(own not in (1, wanted) for own, wanted in extents):
+        raise InputError(f"{name} has shape {given.shape}, which does not broadcast to {shape}")
+    dtype = common_type(type_of(A), given.dtype)
+    dense = on_device(arrays, A[0], name, given, dtype)
+    setup.device.synchronize(arrays.stream)
+    dense_parts = parts.split(setup, parts.converted(setup, dense, dtype))
+    return converted(A, dtype), [*map(Broadcast.of, dense_parts)]

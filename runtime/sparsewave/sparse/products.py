@@ -5,15 +5,15 @@ from typing import Any
 from sparsewave.runtime.calls.call import run
 from sparsewave.runtime.operations import builtin
 from sparsewave.sparse import operators
-from sparsewave.sparse.matrix import SparseMatrix, opened
+from sparsewave.sparse.matrix import SparseMatrix, opened, parts_of
 
 
 def spmv(
     A: SparseMatrix,
     x: Any,
     *,
-    alpha: float = 1.0,
-    beta: float = 0.0,
+    alpha: complex = 1.0,
+    beta: complex = 0.0,
     out: Any = None,
     mapping: str = "auto",
     block_size: int | None = None,
@@ -28,15 +28,16 @@ def spmv(
 
         sparse.spmv(A, x, alpha=-1.0, beta=1.0, out=residual)
     """
-    return run(opened(A), builtin.spmv, (out, x, alpha, beta), (mapping, block_size, tune), stream)
+    choice = mapping, block_size, tune
+    return operators.multiply(parts_of(A), builtin.spmv, (out, x, alpha, beta), choice, stream)
 
 
 def spmm(
     A: SparseMatrix,
     B: Any,
     *,
-    alpha: float = 1.0,
-    beta: float = 0.0,
+    alpha: complex = 1.0,
+    beta: complex = 0.0,
     out: Any = None,
     mapping: str = "auto",
     block_size: int | None = None,
@@ -47,7 +48,8 @@ def spmm(
 
     C = sparse.spmm(A, B, tune=True)
     """
-    return run(opened(A), builtin.spmm, (out, B, alpha, beta), (mapping, block_size, tune), stream)
+    choice = mapping, block_size, tune
+    return operators.multiply(parts_of(A), builtin.spmm, (out, B, alpha, beta), choice, stream)
 
 
 def spgemm(
@@ -67,8 +69,8 @@ def spgemm(
         C = sparse.spgemm(A.with_values(new_values), B, like=C)
     """
     given = {"mask": mask, "like": like}
-    models = {name: opened(each, name) for name, each in given.items() if each is not None}
-    return SparseMatrix(operators.sparse_product(opened(A), opened(B, "B"), **models))
+    models = {name: parts_of(each, name)[0] for name, each in given.items() if each is not None}
+    return SparseMatrix(*operators.sparse_product(parts_of(A), parts_of(B, "B"), **models))
 
 
 def sddmm(

@@ -17,14 +17,13 @@ from sparsewave.runtime.devices import open_device
 from sparsewave.runtime.io import read_matrix
 from sparsewave.runtime.io.source import File
 from sparsewave.runtime.patterns.intake import GivenIndices
-from sparsewave.runtime.patterns.matrix import Matrix
 from sparsewave.sparse.compilation import default_source
 from sparsewave.sparse.matrix import SparseMatrix
 
 
 def read(
     source: File | None = None,
-    dtype: DTypeLike = "float32",
+    dtype: DTypeLike | None = None,
     device: str = "auto",
     format: str | None = None,
     *,
@@ -32,9 +31,9 @@ def read(
 ) -> SparseMatrix:
     """Reads a Matrix Market, `.npz`, Harwell-Boeing or `.smtx` file, compressed or not.
 
-    `source`, also called `path`, is a path or an open file. The values are rounded to `dtype`, and
-    the matrix goes to `device`. The contents show the format, except that lines of
-    `row column [value]`, counted from 0, need `format="edges"`.
+    `source`, also called `path`, is a path or an open file. The values are rounded to `dtype`, by
+    default float32 or complex64, and the matrix goes to `device`. The contents show the format,
+    except that lines of `row column [value]`, counted from 0, need `format="edges"`.
 
         A = sparse.read("roads.txt.gz", dtype="float64", format="edges")
     """
@@ -42,18 +41,19 @@ def read(
     if file is None or (source is not None and path is not None):
         raise InputError("read takes one file, as source or as path")
     opened = open_device(device)
-    return SparseMatrix(Matrix.upload(read_matrix(file, dtype, format), opened, default_source))
+    csr = read_matrix(file, dtype, format)
+    return upload_csr(csr.offsets, csr.columns, csr.values, csr.shape, device=opened.name)
 
 
 def upload(matrix: Any, dtype: DTypeLike | None = None, device: str = "auto") -> SparseMatrix:
     """Copies a sparse matrix of SciPy, or a COO, CSR or CSC one of CuPy or PyTorch, to `device`.
 
-    With no `dtype` it keeps its own float type. By default, a matrix on a GPU stays on that GPU,
-    and does not pass through the host.
+    With no `dtype` it keeps its own float or complex type. By default, a matrix on a GPU stays on
+    that GPU, and does not pass through the host.
 
         A = sparse.upload(scipy.sparse.eye_array(1000), dtype="float32")
     """
-    return SparseMatrix(GivenMatrix.of(matrix).uploaded(dtype, device, None, default_source))
+    return SparseMatrix(*GivenMatrix.of(matrix).uploaded(dtype, device, None, default_source))
 
 
 def upload_csr(
@@ -80,19 +80,19 @@ def upload_csr(
         arrays = row_offsets, column_indices, values
         return SparseMatrix(csr_view(arrays, shape, dtype, device, stream, default_source))
     given = GivenMatrix(*GivenIndices.of_csr(row_offsets, column_indices), values, shape)
-    return SparseMatrix(given.uploaded(dtype, device, stream, default_source))
+    return SparseMatrix(*given.uploaded(dtype, device, stream, default_source))
 
 
 def to_device(array: Any, dtype: DTypeLike | None = None, device: str = "auto") -> DeviceArray:
     """Returns a copy of a dense host array, or a view of a device array that speaks DLPack.
 
-    A host array keeps its type, unless `dtype` names a float type, an integer type or bool.
+    A host array keeps its type, unless `dtype` names a float, complex or integer type, or bool.
 
         offsets = sparse.to_device([0, 2, 3], dtype="int32", device="hip:0")
     """
     place = dlpack.device_name_of(array)
     if place is None:
-        host = host_array("array", array)
+        host = host_array("array", array, may_be_complex=True)
         return DeviceArray.from_numpy(open_device(device), converted(host, dtype))
     opened = open_device(place if device == "auto" else device)
     if place != opened.name:

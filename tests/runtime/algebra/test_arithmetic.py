@@ -167,3 +167,18 @@ def test_scipys_eigensolvers(monkeypatch):
     monkeypatch.setattr(call, "load", lambda *given: names.append(given[1].name) or load(*given))
     assert_same(linalg.aslinearoperator(2 * A) @ np.eye(16, 2), 2 * a @ np.eye(16, 2))
     assert names[-1:] == ["spmm"]
+
+
+def test_cupys_solvers_get_their_own_kind_of_array(a):
+    class CupyArray:
+        __module__ = "cupy"
+
+        def __init__(self, shape, dtype):
+            self.shape, self.dtype = shape, dtype
+            self.array = sparse.to_device(np.ones(shape, dtype), device=EMULATOR)
+            self.__dlpack__ = self.array.__dlpack__
+            self.__dlpack_device__ = self.array.__dlpack_device__
+
+    A = sparse.upload(a, device=EMULATOR)
+    assert_same(A.matvec(CupyArray((9,), A.dtype)).array.to_numpy(), a @ np.ones(9))
+    assert_same(A.rmatvec(CupyArray((6, 2), A.dtype)).array.to_numpy(), a.T @ np.ones((6, 2)))

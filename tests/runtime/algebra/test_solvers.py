@@ -11,8 +11,7 @@ from sparsewave import sparse
 from sparsewave.runtime.devices import open_device
 from sparsewave.runtime.devices.emulator import EmulatorDevice
 from sparsewave.sparse import linalg
-from sparsewave.sparse.linalg.preconditioner import Preconditioner
-from tests.support.algebra import EMULATOR, assert_solves, system_for
+from tests.support.algebra import EMULATOR, Wrapped, assert_solves, system_for
 
 NAMES = ("cg", "bicgstab", "gmres")
 each_solver = pytest.mark.parametrize("name", NAMES)
@@ -56,11 +55,6 @@ def test_many_blocks_give_the_same_bits_in_any_order(device, name, monkeypatch):
     assert_solves(a, results[0], b, info, 0.1)
     np.testing.assert_array_equal(*results, strict=True)
     assert x.dtype == np.float32
-
-
-class Wrapped(Preconditioner):
-    def apply(self, source, destination, stream):
-        sparse.spmv(sparse.SparseMatrix(self._matrix), source, out=destination, stream=stream)
 
 
 def test_each_kind_of_preconditioner_and_first_guess():

@@ -95,7 +95,9 @@ def test_kinds_of_matrix(read, kind, lines, dense):
         (b"2 2 1\n1 1 1\n", 1, "expected a banner"),
         (market("coordinate real"), 1, "found 'matrix coordinate real'"),
         (market("coordinate rael general"), 1, "field is 'rael'"),
-        (market("coordinate complex hermitian", "1 1 1", "1 1 1 0"), 1, "complex values are unsup"),
+        (market("coordinate complex hermitian", "1 1 1", "1 1 1 2"), 3, "Hermitian matrix is real"),
+        (market("coordinate complex general", "1 1 1", "1 1 1"), 3, "value is two numbers"),
+        (market("coordinate complex general", "1 1 1", "1 1 1 2i"), 3, "'2i' is not a number"),
         (market("array pattern general", "1 1"), 1, "a pattern has no values"),
         (general("% note"), 2, "ends before the size line"),
         (general("2 2"), 2, "'rows columns entries'"),
@@ -163,3 +165,19 @@ def test_real_matrices_agree_with_scipy():
         matrix = read_matrix(path)
         assert matrix.nnz == expected.nnz, path
         assert (matrix.to_scipy() != expected).nnz == 0, path
+
+
+@pytest.mark.parametrize(
+    "kind, lines, expected",
+    [
+        ("coordinate complex general", ["2 2 2", "1 2 1 2", "1 2 0 .5"], [[0, 1 + 2.5j], [0, 0]]),
+        ("coordinate complex symmetric", ["2 2 1", "2 1 1 2"], [[0, 1 + 2j], [1 + 2j, 0]]),
+        ("coordinate complex skew-symmetric", ["2 2 1", "2 1 1 2"], [[0, -1 - 2j], [1 + 2j, 0]]),
+        ("coordinate complex hermitian", ["2 2 1", "1 2 1 2D0"], [[0, 1 + 2j], [1 - 2j, 0]]),
+        ("array complex hermitian", ["2 2", "3 0", "0 1", "0 0"], [[3, -1j], [1j, 0]]),
+    ],
+)
+def test_complex_values(read, kind, lines, expected):
+    assert read(market(kind, *lines), "complex128") == read(market(kind, *lines), None) == expected
+    with pytest.raises(InputError, match='takes them as dtype="complex128"'):
+        read(market(kind, *lines), "float64")

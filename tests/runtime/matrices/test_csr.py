@@ -47,7 +47,7 @@ def in_format(name):
         ({"shape": (3, 4.0)}, "shape must be two integers"),
         ({"shape": 3}, "shape must be two integers"),
         ({"shape": (3, 2**70)}, "64-bit indices"),
-        ({"values": [1, 2j, 3]}, "complex values are unsupported"),
+        ({"values": [1, 2j, 3], "dtype": "f32"}, "complex values are unsupported"),
         ({"values": ["1", "2", "3"]}, "values must hold real numbers"),
         ({"values": np.ma.masked_equal([1, 2, 3], 2)}, "masked"),
         ({"values": [1, 1e39, 3], "dtype": "f32"}, "values[1] is 1e+39, which overflows float32"),

@@ -1,6 +1,6 @@
 """Arithmetic in which a canonical matrix meets a dense array, or gives one."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sparsewave.bundle.elements import accumulator_of, element_of
 from sparsewave.runtime.algebra.entrywise import structure
@@ -9,12 +9,11 @@ from sparsewave.runtime.execution.routines import Routine
 from sparsewave.runtime.execution.setup import Setup
 from sparsewave.runtime.patterns.matrix import Matrix
 
-_PATTERN: dict[str, Any] = {"offsets": "I[:]", "columns": "I[:]"}
-_DENSE: dict[str, Any] = {"dense": "V[:]", "row_step": "index", "column_step": "index"}
-_SAMPLE = Routine("sample_dense", **_PATTERN, **_DENSE, samples="V[:]")
-_ADD = Routine("add_dense", **_PATTERN, values="V[:]", weight="A", **_DENSE, total="V[:,:]")
+_PATTERN, _DENSE = "offsets columns: I[:]", ("dense: V[:]", "row_step column_step: index")
+_SAMPLE = Routine("sample_dense", _PATTERN, *_DENSE, samples="V[:]")
+_ADD = Routine("add_dense", _PATTERN, *_DENSE, values="V[:]", weight="A", total="V[:,:]")
 _DIAGONAL = Routine(
-    "read_diagonal", **_PATTERN, values="V[:]", row="index", column="index", diagonal="V[:]"
+    "read_diagonal", _PATTERN, values="V[:]", row="index", column="index", diagonal="V[:]"
 )
 _SUM = Routine("sum_shares", terms="V[:]", sums="A[:]")
 _TERMS_A_BLOCK, _MOST_BLOCKS = 2048, 1024

@@ -8,30 +8,20 @@ import math
 from collections.abc import Callable
 
 from sparsewave.bundle.formats.krylov import Register, SolverStatus
-from sparsewave.runtime.algebra.systems import Scalars, System, solver_routine
+from sparsewave.runtime.algebra.systems import Scalars, SolverRoutine, System
 
-_INNER = solver_routine("inner_product", "u v", register="index", if_zero="f64")
-_CG_DIRECTION = solver_routine("cg_direction", "z p", sums=False)
-_CG_STEP = solver_routine("cg_step", "p q x r")
-_BICGSTAB_DIRECTION = solver_routine("bicgstab_direction", "r v p", sums=False)
-_BICGSTAB_HALF_STEP = solver_routine("bicgstab_half_step", "y v r x s")
-_BICGSTAB_OMEGA = solver_routine("bicgstab_omega", "s t")
-_BICGSTAB_STEP = solver_routine("bicgstab_step", "shadow z s t x r")
-_EXTEND = solver_routine("gmres_extend", "w v basis", sums=False)
-_PROJECT = solver_routine("gmres_project", "basis w", h="f64[:]")
-_SUBTRACT = solver_routine("gmres_subtract", "basis w", h="f64[:]")
-_SOLVE = solver_routine("gmres_solve", "", sums=False, triangle="f64[:]", goal="f64[:]")
-_ROTATE = solver_routine(
-    "gmres_rotate",
-    "",
-    sums=False,
-    h="f64[:]",
-    correction="f64[:]",
-    cosines="f64[:]",
-    sines="f64[:]",
-    triangle="f64[:]",
-    goal="f64[:]",
-)
+_INNER = SolverRoutine("inner_product", "u v", "", "register: index", "if_zero: f64")
+_CG_DIRECTION = SolverRoutine("cg_direction", "z p", sums=False)
+_CG_STEP = SolverRoutine("cg_step", "p q x r")
+_BICGSTAB_DIRECTION = SolverRoutine("bicgstab_direction", "r v p", sums=False)
+_BICGSTAB_HALF_STEP = SolverRoutine("bicgstab_half_step", "y v r x s")
+_BICGSTAB_OMEGA = SolverRoutine("bicgstab_omega", "s t")
+_BICGSTAB_STEP = SolverRoutine("bicgstab_step", "shadow z s t x r")
+_EXTEND = SolverRoutine("gmres_extend", "w v basis", sums=False)
+_PROJECT = SolverRoutine("gmres_project", "basis w", "h")
+_SUBTRACT = SolverRoutine("gmres_subtract", "basis w", "h")
+_ROTATE = SolverRoutine("gmres_rotate", "", "h correction cosines sines triangle goal", sums=False)
+_SOLVE = SolverRoutine("gmres_solve", "", "triangle goal", sums=False)
 
 _NAN_BYTE = 0xFF
 Watch = Callable[[Scalars], object]

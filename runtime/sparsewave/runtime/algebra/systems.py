@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from sparsewave.bundle.elements import element_of
 from sparsewave.bundle.errors import InputError
 from sparsewave.bundle.formats.krylov import SUMS, VERSION, Register, SolverStatus
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.devices import Device
 from sparsewave.runtime.devices.device import Enqueue
 from sparsewave.runtime.devices.gpu import Gpu
-from sparsewave.runtime.execution import dense
+from sparsewave.runtime.execution import dense, parts
 from sparsewave.runtime.execution.routines import Routine
 from sparsewave.runtime.execution.setup import Setup
 
@@ -31,21 +30,24 @@ _LEAST_MAGNITUDE = 1e-130
 _idle_streams: dict[Device, list[int]] = {}
 
 
-def solver_routine(name: str, vectors: str, *, sums: bool = True, **others: str) -> Routine:
-    """Declares a routine over the registers and those vectors, which `sums` over them or not."""
-    reduction = {"partials": "f64[:,:,:]", "arrivals": "i32[:]"} if sums else {}
-    parameters = {
-        "state": "f64[:]",
-        **reduction,
-        **dict.fromkeys(vectors.split(), "V[:]"),
-        **others,
-    }
-    return Routine(name, version=VERSION, **parameters)
+class SolverRoutine:
+    """A routine over the registers, in its real and its complex form."""
+
+    def __init__(
+        self, name: str, vectors: str, scalars: str = "", *others: str, sums: bool = True
+    ) -> None:
+        """`vectors` have the system's type, and `scalars` 64-bit parts. It `sums`, or only maps."""
+        others += ("partials: f64[:,:,:]", "arrivals: i32[:]") if sums else ()
+        self.forms = {
+            kind: Routine(
+                name, f"state {scalars}: f64{axes}", f"{vectors}: V{axes}", *others, version=VERSION
+            )
+            for kind, axes in (("f", "[:]"), ("c", "[:,:]"))
+        }
 
 
-_MEASURE = solver_routine("measure", "v")
-_SUBTRACT = Routine("subtract_product", b="V[:]", product="f64[:]", r="V[:]")
-CONVERT = Routine("convert_vector", source="U[:]", destination="V[:]")
+_MEASURE = SolverRoutine("measure", "v")
+_SUBTRACT = SolverRoutine("subtract_product", "b r", "product", sums=False)
 
 
 @contextlib.contextmanager
@@ -74,7 +76,7 @@ class System:
         M: Apply | None,
         replays: bool,
     ) -> None:
-        """`precise_A` gives float64. Unless it `replays` a graph, the host sees each iteration."""
+        """`precise_A` has 64-bit parts. Unless it `replays`, the host sees each iteration."""
         self.setup, self._A, self._precise_A, self.b, self._M = setup, A, precise_A, b, M
         self._replays = replays and isinstance(setup.device, Gpu)
         self._replay: Enqueue | None = None
@@ -87,22 +89,24 @@ class System:
 
     def vector(self, count: int = 1) -> DeviceArray:
         """Returns uninitialised memory for so many vectors."""
-        return self.setup.empty(count * self.size, element_of(self.b.dtype))
+        return parts.allocated(self.setup, (count * self.size,), self.b.dtype)
 
     def scalars(self, count: int) -> DeviceArray:
-        return self.setup.empty(count, "f64")
+        return parts.allocated(self.setup, (count,), np.result_type(self.b.dtype, float))
 
     def reserve_reductions(self, count: int) -> None:
         """Makes room for a kernel that takes so many sums at once."""
         shape = count, min(self.size // _ELEMENTS_A_BLOCK + 1, _MOST_BLOCKS), SUMS
         self._shared = {
-            "state": self._state,
+            "state": self._state.as_real(),
             "partials": self.setup.empty(math.prod(shape), "f64").reshaped(shape),
             "arrivals": self.setup.zeros(count, "i32"),
         }
 
-    def run(self, routine: Routine, /, **operands: Any) -> None:
-        self.setup.run(routine, **self._shared, **operands)
+    def run(self, routine: SolverRoutine, /, **operands: Any) -> None:
+        for name, operand in operands.items():
+            operands[name] = operand.as_real() if isinstance(operand, DeviceArray) else operand
+        self.setup.run(routine.forms[self.b.dtype.kind], **self._shared, **operands)
 
     def cleared(self, vector: DeviceArray, byte: int = 0) -> DeviceArray:
         if vector.nbytes:
@@ -129,7 +133,8 @@ class System:
         self.setup.device.write(self._state.address, host, self.setup.stream)
 
     def read(self) -> Scalars:
-        return dict(zip(Register, self.setup.read(self._state), strict=True))
+        """Waits for the registers' real parts."""
+        return {Register(at): value.real for at, value in enumerate(self.setup.read(self._state))}
 
     def norm(self, vector: DeviceArray) -> float:
         self.restart({})
@@ -148,8 +153,10 @@ class System:
     def residual(self) -> float:
         """Sets `r = b - A x`, and returns its norm."""
         self._precise_A(self.x, self._product, self.setup.stream)
+        self.restart({})
         self.run(_SUBTRACT, b=self.b, product=self._product, r=self.r)
-        return self.norm(self.r)
+        self.run(_MEASURE, v=self.r)
+        return self.read()[Register.NORM]
 
     def iterate(self, iteration: Callable[[], None], watch: Callable[[Scalars], object]) -> Scalars:
         """Repeats the iteration, which must be the same at each call, until the device halts."""

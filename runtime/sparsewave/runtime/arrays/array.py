@@ -184,6 +184,14 @@ class DeviceArray:
         view.layout = Layout(layout.device, layout.dtype, shape, row_major_strides(shape))
         return view
 
+    def as_real(self) -> "DeviceArray":
+        """A view in which a complex array has its two parts along a last axis."""
+        view, (device, dtype, shape, strides) = self.view(), self.layout
+        if dtype.kind == "c":
+            part, steps = np.dtype(f"f{dtype.itemsize // 2}"), (2 * step for step in strides)
+            view.layout = Layout(device, part, (*shape, 2), (*steps, 1))
+        return view
+
     def head(self, count: int) -> "DeviceArray":
         """A view of a vector's first elements."""
         return DeviceArray(self.layout._replace(shape=(count,)), self.address, self._owner)

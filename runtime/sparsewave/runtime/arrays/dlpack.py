@@ -29,6 +29,7 @@ _DTYPES: dict[tuple[int, int], np.dtype[Any]] = {
     **{(1, bits): np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
     **{(2, bits): np.dtype(f"float{bits}") for bits in (16, 32, 64)},
     (4, 16): dtype_of("bf16"),
+    **{(5, bits): np.dtype(f"complex{bits}") for bits in (64, 128)},
     (6, 8): np.dtype(bool),
 }
 _CODES = {dtype: code for (code, _), dtype in _DTYPES.items()}
@@ -121,7 +122,7 @@ def lend(tensor: Tensor, device: Device, max_version: tuple[int, int] | None) ->
     interface = {
         "version": 3,
         "data": (tensor.address or size, False),  # NumPy never reads it, but refuses null.
-        "typestr": f"<u{size}",
+        "typestr": "<c16" if size == 16 else f"<u{size}",
         "shape": tensor.shape,
         "strides": tensor.strides and tuple(stride * size for stride in tensor.strides),
     }

@@ -109,7 +109,8 @@ def exchanged_view(name: str, array: Any, device: Device, stream: int) -> Device
         raise InputError(f"{name} is a negated view, which cannot be shared; use its resolve_neg()")
     view = DeviceArray.from_dlpack(array, device, stream)
     library = _libraries.get(type(array)) or _learn(type(array))
-    if library and (seen := library.read(array)):
+    # A complex tensor may be a conjugated view, which only DLPack refuses.
+    if library and view.dtype.kind != "c" and (seen := library.read(array)):
         library.kinds[seen[0][:2]] = device, view.dtype
     return view
 

@@ -20,7 +20,7 @@ def gpu_name(place: Any) -> str:
 
 def host_array(tensor: Any) -> NDArray[Any]:
     """A dense tensor's elements. Those of a tensor on the CPU are shared."""
-    torch, tensor = sys.modules["torch"], tensor.detach().cpu()
+    torch, tensor = sys.modules["torch"], tensor.detach().cpu().resolve_conj()
     is_bfloat = tensor.dtype == torch.bfloat16
     array: NDArray[Any] = (tensor.view(torch.int16) if is_bfloat else tensor).numpy()
     return array.view(dtype_of("bf16")) if is_bfloat else array
@@ -39,8 +39,9 @@ def readable(given: Any) -> Any:
     if not is_tensor(given):
         return given
     torch = sys.modules["torch"]
-    if given.is_cuda and (given.is_floating_point() or given.dtype in (torch.int32, torch.int64)):
-        return given.detach().resolve_neg().contiguous()
+    is_inexact = given.is_floating_point() or given.is_complex()
+    if given.is_cuda and (is_inexact or given.dtype in (torch.int32, torch.int64)):
+        return given.detach().resolve_conj().resolve_neg().contiguous()
     return host_array(given)
 
 

@@ -9,7 +9,15 @@ from numpy.typing import DTypeLike, NDArray
 
 from sparsewave.bundle.errors import InputError, warn
 from sparsewave.runtime.arrays import DeviceArray
-from sparsewave.runtime.matrices.values import natural_type, rounded, value_type
+from sparsewave.runtime.matrices.values import (
+    check_real,
+    chosen_type,
+    holding,
+    matrix_type,
+    natural_type,
+    rounded,
+    value_type,
+)
 from sparsewave.runtime.patterns.matrix import Matrix
 
 _warned: weakref.WeakSet[object] = weakref.WeakSet()
@@ -20,12 +28,12 @@ def is_integral(dtype: np.dtype[Any]) -> bool:
 
 
 def array_type(dtype: DTypeLike) -> np.dtype[Any]:
-    """Returns the integer, boolean or float type that `dtype` names."""
+    """Returns the integer, boolean, float or complex type that `dtype` names."""
     with contextlib.suppress(TypeError, ValueError):
         if is_integral(np.dtype(dtype)):
             return np.dtype(np.dtype(dtype).name)  # By name, for the machine's byte order.
     try:
-        return value_type(dtype)
+        return matrix_type(dtype)
     except InputError as error:
         raise InputError(f"unless it is bool or an integer type, {error}") from None
 
@@ -37,7 +45,8 @@ def converted(host: NDArray[Any], dtype: DTypeLike | None) -> NDArray[Any]:
     if (dtype := array_type(dtype)) == host.dtype:
         return host
     if not is_integral(dtype):
-        return rounded("array", host, dtype)
+        return rounded("array", host, chosen_type(host.dtype, dtype))
+    check_real("array", host)
     with np.errstate(invalid="ignore"):
         result = host.astype(dtype)
     if (changed := result != host).any():
@@ -46,15 +55,15 @@ def converted(host: NDArray[Any], dtype: DTypeLike | None) -> NDArray[Any]:
 
 
 def narrowed(name: str, host: NDArray[Any], matrix: Matrix) -> NDArray[Any]:
-    """Returns an operand in the matrix's type. For each matrix, the first one altered warns."""
-    if host.dtype == matrix.dtype:
+    """Returns an operand in the matrix's precision. For each matrix, the first altered warns."""
+    if host.dtype == (dtype := holding(matrix.dtype, host.dtype)):
         return host
-    result = rounded(name, host, matrix.dtype)
+    result = rounded(name, host, dtype)
     if matrix not in _warned and not np.array_equal(result, host, equal_nan=True):
         warn(
-            f"{name} is rounded from {host.dtype} to the matrix's {matrix.dtype}, so products and "
-            'solvers are only that precise; make the matrix with dtype="float64", or convert '
-            f"{name} to {matrix.dtype} yourself"
+            f"{name} is rounded from {host.dtype} to the matrix's {dtype}, so products and "
+            "solvers are only that precise; make the matrix with "
+            f'dtype="{holding(np.dtype(float), dtype)}", or convert {name} to {dtype} yourself'
         )
         _warned.add(matrix)
     return result

@@ -40,11 +40,18 @@ def is_on_device(given: Any) -> bool:
     return isinstance(given, DeviceArray) or dlpack.device_name_of(given) is not None
 
 
-def host_array(name: str, given: Any) -> NDArray[Any]:
+def is_complex(given: Any) -> bool:
+    """Whether an array of NumPy, CuPy, PyTorch or ours, or a list, holds complex numbers."""
+    if (dtype := getattr(given, "dtype", None)) is None:
+        return isinstance(given, list | tuple) and checked_array("x", given).dtype.kind == "c"
+    return getattr(dtype, "kind", None) == "c" or getattr(dtype, "is_complex", False)
+
+
+def host_array(name: str, given: Any, may_be_complex: bool = False) -> NDArray[Any]:
     array = checked_array(name, torch_formats.readable_by_numpy(given))
     if array.dtype == object and array.ndim == 0:
         raise InputError(f"{name} must be a dense array, not a {type(given).__name__}")
-    check_real(name, array)
+    check_real(name, array, may_be_complex)
     return array
 
 
@@ -97,14 +104,14 @@ class CallArrays:
         self, trace: Trace, inputs: Sequence[Any], outs: Sequence[Any], alpha: float, beta: float
     ) -> dict[str, Any]:
         """Returns the call's operands under the kernels' names. `outs` starts with the outputs."""
-        outputs = [self._output(outs[at], each, beta != 0) for at, each in enumerate(trace.results)]
-        operands = trace.operands([self._apart(each) for each in inputs], outputs, alpha, beta)
+        outputs = [self.output(outs[at], each, beta != 0) for at, each in enumerate(trace.results)]
+        operands = trace.operands([self.apart(each) for each in inputs], outputs, alpha, beta)
         for name, array in trace.captured.items():
-            operands[name] = self._apart(array)
+            operands[name] = self.apart(array)
         operands |= self._matrix.arrays
         return operands
 
-    def _output(self, out: Any, result: Result, is_read: bool) -> DeviceArray:
+    def output(self, out: Any, result: Result, is_read: bool) -> DeviceArray:
         """Returns where kernels write `result`, holding what `out` holds if that `is_read`."""
         matrix, dtype, visible = self._matrix, result.dtype, out
         shape = (matrix.sizes[result.coordinate], *result.row_shape)
@@ -132,7 +139,7 @@ class CallArrays:
         self.has_work |= 0 not in shape
         return output
 
-    def _apart(self, operand: Any) -> Any:
+    def apart(self, operand: Any) -> Any:
         """Returns an input as kernels take it: copied if an output overlaps it, and never 0-D."""
         if type(operand) is not DeviceArray:
             return operand.item() if isinstance(operand, np.generic) else operand
@@ -183,23 +190,24 @@ class CallArrays:
 
     def _as_floats(self, name: str, integers: DeviceArray, dtype: _Type) -> DeviceArray:
         if name != "out":
-            return self._uploaded(
-                narrowed(name, fetched(name, integers, self.stream), self._matrix)
-            )
+            return self._uploaded(self._narrowed(name, fetched(name, integers, self.stream), dtype))
         promote(name, integers, dtype, self.stream)
         if integers.dtype != dtype:
             raise self._other_type(name, integers.dtype, dtype)
         return integers
 
     def _checked_host_input(self, name: str, given: Any, dtype: _Type | None) -> NDArray[Any]:
-        array = host_array(name, given)
+        array = host_array(name, given, dtype is not None and dtype.kind == "c")
         if dtype is None:
             return array.astype(array.dtype.newbyteorder("="), copy=False)
         # Python's floats are rounded to the matrix's type, but an array of float64 is refused.
         is_typed_float = hasattr(given, "dtype") and array.dtype.kind not in "biu"
         if is_typed_float and not np.can_cast(array.dtype, dtype):
             raise self._other_type(name, array.dtype, dtype)
-        return narrowed(name, array, self._matrix)
+        return self._narrowed(name, array, dtype)
+
+    def _narrowed(self, name: str, host: NDArray[Any], dtype: _Type) -> NDArray[Any]:
+        return narrowed(name, host, self._matrix).astype(dtype, copy=False)
 
     def _check_host_output(self, out: Any, shape: Shape, dtype: _Type) -> None:
         if not isinstance(out, np.ndarray):
@@ -233,7 +241,7 @@ class CallArrays:
 
     def _copied(self, name: str, array: DeviceArray) -> DeviceArray:
         """Returns a contiguous copy. The kernel that follows strides takes floats of up to 3-D."""
-        if not array.is_contiguous and (is_integral(array.dtype) or len(array.shape) > 3):
+        if not array.is_contiguous and (is_integral(array.dtype) or len(array.as_real().shape) > 3):
             return self._uploaded(fetched(name, array, self.stream))
         self.are_in_place, copy = False, self._temporary(array.shape, array.dtype)
         dense.copy(self._matrix.pattern.kernels, array, copy, self.stream)

@@ -1,21 +1,25 @@
 """Makes a matrix of a caller's arrays or sparse matrix, from whatever library they come."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, SupportsIndex
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from sparsewave.bundle.errors import InputError
-from sparsewave.runtime.arrays import torch_formats
+from sparsewave.runtime.arrays import DeviceArray, torch_formats
 from sparsewave.runtime.arrays.streams import handle_of, implied_stream
+from sparsewave.runtime.calls.conversions import is_integral
 from sparsewave.runtime.calls.operands import is_on_device
 from sparsewave.runtime.calls.zero_copy import device_of, shared
 from sparsewave.runtime.devices import Device, open_device
+from sparsewave.runtime.execution import parts
 from sparsewave.runtime.execution.setup import Setup
 from sparsewave.runtime.kernels.source import LazySource
 from sparsewave.runtime.matrices import scipy_formats
-from sparsewave.runtime.patterns.intake import GivenEntries, GivenIndices
-from sparsewave.runtime.patterns.matrix import Matrix
+from sparsewave.runtime.matrices.values import checked_values, chosen_type, complex_type, part_type
+from sparsewave.runtime.patterns.intake import GivenEntries, GivenIndices, readable_values
+from sparsewave.runtime.patterns.matrix import Matrix, Parts
 
 
 class GivenMatrix(NamedTuple):
@@ -49,14 +53,32 @@ class GivenMatrix(NamedTuple):
 
     def uploaded(
         self, dtype: DTypeLike | None, device: str, stream: Any, kernels: LazySource
-    ) -> Matrix:
+    ) -> Parts:
         """Returns a copy. The device `auto` is that of the arrays, if they are on one."""
         arrays = [self.rows.array, self.columns.array, self.values]
         placed = next(filter(is_on_device, arrays), None) if device == "auto" else None
         opened = open_device(device) if placed is None else device_of("an array", placed)
         entries = entries_on(opened, self.rows, self.columns, self.shape, stream)
-        values = _reachable(opened, "values", self.values, stream)
-        return Matrix.of_entries(Setup(opened, kernels), entries, values, dtype)
+        setup, values = Setup(opened, kernels), _reachable(opened, "values", self.values, stream)
+        if not isinstance(values, DeviceArray):
+            values = checked_values("values", values, may_be_complex=True)
+        chosen = chosen_type(values.dtype, dtype)
+        real, *imaginary = parts_of_values(setup, values, chosen)
+        matrix = Matrix.of_entries(setup, entries, real, part_type(chosen))
+        order = matrix.pattern.given_order
+        rounded = (order.rounded(setup, readable_values(each), matrix.dtype) for each in imaginary)
+        return matrix, *map(matrix.adopting, rounded)
+
+
+def parts_of_values(setup: Setup, values: Any, dtype: np.dtype[Any]) -> Sequence[Any]:
+    """Returns as many parts as `dtype` has, of an array on the host or the device."""
+    if dtype.kind != "c":
+        return [values]
+    if not isinstance(values, DeviceArray):
+        return values.real, values.imag
+    if not values.is_contiguous or is_integral(values.dtype):
+        return parts_of_values(setup, values.to_numpy(), dtype)
+    return parts.split(setup, parts.converted(setup, values, complex_type(values.dtype)))
 
 
 def indices_of(tensor: Any) -> tuple[GivenIndices, GivenIndices]:

@@ -27,6 +27,8 @@ def copy(kernels: LazySource, source: DeviceArray, destination: DeviceArray, str
     if source.is_contiguous and destination.is_contiguous:
         device.copy(destination.address, source.address, source.nbytes, stream)
         return
+    if source.dtype.kind == "c":
+        source, destination = source.as_real(), destination.as_real()
     request = _copy_request(device.target, element_of(source.dtype), len(source.shape))
     _run(kernels, request, stream, destination, source=source, alpha=1.0, beta=0.0)
 

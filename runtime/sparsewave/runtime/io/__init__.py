@@ -12,7 +12,7 @@ from sparsewave.runtime.io import lists, market, scipy_files
 from sparsewave.runtime.io.market.header import BANNER
 from sparsewave.runtime.io.source import File, Source, open_bytes
 from sparsewave.runtime.matrices.csr import Csr
-from sparsewave.runtime.matrices.values import value_type
+from sparsewave.runtime.matrices.values import chosen_type, matrix_type
 
 _TEXT_READERS: dict[str, Callable[[Source, np.dtype[Any]], Csr]] = {
     "mtx": market.read_market,
@@ -28,12 +28,19 @@ _STARTS = {
 }
 
 
-def read_matrix(file: File, dtype: DTypeLike = np.float64, format: str | None = None) -> Csr:
+def read_matrix(file: File, dtype: DTypeLike | None = np.float64, format: str | None = None) -> Csr:
     """The matrix in a plain, compressed or archived file, whose contents show its format.
 
     An edge list cannot be told from other lists of numbers, so it needs `format="edges"`.
+    With no `dtype` the values are float32, or complex64 if the file's are complex.
     """
-    dtype = value_type(dtype)
+    csr = _read(file, matrix_type("f32" if dtype is None else dtype), format)
+    chosen_type(csr.values.dtype, dtype)
+    return csr
+
+
+def _read(file: File, dtype: np.dtype[Any], format: str | None) -> Csr:
+    """Each reader makes `dtype` complex if the values are."""
     if format not in (None, *FORMATS):
         raise InputError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
     with open_bytes(file) as (stream, name):

@@ -11,6 +11,7 @@ from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.io import limits
 from sparsewave.runtime.io.source import Source, naming
 from sparsewave.runtime.matrices.csr import Csr
+from sparsewave.runtime.matrices.values import holding
 
 HARWELL_BOEING_HEADER = re.compile(
     r".*\n[ 0-9]+\n([RCPIQ][SUHZR][AE]) +([0-9]{1,14}) +([0-9]{1,14}) +([0-9]{1,14})\b.*\n *\(.*\n",
@@ -41,7 +42,7 @@ def read_npz(stream: IO[bytes], name: str, dtype: np.dtype[Any]) -> Csr:
                 "unpack any other zip archive first"
             ) from error
         limits.check_size(matrix.shape[0], matrix.shape[-1], matrix.data.size)
-        return Csr.from_scipy(matrix, dtype)
+        return Csr.from_scipy(matrix, holding(dtype, matrix.dtype))
 
 
 def read_harwell_boeing(source: Source, dtype: np.dtype[Any]) -> Csr:

@@ -20,10 +20,9 @@ from sparsewave.runtime.matrices.structure import (
 )
 from sparsewave.runtime.matrices.values import (
     checked_values,
+    chosen_type,
     gathered,
-    natural_type,
     stored,
-    value_type,
 )
 
 if TYPE_CHECKING:
@@ -62,11 +61,11 @@ class Csr:
     ) -> "Csr":
         shape = checked_shape(shape)
         check_row_count(shape)
-        values = checked_values("values", values)
+        values = checked_values("values", values, may_be_complex=True)
         columns = checked_indices("column_indices", columns, shape[1], "column")
         check_same_length(column_indices=columns, values=values)
         offsets = checked_offsets("row_offsets", offsets, shape[0], "row", len(values))
-        dtype = natural_type(values.dtype) if dtype is None else value_type(dtype)
+        dtype = chosen_type(values.dtype, dtype)
         if not _is_canonical(offsets, columns):
             return _sorted(expand_offsets(offsets), columns, values, shape, dtype)
         index = dtype_of(index_type(*shape, len(values)))
@@ -83,11 +82,11 @@ class Csr:
     ) -> "Csr":
         """From entries in any order."""
         shape = checked_shape(shape)
-        values = checked_values("values", values)
+        values = checked_values("values", values, may_be_complex=True)
         rows = checked_indices("row_indices", rows, shape[0], "row")
         columns = checked_indices("column_indices", columns, shape[1], "column")
         check_same_length(row_indices=rows, column_indices=columns, values=values)
-        dtype = natural_type(values.dtype) if dtype is None else value_type(dtype)
+        dtype = chosen_type(values.dtype, dtype)
         return _sorted(rows, columns, values, shape, dtype)
 
     @staticmethod
@@ -101,7 +100,7 @@ class Csr:
         """A copy. SciPy has no 16-bit floats, so those widen to float32."""
         from scipy.sparse import csr_array
 
-        values = self.values.astype(np.float64 if self.values.itemsize == 8 else np.float32)
+        values = self.values.astype(np.float32 if self.values.itemsize == 2 else self.values.dtype)
         return csr_array((values, self.columns.copy(), self.offsets.copy()), shape=self.shape)
 
 

@@ -11,10 +11,21 @@ from sparsewave.runtime.matrices.structure import checked_vector
 
 _BY_NAME = {name: dtype_of(name) for name in FLOATS}
 VALUE_TYPES = {dtype.name: dtype for dtype in _BY_NAME.values()}
+"""The types that kernels read."""
+_MATRIX_TYPES = VALUE_TYPES | {name: np.dtype(name) for name in ("complex64", "complex128")}
 
 
 def value_type(dtype: DTypeLike) -> np.dtype[Any]:
     """The float type that `dtype` names, in NumPy's spelling (`float32`) or MLIR's (`f32`)."""
+    return _named(dtype, VALUE_TYPES)
+
+
+def matrix_type(dtype: DTypeLike) -> np.dtype[Any]:
+    """The float or complex type that `dtype` names."""
+    return _named(dtype, _MATRIX_TYPES)
+
+
+def _named(dtype: DTypeLike, types: dict[str, np.dtype[Any]]) -> np.dtype[Any]:
     # NumPy reads "f16" as a float of 16 bytes, so MLIR's names come first.
     if isinstance(dtype, str) and dtype in _BY_NAME:
         return _BY_NAME[dtype]
@@ -22,27 +33,56 @@ def value_type(dtype: DTypeLike) -> np.dtype[Any]:
         name = np.dtype(dtype).name
     except (TypeError, ValueError):
         name = str(dtype)
-    if name not in VALUE_TYPES:
-        raise InputError(f"dtype must be one of {', '.join(VALUE_TYPES)}, not {name}")
-    return VALUE_TYPES[name]
+    if name not in types:
+        raise InputError(f"dtype must be one of {', '.join(types)}, not {name}")
+    return types[name]
+
+
+def count_parts(dtype: np.dtype[Any]) -> int:
+    return 2 if dtype.kind == "c" else 1
+
+
+def part_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return np.empty(0, dtype).real.dtype if dtype.kind == "c" else dtype
+
+
+def complex_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The narrowest complex type that holds a float or complex type."""
+    return np.dtype(np.complex64 if part_type(dtype).itemsize <= 4 else np.complex128)
+
+
+def holding(dtype: np.dtype[Any], values: np.dtype[Any]) -> np.dtype[Any]:
+    """A float or complex type, made complex if the values are."""
+    return complex_type(dtype) if values.kind == "c" else dtype
 
 
 def natural_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """A float type as it is; for other types, float32 where that is exact and float64 otherwise."""
+    """A float or complex type as it is; for others, float32 where that is exact, or float64."""
     wider = dtype_of("f32" if np.can_cast(dtype, np.float32) else "f64")
-    return VALUE_TYPES.get(dtype.name, wider)
+    return _MATRIX_TYPES.get(dtype.name, holding(wider, dtype))
 
 
-def check_real(name: str, values: NDArray[Any]) -> None:
-    if values.dtype.kind == "c":
-        raise InputError(f"{name} has type {values.dtype}, but complex values are unsupported")
-    if values.dtype.kind not in "biuf" and values.dtype.name not in VALUE_TYPES:
+def chosen_type(values: np.dtype[Any], dtype: DTypeLike | None) -> np.dtype[Any]:
+    """The type of a matrix with such values: `dtype` if it is given, which must hold them."""
+    chosen = natural_type(values) if dtype is None else matrix_type(dtype)
+    if chosen != holding(chosen, values):
+        raise InputError(
+            f"complex values are unsupported in {chosen}; the library takes them as "
+            f'dtype="{complex_type(chosen)}"'
+        )
+    return chosen
+
+
+def check_real(name: str, values: NDArray[Any], may_be_complex: bool = False) -> None:
+    if values.dtype.kind == "c" and not may_be_complex:
+        raise InputError(f"{name} has type {values.dtype}, but complex values are unsupported here")
+    if values.dtype.kind not in "biufc" and values.dtype.name not in VALUE_TYPES:
         raise InputError(f"{name} must hold real numbers, not {values.dtype}")
 
 
-def checked_values(name: str, given: ArrayLike) -> NDArray[Any]:
+def checked_values(name: str, given: ArrayLike, may_be_complex: bool = False) -> NDArray[Any]:
     values = checked_vector(name, given)
-    check_real(name, values)
+    check_real(name, values, may_be_complex)
     return values
 
 
@@ -50,7 +90,7 @@ class ValueOverflowError(InputError):
     """A finite value that would become infinite in the type asked for."""
 
     def __init__(self, place: str, position: int, amount: str, dtype: np.dtype[Any]) -> None:
-        advice = "" if dtype == np.float64 else "; use a wider dtype"
+        advice = "" if part_type(dtype) == np.float64 else "; use a wider dtype"
         self.problem = f"{amount}, which overflows {dtype.name}{advice}"
         self.position = position
         super().__init__(f"{place} {self.problem}")
@@ -85,6 +125,11 @@ def gathered(
         result = np.empty(count, dtype)
         result[slots] = stored(values, dtype)
         return result
+    if dtype.kind == "c":
+        parts = (
+            gathered(part, slots, count, part_type(dtype)) for part in (values.real, values.imag)
+        )
+        return joined_on_host(*parts)
     terms = rounded("values", values, dtype_of("f64"))
     sums = np.bincount(slots, weights=terms, minlength=count)
     with np.errstate(over="ignore", under="ignore", invalid="ignore"):
@@ -100,11 +145,17 @@ def gathered(
     return result
 
 
+def joined_on_host(real: NDArray[Any], imaginary: NDArray[Any]) -> NDArray[Any]:
+    """Unlike `real + 1j * imaginary`, this leaves an infinite part as it is."""
+    return np.stack([real, imaginary], -1).view(complex_type(real.dtype))[..., 0]
+
+
 def _warn_of_underflow(exact: NDArray[Any], result: NDArray[Any]) -> None:
     if np.can_cast(exact.dtype, result.dtype):
         return
     if lost := np.count_nonzero(exact != 0) - np.count_nonzero(result != 0):
-        cure = "scale the matrix" if result.dtype == np.float64 else 'use dtype="float64"'
+        widest = holding(dtype_of("f64"), result.dtype)
+        cure = "scale the matrix" if result.dtype == widest else f'use dtype="{widest}"'
         warn(
             f"{result.dtype} rounds {lost:,} of the matrix's nonzeros to zero; {cure} to keep them"
         )

@@ -6,7 +6,7 @@ from sparsewave.bundle.elements import FLOATS, dtype_of
 from sparsewave.runtime.operations import reductions
 from sparsewave.runtime.operations.operation import SparseOperation, declare
 from sparsewave.runtime.tracing import Traced, Tracer
-from sparsewave.runtime.tracing.functions import astype
+from sparsewave.runtime.tracing.functions import astype, maximum, minimum, sqrt, where
 
 
 @declare("add", is_map=True, other="entries")
@@ -34,15 +34,27 @@ def absolute(tracer: Tracer) -> Traced:
     return abs(tracer.entry.value)
 
 
+@declare("hypotenuse", is_map=True, other="entries")
+def hypotenuse(tracer: Tracer, other: Traced) -> Traced:
+    """The absolute value of a complex entry, with no square that could overflow."""
+    legs = abs(tracer.entry.value), abs(other[tracer.entry.index])
+    longer, shorter = maximum(*legs), minimum(*legs)
+    ratio = where(shorter == longer, 1, shorter / longer)
+    return longer * sqrt(1 + ratio * ratio)
+
+
 @declare("reciprocal", is_map=True)
 def reciprocal(tracer: Tracer) -> Traced:
     return 1 / tracer.entry.value
 
 
-@declare("precise_spmv", in_matrix_type=True, x="columns")
-def precise_spmv(tracer: Tracer, x: Traced) -> Traced:
+def _precise_product(tracer: Tracer, x: Traced) -> Traced:
     """A @ x in float64. A residual in float32 may be all rounding error, or round to zero."""
     return reductions.total(tracer, astype(tracer.entry.value, float) * x[tracer.entry.col])
+
+
+precise_spmv = declare("precise_spmv", in_matrix_type=True, x="columns")(_precise_product)
+precise_spmm = declare("precise_spmm", in_matrix_type=True, x="columns width")(_precise_product)
 
 
 def _cast(element: str, tracer: Tracer) -> Traced:
@@ -56,13 +68,6 @@ CASTS = {
 """With an alpha, the cast to a matrix's own type scales it."""
 
 OPERATIONS = (
-    add,
-    subtract,
-    multiply,
-    divide,
-    absolute,
-    reciprocal,
-    precise_spmv,
-    CASTS["f32"],
-    CASTS["f64"],
+    *(add, subtract, multiply, divide, absolute, hypotenuse, reciprocal),
+    *(precise_spmv, precise_spmm, CASTS["f32"], CASTS["f64"]),
 )

@@ -212,6 +212,10 @@ class Matrix:
         return order
 
 
+Parts = tuple[Matrix, ...]
+"""A real matrix, or the real and the imaginary part of a complex one, on one pattern."""
+
+
 @cache
 def _types_of(dtype: np.dtype[Any], index: str, is_renumbered: bool) -> MatrixTypes:
     return MatrixTypes(element_of(dtype), index, is_renumbered)

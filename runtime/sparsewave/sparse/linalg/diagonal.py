@@ -3,11 +3,9 @@
 import numpy as np
 
 from sparsewave.bundle.errors import InputError
-from sparsewave.runtime.algebra import dense_elements, entrywise
-from sparsewave.runtime.operations import arithmetic
-from sparsewave.runtime.patterns.matrix import Matrix
-from sparsewave.sparse.matrix import SparseMatrix, opened
-from sparsewave.sparse.operators import common_type
+from sparsewave.runtime.algebra import entrywise
+from sparsewave.sparse import operators
+from sparsewave.sparse.matrix import SparseMatrix, parts_of
 
 
 def jacobi(A: SparseMatrix) -> SparseMatrix:
@@ -15,13 +13,14 @@ def jacobi(A: SparseMatrix) -> SparseMatrix:
 
     x, info = cg(A, b, M=jacobi(A))
     """
-    matrix = opened(A).canonical()
-    setup, (rows, columns) = matrix.pattern.setup, matrix.shape
+    parts = parts_of(A)
+    pattern, (rows, columns) = parts[0].pattern, A.shape
     if rows != columns:
-        raise InputError(f"A must be square, but has shape {matrix.shape}")
-    offsets, places = (setup.iota(count, matrix.pattern.index) for count in (rows + 1, rows))
-    diagonal = Matrix.of_csr(setup, offsets, places, dense_elements.diagonal(matrix), matrix.shape)
-    if entrywise.without_zeros(diagonal).nnz < rows:
+        raise InputError(f"A must be square, but has shape {A.shape}")
+    offsets, places = (pattern.setup.iota(count, pattern.index) for count in (rows + 1, rows))
+    values = operators.diagonal(parts, 0)
+    diagonal = entrywise.assembled(pattern.setup, offsets, places, values, A.shape)
+    if entrywise.without_zeros(diagonal)[0].nnz < rows:
         raise InputError(f"the diagonal is zero or missing in row {np.argmax(A.diagonal() == 0)}")
-    diagonal = entrywise.converted(diagonal, common_type(matrix.dtype, np.dtype(np.float32)))
-    return SparseMatrix(entrywise.mapped(diagonal, arithmetic.reciprocal))
+    dtype = operators.common_type(A.dtype, np.dtype(np.float32))
+    return SparseMatrix(*entrywise.reciprocal(entrywise.converted(diagonal, dtype)))

@@ -11,26 +11,27 @@ from scipy.sparse.linalg import LinearOperator
 from sparsewave.bundle.elements import element_of
 from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.algebra.entrywise import converted
-from sparsewave.runtime.algebra.systems import CONVERT, Apply, System, borrowed_stream
+from sparsewave.runtime.algebra.systems import Apply, System, borrowed_stream
 from sparsewave.runtime.arrays import DeviceArray
+from sparsewave.runtime.calls import complex_products
 from sparsewave.runtime.calls.call import run
-from sparsewave.runtime.calls.conversions import is_integral
 from sparsewave.runtime.calls.operands import CallArrays, host_array, is_on_device
+from sparsewave.runtime.execution import parts
 from sparsewave.runtime.execution.setup import Setup
-from sparsewave.runtime.matrices.values import rounded
+from sparsewave.runtime.matrices.values import count_parts, holding
 from sparsewave.runtime.operations import arithmetic, builtin
-from sparsewave.runtime.operations.operation import SparseOperation
-from sparsewave.runtime.patterns.matrix import Matrix
+from sparsewave.runtime.patterns.matrix import Parts
 from sparsewave.sparse.linalg.preconditioner import Preconditioner
-from sparsewave.sparse.matrix import SparseMatrix, opened
-from sparsewave.sparse.operators import common_type
+from sparsewave.sparse.matrix import SparseMatrix, parts_of
+from sparsewave.sparse.operators import common_type, on_device
 
 
-class Problem:
+class SolverProblem:
     """As in SciPy, the type is the wider of A's and b's, and at least float32."""
 
     def __init__(self, A: SparseMatrix, b: Any, x0: Any, M: Any, callback: Any) -> None:
-        matrix = self._matrix = opened(A)
+        self._A = parts_of(A)
+        matrix = self._matrix = self._A[0]
         self.size, columns = matrix.shape
         if self.size != columns:
             raise InputError(f"A must be square, but has shape {matrix.shape}")
@@ -41,8 +42,10 @@ class Problem:
         self._check_preconditioner(M)
         self._M, self._callback, self._stays_on_device = M, callback, is_on_device(b)
         self._arrays = CallArrays(matrix, None, [b, x0])
-        given = self._arrays.shared("b", b, None) or host_array("b", b)
-        self._dtype = common_type(common_type(matrix.dtype, np.dtype(np.float32)), given.dtype)
+        given = self._arrays.shared("b", b, None) or host_array("b", b, may_be_complex=True)
+        self._dtype = common_type(common_type(A.dtype, np.dtype(np.float32)), given.dtype)
+        if isinstance(M, SparseMatrix):
+            self._dtype = holding(self._dtype, M.dtype)
         self._b = self._vector("b", given, self._arrays)
         self._x0 = x0 if x0 is None or isinstance(x0, str) else self._vector("x0", x0, self._arrays)
 
@@ -57,8 +60,8 @@ class Problem:
                 device.synchronize(stream)
                 stream = stack.enter_context(borrowed_stream(device))
             setup = self._setup = Setup(device, self._matrix.pattern.kernels, stream)
-            matrix, b = converted(self._matrix.canonical(), self._dtype), self._in_type(self._b)
-            products = _product(matrix, builtin.spmv), _product(matrix, arithmetic.precise_spmv)
+            A, b = converted(self._A, self._dtype), self._in_type(self._b)
+            products = _product(setup, A), _product(setup, A, is_precise=True)
             system = self._system = System(setup, *products, b, self._preconditioner(), replays)
             stack.callback(system.close)
             self.norm_of_b, info = system.norm_of_b(), 0
@@ -88,11 +91,10 @@ class Problem:
 
     def _vector(self, name: str, given: Any, arrays: CallArrays) -> DeviceArray:
         """Returns a contiguous vector on the device. Floats from there keep their type."""
-        shared = arrays.shared(name, given, None)
-        if shared is None:
-            array = arrays.array(name, rounded(name, host_array(name, given), self._dtype))
-        else:
-            array = arrays.array(name, shared, self._dtype if is_integral(shared.dtype) else None)
+        given = arrays.shared(name, given, None) or host_array(name, given, may_be_complex=True)
+        if holding(self._dtype, given.dtype) != self._dtype:
+            raise InputError(f"{name} is complex, but A and b are real")
+        array = on_device(arrays, self._matrix, name, given, self._dtype)
         if array.shape not in ((self.size,), (self.size, 1)):
             raise InputError(
                 f"{name} has shape {array.shape}, but a matrix of shape {self._matrix.shape} "
@@ -101,11 +103,7 @@ class Problem:
         return array.reshaped((self.size,))
 
     def _in_type(self, vector: DeviceArray) -> DeviceArray:
-        if vector.dtype == self._dtype:
-            return vector
-        result = self._setup.empty(self.size, element_of(self._dtype))
-        self._setup.run(CONVERT, source=vector, destination=result)
-        return result
+        return parts.converted(self._setup, vector, self._dtype)
 
     def _is_function(self, M: Any) -> bool:
         return callable(M) and not isinstance(M, LinearOperator)
@@ -127,7 +125,7 @@ class Problem:
     def _preconditioner(self) -> Apply | None:
         M = self._M
         if isinstance(M, SparseMatrix):
-            return _product(converted(opened(M).canonical(), self._dtype), builtin.spmv)
+            return _product(self._setup, converted(parts_of(M), self._dtype))
         if not isinstance(M, Preconditioner):
             return None if M is None else self._call
         if M.dtype == self._dtype:
@@ -138,9 +136,10 @@ class Problem:
     def _apply_in_own_type(
         self, before: DeviceArray, after: DeviceArray, x: DeviceArray, y: DeviceArray, stream: int
     ) -> None:
-        self._setup.run(CONVERT, source=x, destination=before)
-        self._M.apply(before, after, stream)
-        self._setup.run(CONVERT, source=after, destination=y)
+        for at in range(count_parts(self._dtype)):
+            parts.copy(self._setup, x, at, before, 0)
+            self._M.apply(before, after, stream)
+            parts.copy(self._setup, after, 0, y, at)
 
     def _call(self, x: DeviceArray, y: DeviceArray, stream: int) -> None:
         returned = self._M(self._lent(x))
@@ -153,5 +152,9 @@ class Problem:
             self._setup.wait()
 
 
-def _product(matrix: Matrix, operation: SparseOperation) -> Apply:
-    return lambda x, y, stream: run(matrix, operation, (y, x, 1.0, 0.0), stream=stream)
+def _product(setup: Setup, A: Parts, is_precise: bool = False) -> Apply:
+    if len(A) == 2:
+        spmm = arithmetic.precise_spmm if is_precise else builtin.spmm
+        return lambda x, y, _: complex_products.multiply(setup, A, x, y, spmm=spmm)
+    spmv = arithmetic.precise_spmv if is_precise else builtin.spmv
+    return lambda x, y, stream: run(A[0], spmv, (y, x, 1.0, 0.0), stream=stream)

@@ -10,7 +10,7 @@ from sparsewave.bundle.formats.krylov import Register
 from sparsewave.runtime.algebra import krylov
 from sparsewave.runtime.algebra.systems import Scalars
 from sparsewave.runtime.calls.operands import real_number
-from sparsewave.sparse.linalg.problem import Problem
+from sparsewave.sparse.linalg.problem import SolverProblem
 from sparsewave.sparse.matrix import SparseMatrix
 
 Callback = Callable[[Any], object]
@@ -38,7 +38,7 @@ def cg(
 
         x, info = cg(A, b, rtol=1e-8, M=jacobi(A))
     """
-    return _by_recurrence(krylov.cg, Problem(A, b, x0, M, callback), rtol, atol, maxiter)
+    return _by_recurrence(krylov.cg, SolverProblem(A, b, x0, M, callback), rtol, atol, maxiter)
 
 
 def bicgstab(
@@ -58,7 +58,9 @@ def bicgstab(
 
         x, info = bicgstab(A, b, M=jacobi(A))
     """
-    return _by_recurrence(krylov.bicgstab, Problem(A, b, x0, M, callback), rtol, atol, maxiter)
+    return _by_recurrence(
+        krylov.bicgstab, SolverProblem(A, b, x0, M, callback), rtol, atol, maxiter
+    )
 
 
 def gmres(
@@ -85,7 +87,7 @@ def gmres(
     """
     if callback_type not in (None, "x", "pr_norm", "legacy"):
         raise InputError(f'callback_type must be "x", "pr_norm" or "legacy", not {callback_type!r}')
-    problem = Problem(A, b, x0, M, callback)
+    problem = SolverProblem(A, b, x0, M, callback)
     length = min(_count("restart", restart, 20), problem.size)
     limit, tolerance = _count("maxiter", maxiter, 10 * problem.size), _tolerance(rtol, atol)
 
@@ -105,7 +107,11 @@ def gmres(
 
 
 def _by_recurrence(
-    method: Callable[..., int], problem: Problem, rtol: float, atol: float, maxiter: int | None
+    method: Callable[..., int],
+    problem: SolverProblem,
+    rtol: float,
+    atol: float,
+    maxiter: int | None,
 ) -> tuple[Any, int]:
     limit = _count("maxiter", maxiter, 10 * problem.size)
     method = partial(method, limit=limit, watch=lambda _: problem.report())

@@ -38,7 +38,7 @@ def spsolve_triangular(
     arrays = CallArrays(matrix, None, [b])
     source = _right_hand_side(arrays, b, matrix)
     schedule = checked_triangle(matrix, not lower, bool(unit_diagonal))
-    values = converted(matrix, source.dtype).values.on_device
+    values = converted((matrix,), source.dtype)[0].values.on_device
     x = matrix.pattern.setup.allocate(source.layout)
     x.stream = arrays.stream
     schedule.solve(values, bool(unit_diagonal), source, x, arrays.stream)

@@ -31,6 +31,7 @@ def load(path: str) -> NDArray[Any]:
         if format_of(source) != "mtx":
             return read_table(source)[0]
         matrix = read_market(source, np.dtype(np.float64))
+    check_real(path, matrix.values)
     with naming(path):
         limits.check_size(*matrix.shape, math.prod(matrix.shape))
     return np.asarray(matrix.to_scipy().toarray())

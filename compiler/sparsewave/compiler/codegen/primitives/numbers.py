@@ -9,41 +9,41 @@ from sparsewave.compiler.ir.builder.control import flatten, map_values
 from sparsewave.compiler.ir.builder.values import Operand, Value, constant, emit
 
 
-class Number(NamedTuple):
-    """An imaginary part of None is known to be zero, and costs nothing."""
+class Complex(NamedTuple):
+    """An imaginary part of None is known to be zero, so a real number costs no more."""
 
     real: Value
     imaginary: Value | None = None
 
-    def __add__(self, other: "Number") -> "Number":  # type: ignore[override]
+    def __add__(self, other: "Complex") -> "Complex":  # type: ignore[override]
         if self.imaginary is None or other.imaginary is None:
             imaginary = other.imaginary if self.imaginary is None else self.imaginary
-            return Number(self.real + other.real, imaginary)
-        return Number(self.real + other.real, self.imaginary + other.imaginary)
+            return Complex(self.real + other.real, imaginary)
+        return Complex(self.real + other.real, self.imaginary + other.imaginary)
 
-    def __neg__(self) -> "Number":
+    def __neg__(self) -> "Complex":
         return self._each(Value.__neg__)
 
-    def __sub__(self, other: "Number") -> "Number":
+    def __sub__(self, other: "Complex") -> "Complex":
         return self + -other
 
-    def __mul__(self, other: "Number") -> "Number":  # type: ignore[override]
+    def __mul__(self, other: "Complex") -> "Complex":  # type: ignore[override]
         product = other._each(self.real.__mul__)
         if self.imaginary is None:
             return product
         turned = other._each(self.imaginary.__mul__)
         behind = turned.real.like(0) if turned.imaginary is None else -turned.imaginary
-        return product + Number(behind, turned.real)
+        return product + Complex(behind, turned.real)
 
-    def __truediv__(self, other: "Number") -> "Number":
+    def __truediv__(self, other: "Complex") -> "Complex":
         if other.imaginary is None:
             return self._each(lambda part: part / other.real)
-        scale = Number(other.magnitude())  # Keeps the divisor's square in range.
+        scale = Complex(other.magnitude())  # Keeps the divisor's square in range.
         unit = other / scale
-        return self / scale * unit.conjugate() / Number(unit.square())
+        return self / scale * unit.conjugate() / Complex(unit.square())
 
-    def conjugate(self) -> "Number":
-        return self if self.imaginary is None else Number(self.real, -self.imaginary)
+    def conjugate(self) -> "Complex":
+        return self if self.imaginary is None else Complex(self.real, -self.imaginary)
 
     def square(self) -> Value:
         """Returns the square of the absolute value."""
@@ -53,7 +53,7 @@ class Number(NamedTuple):
         """Returns the sum of the parts' absolute values."""
         return self._sum(lambda part: emit("math.absf", [part], part.type))
 
-    def _each(self, function: Callable[[Value], Value]) -> "Number":
+    def _each(self, function: Callable[[Value], Value]) -> "Complex":
         return map_values(function, self)
 
     def _sum(self, function: Callable[[Value], Value]) -> Value:
@@ -68,14 +68,14 @@ class Numbers(Array):
     def _is_complex(self) -> bool:
         return bool(self.handle.type.rank == 2)
 
-    def zero(self) -> Number:
+    def zero(self) -> Complex:
         zero = constant(0, types.named("f64"))
-        return Number(zero, zero if self._is_complex else None)
+        return Complex(zero, zero if self._is_complex else None)
 
-    def __getitem__(self, at: Operand) -> Number:  # type: ignore[override]
-        return Number(*(self.load(place).to(types.named("f64")) for place in self._places(at)))
+    def __getitem__(self, at: Operand) -> Complex:  # type: ignore[override]
+        return Complex(*(self.load(place).to(types.named("f64")) for place in self._places(at)))
 
-    def __setitem__(self, at: Operand, number: Number) -> None:  # type: ignore[override]
+    def __setitem__(self, at: Operand, number: Complex) -> None:  # type: ignore[override]
         for place, part in zip(self._places(at), number, strict=False):
             super().__setitem__(place, 0 if part is None else part)
 

@@ -10,7 +10,7 @@ from functools import partial
 from sparsewave.bundle.formats.krylov import Register, SolverStatus
 from sparsewave.compiler.codegen.primitives.groups import BlockGroup, Grid
 from sparsewave.compiler.codegen.primitives.lane_groups import arrives_last
-from sparsewave.compiler.codegen.primitives.numbers import Number, Numbers
+from sparsewave.compiler.codegen.primitives.numbers import Complex, Numbers
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.arrays import Array
 from sparsewave.compiler.ir.builder.control import (
@@ -41,11 +41,11 @@ class Registers(Numbers):
         status = self[Register.STATUS].real
         for condition, reason in reversed(reasons):
             status = select(condition, status.like(reason), status)
-        self[Register.STATUS] = Number(status)
+        self[Register.STATUS] = Complex(status)
 
     def end_iteration(self, norm: Value, *breakdowns: tuple[Value, Operand]) -> None:
         count = self[Register.ITERATIONS].real + 1
-        self[Register.ITERATIONS], self[Register.NORM] = Number(count), Number(norm)
+        self[Register.ITERATIONS], self[Register.NORM] = Complex(count), Complex(norm)
         self.halt_if(
             (~(norm < math.inf), SolverStatus.NOT_FINITE),
             (norm <= self[Register.TARGET].real, SolverStatus.AT_TARGET),
@@ -55,7 +55,7 @@ class Registers(Numbers):
 
 
 @dataclass(frozen=True)
-class Sweep:
+class SweepShare:
     """One block's share of a reduction. `partials` is indexed by reduction, block and float."""
 
     block: BlockGroup
@@ -100,10 +100,10 @@ class Sweep:
 @contextmanager
 def sweeping(
     grid: Grid, state: Registers, partials: Array, arrivals: Array, count: Operand = 1
-) -> Iterator[Sweep]:
+) -> Iterator[SweepShare]:
     """Launches `count` reductions, unless the solver has halted.
 
     Neighbouring blocks take the same elements, so a vector that all of them read stays cached.
     """
     with grid.groups(BlockGroup, partials.size(1) * count) as block, when(state.is_running()):
-        yield Sweep(block, block.item % count, block.item // count, partials, arrivals)
+        yield SweepShare(block, block.item % count, block.item // count, partials, arrivals)

@@ -2,7 +2,7 @@
 
 from sparsewave.bundle.formats.krylov import Register, SolverStatus
 from sparsewave.compiler.codegen.primitives.groups import Grid
-from sparsewave.compiler.codegen.primitives.numbers import Number, Numbers, square_root
+from sparsewave.compiler.codegen.primitives.numbers import Complex, Numbers, square_root
 from sparsewave.compiler.codegen.primitives.sweeps import Registers, sweeping
 from sparsewave.compiler.codegen.routines.routine import routine
 from sparsewave.compiler.ir.builder.arrays import Array
@@ -17,13 +17,15 @@ def measure(grid: Grid, state: Registers, partials: Array, arrivals: Array, v: N
 
     with sweeping(grid, state, partials, arrivals) as sweep:
         with sweep.totals(v.size(), (zero := v.zero().real, zero), term) as (squares, magnitude):
-            state[Register.NORM] = Number(square_root(squares))
-            state[Register.MAGNITUDE] = Number(magnitude)
+            state[Register.NORM] = Complex(square_root(squares))
+            state[Register.MAGNITUDE] = Complex(magnitude)
 
 
 @routine
-def subtract_product(grid: Grid, b: Numbers, product: Numbers, r: Numbers) -> None:
-    with grid.threads(r.size()) as at:
+def subtract_product(
+    grid: Grid, state: Registers, b: Numbers, product: Numbers, r: Numbers
+) -> None:
+    with grid.threads(r.size()) as at, when(state.is_running()):
         r[at] = b[at] - product[at]
 
 
@@ -72,7 +74,7 @@ def cg_step(
             return residual.square()
 
         with sweep.totals(x.size(), x.zero().real, term) as squares:
-            state[Register.PREVIOUS_RHO], state[Register.RHO] = rho, Number(squares)
+            state[Register.PREVIOUS_RHO], state[Register.RHO] = rho, Complex(squares)
             state.end_iteration(square_root(squares))
 
 
@@ -117,12 +119,12 @@ def bicgstab_omega(
 ) -> None:
     """omega = <t, s> / <t, t>."""
 
-    def term(at: Value) -> tuple[Number, Value]:
+    def term(at: Value) -> tuple[Complex, Value]:
         return (element := t[at]).conjugate() * s[at], element.square()
 
     with sweeping(grid, state, partials, arrivals) as sweep:
         with sweep.totals(t.size(), (zero := t.zero(), zero.real), term) as (along, squares):
-            state[Register.OMEGA] = along / Number(squares)
+            state[Register.OMEGA] = along / Complex(squares)
 
 
 @routine
@@ -142,7 +144,7 @@ def bicgstab_step(
     with sweeping(grid, state, partials, arrivals) as sweep:
         omega = state[Register.OMEGA]
 
-        def term(at: Value) -> tuple[Number, Value]:
+        def term(at: Value) -> tuple[Complex, Value]:
             x[at], r[at] = x[at] + omega * z[at], (residual := s[at] - omega * t[at])
             return shadow[at].conjugate() * residual, residual.square()
 
@@ -154,9 +156,3 @@ def bicgstab_step(
                 (rho.magnitude() <= tiny, SolverStatus.RHO_BREAKDOWN),
                 (omega.magnitude() <= tiny, SolverStatus.STEP_BREAKDOWN),
             )
-
-
-@routine
-def convert_vector(grid: Grid, source: Array, destination: Array) -> None:
-    with grid.threads(source.size()) as at:
-        destination[at] = source[at]

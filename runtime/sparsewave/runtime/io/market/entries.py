@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sparsewave.runtime.io.market.header import Header
 from sparsewave.runtime.io.market.syntax import parse_block
 from sparsewave.runtime.io.source import Source
+from sparsewave.runtime.matrices.values import joined_on_host
 
 
 class Entries(NamedTuple):
@@ -15,7 +16,7 @@ class Entries(NamedTuple):
 
     rows: NDArray[np.int32]
     columns: NDArray[np.int32]
-    values: NDArray[np.float64]
+    values: NDArray[Any]
     lines: NDArray[np.int64]
 
     def select(self, chosen: NDArray[np.bool_]) -> "Entries":
@@ -59,9 +60,11 @@ def read_entries(source: Source, header: Header) -> Entries:
 
 def _values(
     numbers: NDArray[np.float64], lines: NDArray[np.int64], header: Header, source: Source
-) -> NDArray[np.float64]:
+) -> NDArray[Any]:
     if header.field == "pattern":
         return np.ones(len(lines))
+    if header.field == "complex":
+        return joined_on_host(numbers[:, -2], numbers[:, -1])
     values = numbers[:, -1].copy()
     if header.field == "integer":
         is_whole = np.isfinite(values) & (values == np.floor(values))

@@ -16,10 +16,12 @@ _OTHERS = (
 _FIELDS = {
     "real": "real",
     "double": "real",
+    "complex": "complex",
     "integer": "integer",
     "unsigned-integer": "integer",
     "pattern": "pattern",
 }
+_VALUE_FIELDS = {"pattern": (), "complex": ("real", "imaginary")}
 _MIRROR_SIGNS = {"general": 0, "symmetric": 1, "skew-symmetric": -1, "hermitian": 1}
 
 
@@ -27,9 +29,11 @@ _MIRROR_SIGNS = {"general": 0, "symmetric": 1, "skew-symmetric": -1, "hermitian"
 class Header:
     is_array: bool
     field: str
-    """`real`, `integer` or `pattern`."""
+    """`real`, `complex`, `integer` or `pattern`."""
     mirror_sign: int
     """An entry (i, j) stands for this many times itself at (j, i)."""
+    is_hermitian: bool
+    """Whether that mirror image is conjugated."""
     shape: tuple[int, int]
     entry_count: int
     """How many the file lists, without their mirror images."""
@@ -38,7 +42,7 @@ class Header:
     @property
     def entry_fields(self) -> tuple[str, ...]:
         place = () if self.is_array else ("row", "column")
-        return place if self.field == "pattern" else (*place, "value")
+        return place + _VALUE_FIELDS.get(self.field, ("value",))
 
 
 def read_header(source: Source) -> Header:
@@ -53,7 +57,9 @@ def read_header(source: Source) -> Header:
     count = in_array if is_array else declared[0]
     with naming(f"{source.name}, line {source.line}"):
         limits.check_size(rows, columns, count * (2 if sign else 1))
-    return Header(is_array, field, sign, (rows, columns), count, source.line)
+    return Header(
+        is_array, field, sign, symmetry == "hermitian", (rows, columns), count, source.line
+    )
 
 
 def _header_lines(source: Source) -> Iterator[str]:
@@ -94,8 +100,6 @@ def _parse_banner(source: Source, words: list[str]) -> tuple[bool, str, str]:
             f"{_EXAMPLE}; found {quoted(' '.join(words))}",
         )
     kind, layout, field, symmetry = words
-    if field == "complex":
-        raise source.error(source.line, "complex values are unsupported")
     check("object", kind, ("matrix",))
     check("format", layout, ("coordinate", "array"))
     check("field", field, _FIELDS)

@@ -1,6 +1,7 @@
-"""Completes a symmetric or skew-symmetric matrix, of which a file lists half."""
+"""Completes a symmetric, skew-symmetric or Hermitian matrix, of which a file lists half."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sparsewave.runtime.io.market.entries import Entries
 from sparsewave.runtime.io.market.header import Header
@@ -11,20 +12,23 @@ def with_mirror_images(entries: Entries, header: Header, source: Source) -> Entr
     if not header.mirror_sign:
         return entries
     on_diagonal = entries.rows == entries.columns
+    diagonal = entries.select(on_diagonal)
     if header.mirror_sign < 0:
-        _check_zero(entries.select(on_diagonal), source)
+        _check_diagonal(diagonal, diagonal.values != 0, "a skew-symmetric matrix is zero", source)
+    if header.is_hermitian:
+        _check_diagonal(diagonal, diagonal.values.imag != 0, "a Hermitian matrix is real", source)
     _check_listed_once(entries, header, source)
     rows, columns, values, lines = entries.select(~on_diagonal)
-    return Entries.join([entries, Entries(columns, rows, header.mirror_sign * values, lines)])
+    images = -values if header.mirror_sign < 0 else values.conj() if header.is_hermitian else values
+    return Entries.join([entries, Entries(columns, rows, images, lines)])
 
 
-def _check_zero(diagonal: Entries, source: Source) -> None:
-    nonzero = diagonal.select(diagonal.values != 0)
-    if nonzero.lines.size:
-        raise source.error(
-            nonzero.lines[0],
-            f"the diagonal of a skew-symmetric matrix is zero, but this is {nonzero.values[0]}",
-        )
+def _check_diagonal(
+    diagonal: Entries, breaks: NDArray[np.bool_], rule: str, source: Source
+) -> None:
+    _, _, values, lines = diagonal.select(breaks)
+    if lines.size:
+        raise source.error(lines[0], f"the diagonal of {rule}, but this is {values[0]}")
 
 
 def _check_listed_once(entries: Entries, header: Header, source: Source) -> None:

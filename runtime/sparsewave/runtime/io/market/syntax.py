@@ -20,7 +20,11 @@ _TO_PLAIN_NUMBERS = bytes.maketrans(f"Dd{_BLANKS}".encode(), b"ee" + b"\n" * len
 
 _INDEX = r"[+-]?[0-9]++"
 _VALUE = r"[+-]?(?:(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eEdD][+-]?[0-9]++)?|(?ai:inf(?:inity)?|nan))"
-_PATTERNS = {"row": _INDEX, "column": _INDEX, "value": _VALUE}
+_PATTERNS = {
+    "row": _INDEX,
+    "column": _INDEX,
+    **dict.fromkeys(("value", "real", "imaginary"), _VALUE),
+}
 _WORD = re.compile(f"[^{_BLANKS}\n]+")
 _COMMENT = re.compile(f"%(?<![^{_BLANKS}\n]%).*")
 """From a `%` that starts a word: `50%` is not 50."""
@@ -75,7 +79,7 @@ def _diagnose(line: str, fields: tuple[str, ...]) -> str:
         for field, word in zip(fields, words, strict=True)
         if not re.fullmatch(_PATTERNS[field], word)
     )
-    if field != "value":
+    if field in ("row", "column"):
         return f"the {field} index {quoted(word)} is not written as an integer"
     if "," in word.strip(","):
         return (
@@ -91,11 +95,15 @@ def _explain_field_count(words: list[str], fields: tuple[str, ...]) -> str:
     if words[0].startswith(("#", "//")):
         return "a comment starts with %"
     if len(words) > len(fields):
-        if "value" not in fields:
+        if fields[-1] == "column":
             return "an extra field, since the banner says pattern"
         return "an extra field"
     if re.search("[,;]", words[0]) or not words[0].isascii():
         return "fields are separated by plain spaces or tabs"
+    if fields[-1] == "imaginary" and len(words) == len(fields) - 1:
+        return (
+            "a complex value is two numbers; is the file cut short, or should the banner say real?"
+        )
     if len(words) == 2:
         return "the value is missing; is the file cut short, or should the banner say pattern?"
     return "a field is missing; is the file cut short?"
