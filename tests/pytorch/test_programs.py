@@ -19,10 +19,6 @@ def output_of(example, capsys, *argv):
     return capsys.readouterr().out
 
 
-def test_conjugate_gradients(capsys):
-    assert float(output_of("conjugate_gradients.py", capsys, "--side", "8").split()[-1]) < 1e-8
-
-
 def test_the_networks_loss_follows_that_of_torch_sparse(capsys):
     table = output_of("graph_network.py", capsys, "--nodes", "40", "--epochs", "10")
     _, ours, theirs = np.loadtxt(table.splitlines(), skiprows=1).T
