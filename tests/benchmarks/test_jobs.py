@@ -62,7 +62,10 @@ def test_the_table_has_medians_ratios_and_their_means(capsys, monkeypatch):
 
 def test_the_solvers_jobs_converge_with_scipy_in_cupy_s_place(capsys, monkeypatch):
     stand_ins = {
-        "cupy": types.SimpleNamespace(ones=np.ones, asnumpy=np.asarray),
+        # SciPy asks whether an operand is a `cupy.ndarray`.
+        "cupy": types.SimpleNamespace(
+            ones=np.ones, asnumpy=np.asarray, ndarray=type("Array", (), {})
+        ),
         "cupyx.scipy.sparse": scipy.sparse,
         "cupyx.scipy.sparse.linalg": scipy.sparse.linalg,
     }
