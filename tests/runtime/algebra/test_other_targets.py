@@ -8,7 +8,7 @@ from sparsewave.runtime.algebra import spgemm, triangular
 from tests.support.spirv import validate
 
 TYPES = {"I": ["i32"], "K": ["i32"], "V": ["f64"]}
-EACH_ROUTINE = pytest.mark.parametrize("routine", [spgemm._COLUMNS, triangular._SUBSTITUTE])
+EACH_ROUTINE = pytest.mark.parametrize("routine", [spgemm._COLUMNS, triangular._SUBSTITUTE["c"]])
 
 
 def codes(routine, chip):

@@ -77,6 +77,20 @@ def test_ilu0_is_that_of_a_plain_loop(device, dtype, size, density, shuffle):
 
 
 @one_wave_size
+def test_complex_values(device, shuffle):
+    rng, size = np.random.default_rng(0), 40
+    dense = dominant(rng, size, 0.3) * np.exp(2j * np.pi * rng.random((size, size), np.float32))
+    dense[0, 0], (lower, upper) = 2j, plain_ilu0(dense[1:, 1:])
+    b = np.complex64(rng.random((size, 2)) + 1j * rng.random((size, 2)))
+    shuffle(2)
+    for triangle, sides in (np.tril(dense), b), (np.tril(dense), b.real), (np.tril(abs(dense)), b):
+        x = spsolve_triangular(upload(triangle, device), sides)
+        assert_close(x, np.linalg.solve(triangle, sides))
+    M = ilu0(upload(dense[1:, 1:], device))
+    assert_close(M @ b[1:, 0], np.linalg.solve(lower @ upper, b[1:, 0]))
+
+
+@one_wave_size
 def test_a_pattern_is_analysed_once_and_a_device_b_stays_there(device, monkeypatch):
     A = upload(np.float32([[2, 0], [1, 4]]), device)
     b = sparse.to_device(np.float32([2, 9]), device=device)

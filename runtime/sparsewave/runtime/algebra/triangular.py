@@ -5,23 +5,31 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsewave.bundle.elements import accumulator_of, element_of
 from sparsewave.bundle.errors import InputError
 from sparsewave.bundle.formats.levels import VERSION, WIDTHS
+from sparsewave.runtime.algebra.entrywise import converted, type_of, values_of
 from sparsewave.runtime.arrays import DeviceArray
-from sparsewave.runtime.execution import dense
+from sparsewave.runtime.execution import dense, parts
 from sparsewave.runtime.execution.plan import Scratch
 from sparsewave.runtime.execution.queues import Queue, queue_of
 from sparsewave.runtime.execution.routines import Routine
 from sparsewave.runtime.execution.workspaces import OwnWorkspaces
-from sparsewave.runtime.patterns.matrix import Matrix
+from sparsewave.runtime.patterns.matrix import Matrix, Parts
 from sparsewave.runtime.patterns.pattern import Pattern
+
+
+def _forms(name: str, numbers: str, *others: str) -> dict[str, Routine]:
+    """Returns a routine's real and complex forms, by the kind of the `numbers`' type."""
+    axes = {"f": "[:]", "c": "[:,:]"}
+    return {
+        kind: Routine(name, f"{numbers}: V{axes[kind]}", *others, version=VERSION) for kind in axes
+    }
+
 
 _PATTERN = "offsets columns diagonals: I[:]"
 _ROWS = "tasks: i64[:]", "rows begins ends: I[:]"
 _SCHEDULE = *_ROWS, "waves: index", "counter: i64[:]"
 _FIND_DIAGONALS = Routine("find_diagonals", _PATTERN)
-_CHECK = Routine("check_triangle", _PATTERN, values="V[:]", upper="index", first_rows="i64[:]")
 _FIND_LEVELS = Routine(
     "find_levels", _PATTERN, "counter keys: i64[:]", upper="index", version=VERSION
 )
@@ -29,17 +37,11 @@ _COUNT_TASKS = Routine("count_tasks", "keys counts: i64[:]", version=VERSION)
 _LIST_TASKS = Routine(
     "list_tasks", _PATTERN, *_ROWS, "keys tasks_before: i64[:]", upper="index", version=VERSION
 )
-_SUBSTITUTE = Routine(
-    "substitute",
-    *_SCHEDULE,
-    "columns: I[:]",
-    "values b x: V[:]",
-    "upper unit sides: index",
-    version=VERSION,
+_CHECK = _forms("check_triangle", "values", _PATTERN, "upper: index", "first_rows: i64[:]")
+_SUBSTITUTE = _forms(
+    "substitute", "values b x", *_SCHEDULE, "columns: I[:]", "upper unit sides: index"
 )
-_FACTOR = Routine(
-    "factor_incompletely", *_SCHEDULE, _PATTERN, "values factors: V[:]", version=VERSION
-)
+_FACTOR = _forms("factor_incompletely", "values factors", *_SCHEDULE, _PATTERN)
 
 _LEVELS_AHEAD = 16
 """Waves are launched for this many levels of the mean size. More would only poll."""
@@ -87,20 +89,22 @@ class LevelSchedule:
     def solve(
         self, values: DeviceArray, is_unit: bool, b: DeviceArray, x: DeviceArray, stream: int
     ) -> None:
-        """Enqueues the solve, for contiguous `b` and `x` of the values' type that are apart."""
+        """Enqueues the solve. `b` and `x` are contiguous, apart, and of the values' precision."""
+        if values.dtype.kind != "c":  # Each part of a complex b is then a right-hand side.
+            b, x = b.as_real(), x.as_real()
         if count := x.nbytes // x.dtype.itemsize:
             queue, sides = queue_of(self._setup.device, stream), count // self._size
-            _SUBSTITUTE.launch(
+            _SUBSTITUTE[values.dtype.kind].launch(
                 queue,
                 self._setup.kernels,
                 **self._operands(queue, sides),
                 columns=self._pattern["columns"],
-                values=values,
+                values=values.as_real(),
                 upper=self._upper,
                 unit=int(is_unit),
                 sides=sides,
-                b=b.reshaped((count,)),
-                x=x.reshaped((count,)),
+                b=b.reshaped((count,)).as_real(),
+                x=x.reshaped((count,)).as_real(),
             )
 
     def factor(self, values: DeviceArray) -> DeviceArray:
@@ -108,11 +112,12 @@ class LevelSchedule:
         setup = self._setup
         if (row := self.faults(values).no_pivot) >= 0:
             raise SingularError(f"ilu0 needs every diagonal entry, but row {row} stores none")
-        work, factors = (setup.empty(values.shape[0], element_of(values.dtype)) for _ in range(2))
+        work, factors = (setup.allocate(values.layout) for _ in range(2))
         if self._size:
             dense.copy(setup.kernels, values, work, setup.stream)
             schedule = self._operands(queue_of(setup.device, setup.stream))
-            setup.run(_FACTOR, **schedule, **self._pattern, values=work, factors=factors)
+            numbers = {"values": work.as_real(), "factors": factors.as_real()}
+            setup.run(_FACTOR[values.dtype.kind], **schedule, **self._pattern, **numbers)
         if (row := self.faults(factors).zero_pivot) >= 0:
             raise SingularError(f"ilu0 breaks down: the pivot of row {row} is zero")
         return factors
@@ -120,7 +125,8 @@ class LevelSchedule:
     def faults(self, values: DeviceArray) -> _Faults:
         setup = self._setup
         first_rows = setup.upload(np.full(len(_Faults._fields), -1, np.int64))
-        setup.run(_CHECK, **self._pattern, values=values, upper=self._upper, first_rows=first_rows)
+        triangle = {**self._pattern, "values": values.as_real(), "upper": self._upper}
+        setup.run(_CHECK[values.dtype.kind], **triangle, first_rows=first_rows)
         return _Faults(*setup.read(first_rows))
 
     def _operands(self, queue: Queue, sides: int = 1) -> dict[str, Any]:
@@ -130,24 +136,32 @@ class LevelSchedule:
 
 _schedules: weakref.WeakKeyDictionary[Pattern, dict[bool, LevelSchedule]]
 _schedules = weakref.WeakKeyDictionary()
-_faults: weakref.WeakKeyDictionary[Matrix, dict[bool, _Faults]] = weakref.WeakKeyDictionary()
+_ByLastPart = weakref.WeakKeyDictionary[Matrix, dict[bool, tuple[DeviceArray, _Faults]]]
+_triangles: weakref.WeakKeyDictionary[Matrix, _ByLastPart] = weakref.WeakKeyDictionary()
+"""By a matrix's first and last parts: its values in one array, and each triangle's faults."""
 
 
-def checked_square(matrix: Matrix, purpose: str) -> Matrix:
+def checked_square(A: Parts, purpose: str) -> Parts:
     """Returns the matrix in canonical form, if it is square and precise enough to solve with."""
-    if matrix.shape[0] != matrix.shape[1]:
-        raise InputError(f"{purpose} needs a square matrix, but A has shape {matrix.shape}")
-    if accumulator_of(element := element_of(matrix.dtype)) != element:
-        raise InputError(f"{purpose} needs float32 or a wider type, but A has {matrix.dtype}")
-    return matrix.canonical()
+    shape, dtype = A[0].shape, A[0].dtype
+    if shape[0] != shape[1]:
+        raise InputError(f"{purpose} needs a square matrix, but A has shape {shape}")
+    if dtype.itemsize < 4:
+        raise InputError(f"{purpose} needs float32 or a wider type, but A has {dtype}")
+    return converted(A, type_of(A))
 
 
-def checked_triangle(matrix: Matrix, is_upper: bool, is_unit: bool) -> LevelSchedule:
-    """Returns the schedule of a canonical matrix that is triangular and not singular."""
-    schedule, known = LevelSchedule.of(matrix.pattern, is_upper), _faults.setdefault(matrix, {})
+def joined_values(A: Parts) -> DeviceArray:
+    return parts.joined(A[0].pattern.setup, values_of(A))
+
+
+def checked_triangle(A: Parts, is_upper: bool, is_unit: bool) -> tuple[LevelSchedule, DeviceArray]:
+    """Returns the schedule and the values of a canonical matrix that is a regular triangle."""
+    schedule = LevelSchedule.of(A[0].pattern, is_upper)
+    known = _triangles.setdefault(A[0], weakref.WeakKeyDictionary()).setdefault(A[-1], {})
     if is_upper not in known:
-        known[is_upper] = schedule.faults(matrix.values.on_device)
-    no_pivot, zero_pivot, other_side = known[is_upper]
+        known[is_upper] = (values := joined_values(A)), schedule.faults(values)
+    values, (no_pivot, zero_pivot, other_side) = known[is_upper]
     if other_side >= 0:
         kind, side = ("upper", "below") if is_upper else ("lower", "above")
         raise InputError(
@@ -158,4 +172,4 @@ def checked_triangle(matrix: Matrix, is_upper: bool, is_unit: bool) -> LevelSche
         raise SingularError(f"A is singular: row {no_pivot} stores no diagonal entry")
     if zero_pivot >= 0 and not is_unit:
         raise SingularError(f"A is singular: the diagonal entry of row {zero_pivot} is zero")
-    return schedule
+    return schedule, values

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse.linalg import LinearOperator
 
@@ -19,9 +20,9 @@ class Preconditioner(LinearOperator, ABC):  # type: ignore[misc]
     `M @ x` takes a vector on the host or on the device, and gives one in the same place.
     """
 
-    def __init__(self, matrix: Matrix) -> None:
-        """`matrix` gives the shape, the type and the device, and is kept."""
-        super().__init__(matrix.dtype, matrix.shape)
+    def __init__(self, matrix: Matrix, dtype: np.dtype[Any] | None = None) -> None:
+        """`matrix` is kept, and gives the shape, the device and, unless it is complex, the type."""
+        super().__init__(matrix.dtype if dtype is None else dtype, matrix.shape)
         self._matrix, self.device = matrix, matrix.device.name
 
     @abstractmethod
@@ -38,7 +39,8 @@ class Preconditioner(LinearOperator, ABC):  # type: ignore[misc]
         return self._applied(x) if is_on_device(x) else super().matvec(x)
 
     def _matvec(self, x: NDArray[Any]) -> NDArray[Any]:
-        return self._applied(narrowed("x", host_array("x", x).ravel(), self._matrix)).to_numpy()
+        x = host_array("x", x, may_be_complex=self.dtype.kind == "c").ravel()
+        return self._applied(narrowed("x", x, self._matrix)).to_numpy()
 
     def _applied(self, x: Any) -> DeviceArray:
         arrays = CallArrays(self._matrix, None, [x])

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
-from sparsewave.bundle.elements import element_of
 from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.algebra.entrywise import converted
 from sparsewave.runtime.algebra.systems import Apply, System, borrowed_stream
@@ -44,7 +43,7 @@ class SolverProblem:
         self._arrays = CallArrays(matrix, None, [b, x0])
         given = self._arrays.shared("b", b, None) or host_array("b", b, may_be_complex=True)
         self._dtype = common_type(common_type(A.dtype, np.dtype(np.float32)), given.dtype)
-        if isinstance(M, SparseMatrix):
+        if isinstance(M, SparseMatrix | Preconditioner):
             self._dtype = holding(self._dtype, M.dtype)
         self._b = self._vector("b", given, self._arrays)
         self._x0 = x0 if x0 is None or isinstance(x0, str) else self._vector("x0", x0, self._arrays)
@@ -130,16 +129,20 @@ class SolverProblem:
             return None if M is None else self._call
         if M.dtype == self._dtype:
             return M.apply
-        before, after = (self._setup.empty(self.size, element_of(M.dtype)) for _ in range(2))
+        before, after = (parts.allocated(self._setup, (self.size,), M.dtype) for _ in range(2))
         return partial(self._apply_in_own_type, before, after)
 
     def _apply_in_own_type(
         self, before: DeviceArray, after: DeviceArray, x: DeviceArray, y: DeviceArray, stream: int
     ) -> None:
-        for at in range(count_parts(self._dtype)):
-            parts.copy(self._setup, x, at, before, 0)
+        """A real M takes the parts of a complex vector one after the other."""
+        own = range(count_parts(before.dtype))
+        for first in range(0, count_parts(self._dtype), len(own)):
+            for at in own:
+                parts.copy(self._setup, x, first + at, before, at)
             self._M.apply(before, after, stream)
-            parts.copy(self._setup, after, 0, y, at)
+            for at in own:
+                parts.copy(self._setup, after, at, y, first + at)
 
     def _call(self, x: DeviceArray, y: DeviceArray, stream: int) -> None:
         returned = self._M(self._lent(x))

@@ -2,20 +2,27 @@
 
 from typing import Any
 
-import numpy as np
-
 from sparsewave.bundle.elements import element_of
 from sparsewave.bundle.errors import InputError
-from sparsewave.runtime.algebra.entrywise import converted
-from sparsewave.runtime.algebra.triangular import LevelSchedule, checked_square, checked_triangle
+from sparsewave.runtime.algebra.entrywise import type_of
+from sparsewave.runtime.algebra.triangular import (
+    LevelSchedule,
+    checked_square,
+    checked_triangle,
+    joined_values,
+)
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.calls.operands import CallArrays, host_array, is_on_device
+from sparsewave.runtime.execution import parts
 from sparsewave.runtime.execution.plan import Scratch
 from sparsewave.runtime.execution.queues import queue_of
+from sparsewave.runtime.execution.setup import Setup
 from sparsewave.runtime.execution.workspaces import OwnWorkspaces
-from sparsewave.runtime.patterns.matrix import Matrix
+from sparsewave.runtime.matrices.values import holding, part_type
+from sparsewave.runtime.patterns.matrix import Parts
 from sparsewave.sparse.linalg.preconditioner import Preconditioner
-from sparsewave.sparse.matrix import SparseMatrix, opened
+from sparsewave.sparse.matrix import SparseMatrix, parts_of
+from sparsewave.sparse.operators import common_type, on_device
 
 
 def spsolve_triangular(
@@ -34,13 +41,20 @@ def spsolve_triangular(
 
         x = linalg.spsolve_triangular(L, b)
     """
-    matrix = checked_square(opened(A), "spsolve_triangular")
+    square = checked_square(parts_of(A), "spsolve_triangular")
+    matrix = square[0]
     arrays = CallArrays(matrix, None, [b])
-    source = _right_hand_side(arrays, b, matrix)
-    schedule = checked_triangle(matrix, not lower, bool(unit_diagonal))
-    values = converted((matrix,), source.dtype)[0].values.on_device
-    x = matrix.pattern.setup.allocate(source.layout)
-    x.stream = arrays.stream
+    given = arrays.shared("b", b, None) or host_array("b", b, may_be_complex=True)
+    if len(given.shape) not in (1, 2) or given.shape[0] != matrix.shape[0]:
+        raise InputError(
+            f"b has shape {given.shape}, but needs {matrix.shape[0]} rows and one or two dimensions"
+        )
+    schedule, values = checked_triangle(square, not lower, bool(unit_diagonal))
+    setup = Setup(matrix.device, matrix.pattern.kernels, arrays.stream)
+    dtype = common_type(A.dtype, given.dtype)
+    values = parts.converted(setup, values, holding(part_type(dtype), A.dtype))
+    source = parts.converted(setup, on_device(arrays, matrix, "b", given, dtype), dtype)
+    x = parts.allocated(setup, source.shape, dtype)
     schedule.solve(values, bool(unit_diagonal), source, x, arrays.stream)
     return x if is_on_device(b) else x.to_numpy()
 
@@ -52,34 +66,22 @@ def ilu0(A: SparseMatrix) -> Preconditioner:
 
         x, info = linalg.bicgstab(A, b, M=linalg.ilu0(A))
     """
-    return _IncompleteLU(checked_square(opened(A), "ilu0"))
+    return _IncompleteLU(checked_square(parts_of(A), "ilu0"))
 
 
 class _IncompleteLU(Preconditioner):
-    def __init__(self, matrix: Matrix) -> None:
-        super().__init__(matrix)
+    def __init__(self, A: Parts) -> None:
+        super().__init__(matrix := A[0], type_of(A))
         self._lower = LevelSchedule.of(matrix.pattern, is_upper=False)
-        self._factors = self._lower.factor(matrix.values.on_device)
+        self._factors = self._lower.factor(joined_values(A))
         self._upper = LevelSchedule.of(matrix.pattern, is_upper=True)
-        halfway = Scratch(element_of(matrix.dtype), matrix.shape[:1])
+        halfway = Scratch(element_of(matrix.dtype), (matrix.shape[0], len(A)))
         self._workspaces = OwnWorkspaces(matrix.pattern.setup, {"halfway": halfway})
 
     def apply(self, source: DeviceArray, destination: DeviceArray, stream: int) -> None:
         queue = queue_of(self._matrix.device, stream)
-        halfway = self._workspaces(queue)["halfway"]
+        memory = self._workspaces(queue)["halfway"]
+        halfway = DeviceArray(source.layout, memory.address, memory)
         with queue.lock:
             self._lower.solve(self._factors, True, source, halfway, stream)
             self._upper.solve(self._factors, False, halfway, destination, stream)
-
-
-def _right_hand_side(arrays: CallArrays, b: Any, matrix: Matrix) -> DeviceArray:
-    """Returns b on the device, in the type of the solution, which is as in SciPy."""
-    given = arrays.shared("b", b, None) or host_array("b", b)
-    dtype = np.promote_types(matrix.dtype, given.dtype)
-    if len(given.shape) not in (1, 2) or given.shape[0] != matrix.shape[0]:
-        raise InputError(
-            f"b has shape {given.shape}, but needs {matrix.shape[0]} rows and one or two dimensions"
-        )
-    if isinstance(given, DeviceArray):
-        return arrays.array("b", given, matrix.dtype if given.dtype.kind in "biu" else dtype)
-    return arrays.array("b", given.astype(dtype, copy=False))

@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from functools import partial, reduce
 
 from sparsewave.compiler.codegen.primitives.groups import Grid
+from sparsewave.compiler.codegen.primitives.numbers import Complex, Numbers
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder import types
-from sparsewave.compiler.ir.builder.arrays import Array
-from sparsewave.compiler.ir.builder.control import cond, when, while_loop
+from sparsewave.compiler.ir.builder.arrays import Array, Place
+from sparsewave.compiler.ir.builder.control import cond, flatten, unflatten, when, while_loop
 from sparsewave.compiler.ir.builder.launch import Thread, launch
 from sparsewave.compiler.ir.builder.values import Value, constant, minimum, select
 
@@ -36,19 +37,19 @@ class Futures:
     def is_blank(self, value: Value) -> Value:
         return value.bitcast(self._word) == _BLANK
 
-    def publish(self, place: Value, value: Value) -> None:
+    def publish(self, place: Place, value: Value) -> None:
         """Stores a result. The NaN that looks blank becomes another NaN."""
         bits = value.bitcast(self._word)
         self.array.relaxed_store(place, select(bits != _BLANK, bits, -2).bitcast(value.type))
 
-    def poll(self, place: Value) -> Value:
+    def poll(self, place: Place) -> Value:
         return self.array.relaxed_load(place)
 
-    def wait(self, place: Value) -> Value:
+    def wait(self, place: Place) -> Value:
         """Returns a result once it is there. No lane of this wave may be about to publish it."""
         return self.wait_all([place], [constant(1, types.integer(1))])[0]
 
-    def wait_all(self, places: Sequence[Value], are_wanted: Sequence[Value]) -> list[Value]:
+    def wait_all(self, places: Sequence[Place], are_wanted: Sequence[Value]) -> list[Value]:
         """Waits for several results at once. Those that are not wanted are zero."""
 
         def is_incomplete(values: list[Value]) -> Value:
@@ -66,6 +67,26 @@ class Futures:
         return types.integer(types.bits(self.array.element))
 
 
+class NumberFutures:
+    """Real or complex numbers, each of whose parts is a future."""
+
+    def __init__(self, numbers: Numbers) -> None:
+        self._numbers, self.parts = numbers, Futures(Array(numbers.handle))
+
+    def publish(self, at: Value, number: Complex) -> None:
+        for place, part in zip(self._numbers.places(at), flatten(number), strict=True):
+            self.parts.publish(place, part)
+
+    def wait(self, at: Value) -> Complex:
+        return self.wait_all([at], [constant(1, types.integer(1))])[0]
+
+    def wait_all(self, places: Sequence[Value], are_wanted: Sequence[Value]) -> list[Complex]:
+        pairs = zip(places, are_wanted, strict=True)
+        parts = [(part, is_wanted) for at, is_wanted in pairs for part in self._numbers.places(at)]
+        model = [self._numbers.zero()] * len(places)
+        return unflatten(model, self.parts.wait_all(*zip(*parts, strict=True)))
+
+
 def in_order(
     grid: Grid,
     results: Futures,
@@ -75,8 +96,9 @@ def in_order(
     work: Callable[[Thread, Value], None],
 ) -> None:
     """Blanks the results, and launches `waves` blocks of one wave to do each item's `work`."""
-    with grid.helper("blank").threads(results.array.size()) as at:
-        results.array[at] = results.blank()
+    elements = results.array.flattened()
+    with grid.helper("blank").threads(elements.size()) as at:
+        elements[at] = results.blank()
         with when(at == 0):
             counter[0] = 0
 

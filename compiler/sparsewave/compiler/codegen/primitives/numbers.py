@@ -1,8 +1,9 @@
-"""Real or complex numbers in 64-bit floats, so that one kernel's source serves both."""
+"""Real or complex numbers, so that one kernel's source serves both."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
+from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.arrays import Array
 from sparsewave.compiler.ir.builder.control import flatten, map_values
@@ -53,6 +54,9 @@ class Complex(NamedTuple):
         """Returns the sum of the parts' absolute values."""
         return self._sum(lambda part: emit("math.absf", [part], part.type))
 
+    def is_zero(self) -> Value:
+        return self.magnitude() == 0
+
     def _each(self, function: Callable[[Value], Value]) -> "Complex":
         return map_values(function, self)
 
@@ -68,19 +72,32 @@ class Numbers(Array):
     def _is_complex(self) -> bool:
         return bool(self.handle.type.rank == 2)
 
+    @property
+    def precision(self) -> ir.Type:
+        """The type in which the parts are loaded."""
+        return types.named("f64")
+
     def zero(self) -> Complex:
-        zero = constant(0, types.named("f64"))
+        zero = constant(0, self.precision)
         return Complex(zero, zero if self._is_complex else None)
 
     def __getitem__(self, at: Operand) -> Complex:  # type: ignore[override]
-        return Complex(*(self.load(place).to(types.named("f64")) for place in self._places(at)))
+        return Complex(*(self.load(place).to(self.precision) for place in self.places(at)))
 
     def __setitem__(self, at: Operand, number: Complex) -> None:  # type: ignore[override]
-        for place, part in zip(self._places(at), number, strict=False):
+        for place, part in zip(self.places(at), number, strict=False):
             super().__setitem__(place, 0 if part is None else part)
 
-    def _places(self, at: Operand) -> list[tuple[Operand, ...]]:
+    def places(self, at: Operand) -> list[tuple[Operand, ...]]:
         return [(at, 0), (at, 1)] if self._is_complex else [(at,)]
+
+
+class UnwidenedNumbers(Numbers):
+    """Numbers that are loaded in their own type."""
+
+    @property
+    def precision(self) -> ir.Type:
+        return self.element
 
 
 def square_root(value: Value) -> Value:

@@ -7,6 +7,7 @@ from sparsewave.bundle.formats.levels import WIDTHS
 from sparsewave.compiler.codegen.primitives.dependencies import Futures, in_order
 from sparsewave.compiler.codegen.primitives.groups import Grid
 from sparsewave.compiler.codegen.primitives.integers import Integers, first_where
+from sparsewave.compiler.codegen.primitives.numbers import UnwidenedNumbers
 from sparsewave.compiler.codegen.primitives.ranges import Range
 from sparsewave.compiler.codegen.routines.routine import routine
 from sparsewave.compiler.ir.builder import types
@@ -71,7 +72,7 @@ def check_triangle(
     offsets: Integers,
     columns: Integers,
     diagonals: Integers,
-    values: Array,
+    values: UnwidenedNumbers,
     upper: Value,
     first_rows: Array,
 ) -> None:
@@ -79,11 +80,11 @@ def check_triangle(
     pattern, false = _Pattern(offsets, columns, diagonals), constant(0, types.integer(1))
     with grid.threads(diagonals.size()) as row:
         has_pivot, others = pattern.has_diagonal(row), pattern.side(row, upper == 0)
-        is_zero = cond(has_pivot, lambda: values[diagonals[row]] == 0, false)
+        is_zero = cond(has_pivot, lambda: values[diagonals[row]].is_zero(), false)
 
         @while_loop(lambda left: (left[0] < others.end) & ~left[1], initial=(others.begin, false))
         def stray(left: tuple[Value, Value]) -> tuple[Value, Value]:
-            return left[0] + 1, values[left[0]] != 0
+            return left[0] + 1, ~values[left[0]].is_zero()
 
         for number, is_faulty in enumerate((~has_pivot, is_zero, stray[1])):
             with when(is_faulty):

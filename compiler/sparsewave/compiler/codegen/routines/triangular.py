@@ -8,14 +8,22 @@ from functools import partial
 from typing import NamedTuple
 
 from sparsewave.bundle.formats.levels import WIDTHS
-from sparsewave.compiler.codegen.primitives.dependencies import Futures, in_order
+from sparsewave.compiler.codegen.primitives.dependencies import NumberFutures, in_order
 from sparsewave.compiler.codegen.primitives.groups import Grid
 from sparsewave.compiler.codegen.primitives.integers import Integers, first_where
+from sparsewave.compiler.codegen.primitives.numbers import Complex, UnwidenedNumbers
 from sparsewave.compiler.codegen.primitives.ranges import Range, divide
 from sparsewave.compiler.codegen.routines.levels import DEPTH, inwards
 from sparsewave.compiler.codegen.routines.routine import routine
 from sparsewave.compiler.ir.builder.arrays import Array
-from sparsewave.compiler.ir.builder.control import cond, for_loop, loop, select_all, when
+from sparsewave.compiler.ir.builder.control import (
+    cond,
+    for_loop,
+    loop,
+    map_values,
+    select_all,
+    when,
+)
 from sparsewave.compiler.ir.builder.launch import Thread
 from sparsewave.compiler.ir.builder.values import Value, constant, maximum, minimum, select
 
@@ -52,34 +60,38 @@ def substitute(
     waves: Value,
     counter: Array,
     columns: Integers,
-    values: Array,
+    values: UnwidenedNumbers,
     upper: Value,
     unit: Value,
     sides: Value,
-    b: Array,
-    x: Array,
+    b: UnwidenedNumbers,
+    x: UnwidenedNumbers,
 ) -> None:
     """x[i] = (b[i] - the sum over j of A[i, j] * x[j]) / A[i, i], with j on one side of i.
 
     `b` and `x` are row-major, with a column for each of the right-hand `sides`.
     """
-    results = Futures(x)
+    results = NumberFutures(x)
 
     def work(thread: Thread, item: Value) -> None:
-        wave, is_upper, zero = thread.wave, upper != 0, constant(0, x.element)
+        wave, is_upper, zero = thread.wave, upper != 0, x.zero()
         task, side = cond(sides > 1, lambda: divide(item, sides), (item, constant(0)))
         share = _Share.of(wave.lane, task, tasks, rows, begins, ends)
         entries, place = share.entries, share.row * sides + side
         diagonal = select(is_upper, entries.begin - 1, entries.end)
-        pivot = cond(share.has_row & (unit == 0), lambda: values[diagonal], zero.like(1))
+        pivot = cond(
+            share.has_row & (unit == 0),
+            lambda: values[diagonal],
+            zero._replace(real=zero.real.like(1)),
+        )
         given = b[place]
 
-        def entry(number: Value) -> tuple[Value, Value]:
+        def entry(number: Value) -> tuple[Value, Complex]:
             at = inwards(entries, number, is_upper)
             return columns[at] * sides + side, values[at]
 
         @for_loop(share.member, entries.length(), DEPTH * share.lanes, initial=zero)
-        def own(first: Value, so_far: Value) -> Value:
+        def own(first: Value, so_far: Complex) -> Complex:
             numbers = [first + ahead * share.lanes for ahead in range(DEPTH)]
             exist = [number < entries.length() for number in numbers]
             loaded = [
@@ -92,13 +104,14 @@ def substitute(
             return so_far
 
         @for_loop(0, share.width, initial=own)
-        def total(step: Value, so_far: Value) -> Value:
-            return so_far + wave.broadcast(so_far, wave.lane ^ (constant(1) << step))
+        def total(step: Value, so_far: Complex) -> Complex:
+            partner = wave.lane ^ (constant(1) << step)
+            return so_far + map_values(partial(wave.broadcast, lane=partner), so_far)
 
         with when(share.has_row & (share.member == 0)):
             results.publish(place, (given - total) / pivot)
 
-    in_order(grid, results, counter, (tasks.size() - 1) * sides, waves, work)
+    in_order(grid, results.parts, counter, (tasks.size() - 1) * sides, waves, work)
 
 
 @routine
@@ -113,15 +126,15 @@ def factor_incompletely(
     offsets: Integers,
     columns: Integers,
     diagonals: Integers,
-    values: Array,
-    factors: Array,
+    values: UnwidenedNumbers,
+    factors: UnwidenedNumbers,
 ) -> None:
     """ILU(0): for each k < i in row i, L[i, k] = A[i, k] / U[k, k] and A[i, :] -= L[i, k] U[k, :].
 
     Only stored entries change. The schedule is the lower triangle's, every row has a diagonal
     entry, and `values` is overwritten. `factors` gets L without its unit diagonal, and U.
     """
-    results = Futures(factors)
+    results = NumberFutures(factors)
 
     def eliminate(share: _Share, at: Value, row_end: Value) -> None:
         inner = columns[at]
@@ -150,4 +163,4 @@ def factor_incompletely(
         with when(share.has_row), loop(entries.end + share.member, row_end, share.lanes) as at:
             results.publish(at, values[at])
 
-    in_order(grid, results, counter, tasks.size() - 1, waves, work)
+    in_order(grid, results.parts, counter, tasks.size() - 1, waves, work)
