@@ -1,4 +1,4 @@
-"""`sparsewave.torch` on a GPU. A default kernel pack holds every kernel that these use."""
+"""`sparsewave.torch` on a GPU. The tests in tests/pytorch that take a `place` run there too."""
 
 import pytest
 
@@ -56,3 +56,19 @@ def test_a_sparse_tensor_stays_on_its_gpu(place, gpu):
     A = sparse.upload(torch.eye(3, device=place).to_sparse_csr() * 7)
     assert A.device == gpu
     assert sparse.softmax(A).diagonal().tolist() == pytest.approx([1, 1, 1])
+
+
+def test_a_sharded_graph_on_nccl(place):
+    torch.cuda.set_device(0)
+    torch.distributed.init_process_group(
+        "nccl", store=torch.distributed.HashStore(), rank=0, world_size=1
+    )
+    try:
+        shard, case = sw.ShardedGraph(SKEWED.graph), CASES["sum"]
+        for ours in (
+            lambda _, x, w: shard.spmm(x, w),
+            lambda _, x, w: shard.aggregate(lambda e, x, w: w[e.index] * x[e.col], x, w),
+        ):
+            check(case, SKEWED, case.operands(SKEWED.graph, 64, 64), place, ours)
+    finally:
+        torch.distributed.destroy_process_group()

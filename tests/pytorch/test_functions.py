@@ -134,7 +134,8 @@ class Layer(torch.nn.Module):
         self.weight, self.slope = torch.nn.Parameter(torch.randn(2).double()), 0.3
 
     def message(self, e, x):
-        return F.leaky_relu(x[e.col] - self.weight, self.slope) * ~(e.row == e.col)
+        hidden = F.leaky_relu(x[e.col] - self.weight, self.slope)[None]
+        return (1 - hidden).sum(0) * ~(e.row == e.col)
 
     def forward(self, graph, x):
         return sw.aggregate(graph, self.message, x, reduce="mean")
@@ -168,9 +169,23 @@ def test_a_compiled_function_serves_any_sizes():
             )
 
 
+def test_compiled_code_names_a_fault_too():
+    function = lambda e, x: x[e.col] if e.row > 0 else 0  # noqa: E731
+    with pytest.raises(ValueError, match="Python's if"):
+        torch.compile(partial(sw.aggregate, SQUARE.graph, function), backend="eager")(X)
+
+
+def test_vmap():
+    x, w = operands_for(SQUARE, "n2 3e")
+    found = torch.func.vmap(partial(sw.aggregate, SQUARE.graph, weighted, x))(w)
+    torch.testing.assert_close(
+        found, torch.stack([looped(SQUARE, weighted, x, each) for each in w])
+    )
+
+
 def test_a_function_is_traced_again_only_if_it_changes(monkeypatch):
-    traced, traces = evaluation._traced, []
-    monkeypatch.setattr(evaluation, "_traced", lambda *a: traces.append(a) or traced(*a))
+    traced, traces = evaluation._recipe_of, []
+    monkeypatch.setattr(evaluation, "_recipe_of", lambda *a: traces.append(a) or traced(*a))
     x, _ = operands_for(SQUARE, "n2 e")
     for factor, number in ((3.0, 0.0), (3.0, 7.0), (4.0, 7.0)):
         function = lambda e, x, number, factor=factor: x[e.col] * factor + number  # noqa: E731

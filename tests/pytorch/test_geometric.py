@@ -10,7 +10,7 @@ pyg = pytest.importorskip("torch_geometric")
 
 import sparsewave.torch as sw
 from sparsewave.torch import geometric
-from sparsewave.torch.geometric import graphs
+from sparsewave.torch.operators import graphs
 
 # It has a repeated edge, a repeated self-loop, a node that only sends, and a lone node.
 EDGES = torch.tensor([[0, 1, 1, 2, 2, 3, 0, 4, 2], [1, 0, 0, 2, 2, 0, 0, 1, 3]])
@@ -99,8 +99,10 @@ def test_dropout_is_unbiased_and_only_for_training(place):
 
 
 def test_an_edge_index_reuses_its_graph_until_it_changes(monkeypatch):
-    built, build = [], graphs._built
-    monkeypatch.setattr(graphs, "_built", lambda *given: built.append(1) or build(*given))
+    built, build = [], graphs.edges_from_edge_index
+    monkeypatch.setattr(
+        graphs, "edges_from_edge_index", lambda *given: built.append(1) or build(*given)
+    )
     (ours, theirs), x, edges = layers("GCNConv"), drawn(SOURCES, 3), EDGES.clone()
     ours(x, edges), copy.deepcopy(ours)(x, edges)
     assert len(built) == 1

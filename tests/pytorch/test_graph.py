@@ -98,3 +98,94 @@ def test_bad_sparse_tensors(make):
     ):
         with pytest.raises(ValueError, match=message):
             make(matrix)
+
+
+@pytest.mark.parametrize("plan", [True, False])
+def test_csr_keeps_its_order_with_or_without_a_plan(place, plan):
+    offsets, columns = (
+        torch.tensor([0, 1, 3, 3], device=place),
+        torch.tensor([1, 1, 0], device=place),
+    )
+    graph = sw.Graph.from_csr(offsets, columns, (3, 2), plan)
+    x, values = (t.to(place).requires_grad_() for t in (EYE.clone(), DENSE.new_tensor([2, 4, 3])))
+    y = sw.aggregate(graph, lambda e, x, values: values[e.index] * x[e.col], x, values)
+    y.square().sum().backward()
+    assert torch.equal(y.cpu(), DENSE)
+    assert torch.equal(x.grad.cpu(), 2 * DENSE.T @ DENSE)
+    assert values.grad.tolist() == [4, 8, 6]
+
+
+def test_a_graph_loads_under_the_default_torch_load(tmp_path):
+    graph = sw.Graph(np.array([1, 1, 0], np.uint16), np.array([1, 0, 1]), (np.int64(3), 2))
+    torch.save({"graph": graph}, tmp_path / "saved.pt")
+    loaded = torch.load(tmp_path / "saved.pt")["graph"]
+    assert torch.equal(sw.spmm(loaded, EYE, DENSE.new_tensor([4, 3, 2])), DENSE)
+
+
+@pytest.mark.parametrize("rows, columns", [(7, 5), (0, 3), (3, 0)])
+def test_a_mask_is_read_some_rows_at_a_time(place, rows, columns, monkeypatch):
+    monkeypatch.setattr(sw.graph, "_MASK_AT_ONCE", 10)
+    documents = torch.tensor([0, 0, 1, 1, 1, 2, 2], device=place)
+
+    def mask_mod(b, h, q, kv):
+        return (documents[q] == documents[kv]) & (q + b + h >= kv)
+
+    graph = sw.Graph.from_mask(mask_mod, rows, columns, place)
+    q, kv = (torch.arange(count, device=place) for count in (rows, columns))
+    expected = mask_mod(0, 0, q[:, None], kv).nonzero().T.flip(0)
+    assert graph.shape == (rows, columns)
+    assert torch.equal(edges_of(handle_of(graph)).edge_index(q.device), expected)
+
+
+def test_a_mask_must_be_boolean():
+    with pytest.raises(ValueError, match="must return one boolean"):
+        sw.Graph.from_mask(lambda b, h, q, kv: q - kv, 2, 2)
+
+
+@pytest.mark.parametrize(
+    "make, is_whole",
+    [
+        (lambda edges, x: sw.Graph.from_edge_index(edges, (x.size(0), 3)), True),
+        (lambda edges, x: sw.Graph.from_csr(torch.arange(4), edges[0], (3, 2)), True),
+        (lambda edges, x: sw.Graph.from_edge_index(edges, (edges[0].max() + 1, 3)), False),
+        (lambda edges, x: sw.Graph(edges[1], edges[0], (3, 2)), False),
+        (lambda edges, x: sw.Graph.from_mask(lambda b, h, q, kv: edges[0][q] == kv, 3, 2), False),
+    ],
+)
+def test_a_graph_can_be_made_in_compiled_code(make, is_whole):
+    torch.compiler.reset()
+    compiled = torch.compile(
+        lambda edges, x: sw.spmm(make(edges, x), 2 * x), fullgraph=is_whole, backend="aot_eager"
+    )
+    for sources in ([0, 1, 1], [1, 0, 1]):
+        x = EYE.clone().requires_grad_()
+        y = compiled(torch.tensor([sources, [0, 1, 2]]), x)
+        gc.collect()
+        y.sum().backward()
+        assert torch.equal(y, 2 * EYE[sources])
+        assert x.grad.tolist() == [[2, 2], [4, 4]]
+
+
+@pytest.mark.parametrize("layout", [*LAYOUTS, None])
+def test_the_operators_take_a_matrix_with_its_values(layout):
+    dense = DENSE.clone().requires_grad_()
+    if layout is None:
+        A, values = sparse.upload(DENSE.to_sparse(), device="emulator"), DENSE[DENSE != 0]
+    else:
+        A = dense.to_sparse(layout=layout)
+        values = A.values()
+    graph, ones = sw.Graph.from_sparse(DENSE.to_sparse(layout=layout or LAYOUTS[0])), 1 + 0 * DENSE
+    assert torch.equal(y := sw.spmm(A, EYE), DENSE)
+    assert torch.equal(sw.aggregate(A, lambda e, x: e.value * x[e.col], EYE), DENSE)
+    assert torch.equal(sw.sddmm(A, ones, ones[:2]), 2 * values)
+    assert torch.equal(sw.softmax(A), sw.softmax(graph, values))
+    assert torch.equal(sw.attention(A, ones, EYE, EYE), sw.attention(graph, ones, EYE, EYE))
+    if layout in (torch.sparse_coo, torch.sparse_csr):  # PyTorch has no gradient for CSC's values.
+        assert torch.equal(torch.autograd.grad(y.square().sum(), dense)[0], 2 * DENSE)
+
+
+def test_a_sparse_tensor_adds_its_duplicates_and_is_never_stale():
+    A = torch.sparse_coo_tensor([[1, 1], [0, 0]], [2.0, 3.0], (2, 2), dtype=torch.float64)
+    assert sw.spmm(A, EYE, reduce="max")[1, 0] == 5
+    A._indices()[1, 1] = 1
+    assert sw.spmm(A, EYE)[1].tolist() == [2, 3]

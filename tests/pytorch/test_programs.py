@@ -33,6 +33,12 @@ def test_the_network_learns_from_sampled_batches(capsys):
     assert losses[-1] < losses[0] / 2
 
 
+def test_window_attention_equals_dense_attention(capsys):
+    lines = output_of("window_attention.py", capsys, "--tokens", "12", "--window", "4").splitlines()
+    assert "with 42 entries" in lines[0]
+    assert float(lines[-1].split()[-1]) < 1e-4
+
+
 def test_the_layers_benchmarks_contenders_agree(capsys):
     layers = pytest.importorskip("sparsewave.benchmarks.layers")
     assert layers.main(["--shrink", "20000", "--width", "16", "--layer", "SAGEConv"]) == 0

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,18 @@ def product_and_gradients(spmm, reduce, columns=slice(None), entries=slice(None)
     return [y.detach(), *torch.autograd.grad(y.sin().sum(), (x, values))]
 
 
+def aggregation_and_gradients(aggregate, rows=slice(None), entries=slice(None)):
+    """It indexes x by both row and col, and uses the entries' numbers."""
+    x, values = CASES["sum"].operands(GRAPHS["sum"], 2, 2)
+    x, values, whole = x[rows], values[entries], torch.ones(2).double().requires_grad_()
+    y = aggregate(
+        lambda e, x, v, w: (x[e.col] - w * x[e.row]) * v[e.index] * (e.row - e.col + e.index),
+        *(x, values, whole),
+        epilogue=lambda total, row, *_: total / (row + 1),
+    )
+    return [y.detach(), *torch.autograd.grad(y.sin().sum(), (x, values, whole))]
+
+
 def check_that_both_notice_a_difference(rank):
     graph = edges([49, 51], 2).graph
     shard = sw.ShardedGraph(graph)
@@ -43,6 +56,7 @@ def check_that_both_notice_a_difference(rank):
         (lambda: shard.spmm(x.expand(1 + rank, 2)), r"1 rows, not .* \(2, 2\)"),
         (lambda: shard.spmm(x.clone().requires_grad_(rank == 0)), "a gradient.*no gradient"),
         (lambda: products[rank].sum().backward(), "gradient of sharded product"),
+        (lambda: shard.aggregate(lambda e, x: x[e.col], x[rank:]), r"x must have .* 1 rows"),
         (lambda: shard.spmm(x.to_sparse()), "^x must be dense"),
         (lambda: sw.ShardedGraph(graph, [0, 1]), "must be a process group"),
     ):
@@ -61,6 +75,8 @@ def work(rank, folder):
         spmm = torch.compile(shard.spmm, backend="eager") if reduce == "max" else shard.spmm
         results = product_and_gradients(spmm, reduce, shard.columns, shard.entries)
         found[reduce] = (*results, shard.entries)
+    shard = sw.ShardedGraph(GRAPHS["sum"])
+    found["aggregate"] = aggregation_and_gradients(shard.aggregate, shard.rows, shard.entries)
     torch.save(found, f"{folder}/{rank}.pt")
     torch.distributed.destroy_process_group()
 
@@ -72,6 +88,7 @@ def test_two_processes_give_what_one_does(tmp_path):
         reduce: product_and_gradients(lambda *a, g=graph, **k: sw.spmm(g, *a, **k), reduce)
         for reduce, graph in GRAPHS.items()
     }
+    aggregated = aggregation_and_gradients(partial(sw.aggregate, GRAPHS["sum"]))
     commands = ([sys.executable, __file__, rank, tmp_path] for rank in "01")
     processes = [subprocess.Popen(command, env=environment) for command in commands]
     assert [process.wait() for process in processes] == [0, 0]
@@ -83,6 +100,10 @@ def test_two_processes_give_what_one_does(tmp_path):
         joined = [torch.cat(shards, dim=1) for shards in dense]
         joined.append(torch.cat(of_values, dim=1)[:, torch.cat(entries).argsort()])
         torch.testing.assert_close(joined, whole)
+    *by_row, of_values, of_whole = zip(first["aggregate"], second["aggregate"], strict=True)
+    order = torch.cat([first["sum"][-1], second["sum"][-1]]).argsort()
+    joined = [*map(torch.cat, by_row), torch.cat(of_values)[order], sum(of_whole)]
+    torch.testing.assert_close(joined, aggregated)
 
 
 def test_it_needs_a_process_group():

@@ -6,6 +6,7 @@ graph = sw.Graph.from_edge_index(edge_index, nodes)
 y = sw.spmm(graph, x, reduce="mean")
 """
 
+from sparsewave.torch import nn
 from sparsewave.torch.attending import attention
 from sparsewave.torch.functional import sddmm, softmax, spmm
 from sparsewave.torch.functions import aggregate, map_entries
@@ -18,6 +19,7 @@ __all__ = [
     "aggregate",
     "attention",
     "map_entries",
+    "nn",
     "sddmm",
     "softmax",
     "spmm",

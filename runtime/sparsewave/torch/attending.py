@@ -14,13 +14,14 @@ from sparsewave.torch.call import as_batch, as_heads, check_floats, common_batch
 from sparsewave.torch.evaluation import evaluate
 from sparsewave.torch.functions import evaluation_of
 from sparsewave.torch.graph import Graph, handle_of
+from sparsewave.torch.matrices import Sparse, graph_and_values
 from sparsewave.torch.operands import check_operand, check_same_device, checked_operands
 from sparsewave.torch.operators import attention as operators
 from torch import Tensor
 
 
 def attention(
-    graph: Graph,
+    graph: Sparse,
     query: Tensor,
     key: Tensor,
     value: Tensor,
@@ -41,6 +42,7 @@ def attention(
 
         y = sw.attention(graph, q, k, v, score_mod=lambda s, b, h, i, j: s - slopes[h] * (i - j))
     """
+    graph, _ = graph_and_values(graph)
     query, key, value = checked_operands(query=query, key=key, value=value)
     if scale is None:
         scale = max(query.size(-1) if query.dim() else 1, 1) ** -0.5

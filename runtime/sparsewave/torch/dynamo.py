@@ -6,6 +6,7 @@ entry is one of ours, and so the recorded calls trace an equation.
 """
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,21 +20,26 @@ from torch._dynamo.utils import (
     _disable_side_effect_safety_checks_for_current_subtracer as _with_side_effects,
 )
 from torch._higher_order_ops.base_hop import BaseHOP
+from torch._higher_order_ops.wrap import wrap
 from torch.overrides import TorchFunctionMode
 
 
 def evaluate(
     evaluation: Evaluation, function: Callable[..., Any], operands: Sequence[Any]
 ) -> Tensor:
-    def body() -> tuple[Tensor]:
-        row, col, index = _coordinates(evaluation.graph)
+    def called(row: Any, col: Any, index: Any) -> Tensor:
         with _ScalarIndices():
-            returned = function(Edge(row, col, index), *operands)
-        return (_result(row, returned, *evaluation),)
+            returned = function(Edge(row, col, index, evaluation.values), *operands)
+        return _result(row, returned, *evaluation)
+
+    def body() -> Any:
+        # Dynamo takes entering a mode for a side effect. A subgraph with one returns all of its
+        # values, which only `wrap` allows to be views of each other.
+        coordinates = _coordinates(evaluation.graph)
+        return wrap(lambda: (_with_side_effects(called, *coordinates),))
 
     with torch.autocast(evaluation.device.type, enabled=False):
-        # Dynamo takes entering a mode for a side effect, though the body leaves it again.
-        return _subgraph(lambda: _with_side_effects(body))[0]
+        return _subgraph(body)[0]
 
 
 class _Subgraph(BaseHOP):  # type: ignore[misc]
@@ -56,7 +62,7 @@ class _ScalarIndices(TorchFunctionMode):  # type: ignore[misc]
     """Keeps PyTorch from reading the value of a scalar tensor that is an index."""
 
     def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if function is torch.Tensor.__getitem__:
+        if function is torch.Tensor.__getitem__ or function is operator.getitem:
             return _indexed(*args)
         return function(*args, **(kwargs or {}))
 
@@ -75,7 +81,7 @@ def _standing_in(stand_in: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @_standing_in(lambda graph: [graph.new_empty(()) for _ in range(3)])
-def _coordinates(_: Tensor) -> list[Traced]:
+def _coordinates(_: Tensor) -> Sequence[Traced]:
     return TensorInputs().coordinates()
 
 

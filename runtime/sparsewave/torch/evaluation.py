@@ -23,9 +23,9 @@ class _Recipe(NamedTuple):
 
     equation: Equation
     places: list[int]
-    """Those of its arguments among the traced operands, followed by `numbers`."""
-    numbers: list[Any]
-    """Those that the function captures or spells out."""
+    """Those of its arguments among the traced operands, followed by `captured`."""
+    captured: list[Any]
+    """What the function captures or spells out. A recipe that is kept has only numbers."""
     whole: list[tuple[int, torch.Size]]
     """Each traced operand whose whole shape the equation depends on, with that shape."""
 
@@ -47,41 +47,51 @@ def evaluate(
         from sparsewave.torch import dynamo  # Importing PyTorch's compiler takes a second.
 
         return dynamo.evaluate(evaluation, function, operands)
+    return evaluation.run(*traced(evaluation, function, operands, identity))
+
+
+def traced(
+    evaluation: Evaluation,
+    function: Callable[..., Any],
+    operands: Sequence[Any],
+    identity: tuple[Any, ...] | None = None,
+) -> tuple[Equation, list[Any]]:
+    """Returns the function's equation, and the tensors and numbers that are its arguments."""
+    operands = evaluation.values, *operands
     given = [
         o.item() if isinstance(o, np.generic) else o for o in operands if isinstance(o, TRACED)
     ]
     key = _key_of(evaluation, identity or (function,), operands)
     recipe = _recipes.get(key)
     if recipe is None or any(given[at].shape != shape for at, shape in recipe.whole):
-        recipe, captured = _traced(evaluation, function, operands)
-        given += captured
-        if key is not None and not any(isinstance(each, Tensor) for each in captured):
+        recipe = _recipe_of(evaluation, function, operands)
+        if key is not None and not any(isinstance(each, Tensor) for each in recipe.captured):
             if len(_recipes) >= _RECIPES_KEPT:
                 _recipes.clear()
-            _recipes[key] = recipe._replace(numbers=captured)
-    given += recipe.numbers
-    return evaluation.run(recipe.equation, [given[place] for place in recipe.places])
+            _recipes[key] = recipe
+    given += recipe.captured
+    return recipe.equation, [given[place] for place in recipe.places]
 
 
-def _traced(
+def _recipe_of(
     evaluation: Evaluation, function: Callable[..., Any], operands: Sequence[Any]
-) -> tuple[_Recipe, list[Any]]:
-    """Returns the recipe without its numbers, and all that the function captures."""
+) -> _Recipe:
+    """Traces the function. The first operand is a matrix's values, or None."""
     inputs = TensorInputs()
-    parameters = user.parameters_of("function", function, ("entry",), len(operands))
-    traced = [
-        inputs.add(parameter.name, operand) if isinstance(operand, TRACED) else operand
-        for parameter, operand in zip(parameters, operands, strict=True)
-    ]
+    parameters = user.parameters_of("function", function, ("entry",), len(operands) - 1)
+    names = "the matrix", *(parameter.name for parameter in parameters)
+    values, *others = (
+        inputs.add(name, operand) if isinstance(operand, TRACED) else operand
+        for name, operand in zip(names, operands, strict=True)
+    )
     count = len(inputs.given)
     with pytorch_rules():
-        equation, places = inputs.equation(
-            evaluation, function(Edge(*inputs.coordinates()), *traced)
-        )
+        returned = function(Edge(*inputs.coordinates(), values), *others)
+        equation, places = inputs.equation(evaluation, returned)
     whole = [(at, inputs.given[at].shape) for at, array in inputs.arrays.items() if array.is_whole]
     captured = inputs.given[count:]
     inputs.release()
-    return _Recipe(equation, places, [], whole), captured
+    return _Recipe(equation, places, captured, whole)
 
 
 def _key_of(

@@ -1,20 +1,23 @@
 """The operators as users call them. Dimensions before those named are a batch, and broadcast."""
 
 import torch
-from sparsewave.torch.call import accumulator_of
-from sparsewave.torch.graph import Graph, handle_of
+from sparsewave.torch.call import accumulator_of, check_floats
+from sparsewave.torch.graph import handle_of
+from sparsewave.torch.matrices import Sparse, graph_and_values
 from sparsewave.torch.operands import checked_operands, checked_reduction
 from sparsewave.torch.operators import maximum, products
 from sparsewave.torch.operators import softmax as softmax_operators
 from torch import Tensor
 
 
-def spmm(graph: Graph, x: Tensor, values: Tensor | None = None, *, reduce: str = "sum") -> Tensor:
+def spmm(graph: Sparse, x: Tensor, values: Tensor | None = None, *, reduce: str = "sum") -> Tensor:
     """For each row i, the sum, mean, max or min of `values[e] * x[j]` over its entries e = (i, j).
 
-    `x` is columns x width, and `values` default to ones. An empty row gives zeros.
+    `x` is columns x width. `values` default to a matrix's own, and for a graph to ones. An empty
+    row gives zeros.
     """
-    handle, rows = handle_of(graph), graph.shape[0]
+    graph, own = graph_and_values(graph)
+    handle, rows, values = handle_of(graph), graph.shape[0], own if values is None else values
     reduce = checked_reduction(reduce, ("sum", "mean", "max", "min"))
     if values is None:
         (x,) = checked_operands(x=x)
@@ -30,15 +33,22 @@ def spmm(graph: Graph, x: Tensor, values: Tensor | None = None, *, reduce: str =
     return 0 - maximum.spmm_max(handle, -values, x, rows)[0]
 
 
-def sddmm(graph: Graph, left: Tensor, right: Tensor) -> Tensor:
-    """For each entry (i, j), the dot product of `left[i]` and `right[j]`."""
-    return products.sddmm(handle_of(graph), *checked_operands(left=left, right=right), graph.nnz)
+def sddmm(graph: Sparse, left: Tensor, right: Tensor) -> Tensor:
+    """For each entry (i, j), the dot product `left[i] @ right[j]`, times a matrix's value."""
+    graph, values = graph_and_values(graph)
+    dots = products.sddmm(handle_of(graph), *checked_operands(left=left, right=right), graph.nnz)
+    if values is None:
+        return dots
+    dots, values = checked_operands(left=dots, values=values)
+    check_floats(left=dots, values=values)
+    return dots * values
 
 
-def softmax(graph: Graph, values: Tensor) -> Tensor:
-    """The softmax of `values`, one for each entry, over each row."""
-    handle = handle_of(graph)
-    return softmax_operators.softmax(handle, *checked_operands(torch.float32, values=values))
+def softmax(graph: Sparse, values: Tensor | None = None) -> Tensor:
+    """The softmax over each row of `values`, one for each entry, which default to a matrix's."""
+    graph, own = graph_and_values(graph)
+    operands = checked_operands(torch.float32, values=own if values is None else values)
+    return softmax_operators.softmax(handle_of(graph), *operands)
 
 
 def _mean(handle: Tensor, values: Tensor | None, x: Tensor, rows: int) -> Tensor:

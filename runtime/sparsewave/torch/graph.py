@@ -1,8 +1,9 @@
 """The sparsity pattern that users hold."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
 import torch
@@ -10,7 +11,10 @@ from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.calls.uploads import indices_of
 from sparsewave.runtime.matrices.structure import checked_shape
 from sparsewave.runtime.patterns.intake import GivenIndices
+from sparsewave.torch.operators import graphs
 from sparsewave.torch.patterns import Edges, edges_of, register
+
+_MASK_AT_ONCE = 2**22
 
 
 class Graph:
@@ -23,7 +27,10 @@ class Graph:
     def __init__(
         self, rows: NDArray[Any], columns: NDArray[Any], shape: tuple[int, int], plan: bool = True
     ) -> None:
-        self._hold(Edges(*GivenIndices.of_coordinates(rows, columns), shape, plan))
+        made = _built(lambda: Edges(*GivenIndices.of_coordinates(rows, columns), shape, plan))
+        self._handle: torch.Tensor = made._handle
+        self._shape: tuple[int, int] = made.shape
+        self._nnz: int = made.nnz
 
     @staticmethod
     def from_edge_index(
@@ -40,8 +47,13 @@ class Graph:
         # A tensor of no dimensions, such as `edge_index.max() + 1`, only claims to be iterable.
         is_pair = isinstance(nodes, Iterable) and getattr(nodes, "ndim", 1) > 0
         counts: Any = nodes if is_pair else (nodes, nodes)
-        rows, columns = (GivenIndices(f"edge_index[{at}]", edge_index[at], "node") for at in (1, 0))
-        return _graph_of(Edges(rows, columns, checked_shape(counts)[::-1], plan))
+        if not _is_compiled_with(counts):
+            return _built(
+                graphs.edges_from_edge_index, edge_index, checked_shape(counts)[::-1], plan
+            )
+        shape = counts[1], counts[0]
+        handle = graphs.of_edge_index(edge_index, *shape, plan, False, None)
+        return graph_of(handle, shape, edge_index.size(1))
 
     @staticmethod
     def from_csr(
@@ -53,18 +65,27 @@ class Graph:
 
             graph = Graph.from_csr(torch.tensor([0, 2, 3]), torch.tensor([0, 1, 1]), (2, 2))
         """
-        rows = GivenIndices("offsets", offsets, "row", are_offsets=True)
-        return _graph_of(Edges(rows, GivenIndices("columns", columns, "column"), shape, plan))
+        if not _is_compiled_with(shape):
+            return _built(graphs.edges_from_csr, offsets, columns, shape, plan)
+        handle = graphs.of_csr(offsets, columns, *shape, plan, False)
+        return graph_of(handle, (shape[0], shape[1]), columns.size(0))
 
     @staticmethod
     def from_sparse(matrix: torch.Tensor) -> "Graph":
         """The pattern of a COO, CSR or CSC tensor, in the order of its values."""
-        return _graph_of(Edges(*indices_of(matrix), matrix.shape))
+        return _built(lambda: Edges(*indices_of(matrix), matrix.shape))
 
-    def _hold(self, edges: Edges) -> None:
-        self._shape, self._nnz = edges.shape, edges.nnz
-        with torch.inference_mode(False):  # Backward passes keep it.
-            self._handle = register(edges)
+    @staticmethod
+    def from_mask(
+        mask_mod: Callable[..., torch.Tensor], rows: int, columns: int, device: Any = None
+    ) -> "Graph":
+        """The entries (q, kv) for which FlexAttention's `mask_mod(0, 0, q, kv)` holds, row by row.
+
+        The mask is evaluated on `device`, for some rows at a time.
+
+            window = Graph.from_mask(lambda b, h, q, kv: (q >= kv) & (q - kv < 512), 8192, 8192)
+        """
+        return _built(_edges_from_mask, mask_mod, (rows, columns), device)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -78,17 +99,54 @@ class Graph:
         return self
 
     def __reduce__(self) -> tuple[object, ...]:
+        """It holds only tensors and numbers, which `torch.load` takes by default."""
         edges = edges_of(self._handle)
-        return Graph, (*edges.coordinates(), self.shape, edges.is_planned)
+        rows, columns = (torch.tensor(each.astype(np.int64)) for each in edges.coordinates())
+        return Graph, (rows, columns, self.shape, edges.is_planned)
 
     def __repr__(self) -> str:
         return f"<{self.shape[0]} x {self.shape[1]} graph with {self.nnz:,} entries>"
 
 
-def _graph_of(edges: Edges) -> Graph:
-    graph = object.__new__(Graph)
-    graph._hold(edges)
-    return graph
+torch.serialization.add_safe_globals([Graph])
+
+
+def _built(make: Callable[..., Edges], *arguments: Any) -> Graph:
+    """Returns the graph of `make(*arguments)`. Compiled code breaks here, and goes on after."""
+    if torch.compiler.is_dynamo_compiling():
+        return torch.compiler.disable(_built)(make, *arguments)  # type: ignore[no-any-return]
+    edges = make(*arguments)
+    return graph_of(register(edges), edges.shape, edges.nnz)
+
+
+def _is_compiled_with(shape: Any) -> bool:
+    """Returns whether a graph of that shape is to be made by an operator, in compiled code."""
+    is_pair = torch.compiler.is_compiling() and isinstance(shape, tuple | list) and len(shape) == 2
+    return is_pair and all(isinstance(count, int | torch.SymInt) for count in shape)
+
+
+def _edges_from_mask(mask_mod: Callable[..., Any], shape: tuple[int, int], device: Any) -> Edges:
+    from torch.nn.attention.flex_attention import create_mask  # It imports PyTorch's compiler.
+
+    rows, width = shape = checked_shape(shape)
+    device = torch.get_default_device() if device is None else device
+    zero, step = (
+        torch.zeros(1, dtype=torch.int64, device=device),
+        _MASK_AT_ONCE // (width or 1) or 1,
+    )
+    lengths, columns = [zero], [zero[:0]]
+    for first in range(0, rows if width else 0, step):
+
+        def shifted(b: Any, h: Any, q: Any, kv: Any, first: int = first) -> Any:
+            return mask_mod(b, h, q + first, kv)
+
+        mask = create_mask(shifted, 1, 1, min(step, rows - first), width, device)[0, 0]
+        if mask.dtype != torch.bool or mask.dim() != 2:
+            raise InputError(f"mask_mod must return one boolean, not {mask[0, 0]!r}")
+        lengths.append(mask.sum(1))
+        columns.append(mask.nonzero()[:, 1].contiguous())
+    offsets = torch.cat(lengths).cumsum(0) if width else zero.repeat(rows + 1)
+    return graphs.edges_from_csr(offsets, torch.cat(columns), shape, True)
 
 
 def handle_of(graph: Graph) -> torch.Tensor:
@@ -101,7 +159,7 @@ def handle_of(graph: Graph) -> torch.Tensor:
 
 
 def graph_of(handle: torch.Tensor, shape: tuple[int, int], nnz: int) -> Graph:
-    """Undoes `handle_of`, for a handle that an operator made."""
+    """Undoes `handle_of`."""
     graph = Graph.__new__(Graph)
     graph._handle, graph._shape, graph._nnz = handle, shape, nnz
     return graph
@@ -110,7 +168,7 @@ def graph_of(handle: torch.Tensor, shape: tuple[int, int], nnz: int) -> Graph:
 def check_edge_index(edges: object) -> None:
     if not isinstance(edges, torch.Tensor) or edges.layout != torch.strided:
         raise InputError(f"edge_index must be a dense tensor, not this {type(edges).__name__}")
-    if edges.dim() != 2 or len(edges) != 2:
+    if edges.dim() != 2 or edges.size(0) != 2:
         raise InputError(f"edge_index must have shape (2, edges), but has {tuple(edges.shape)}")
     if edges.is_floating_point():
         raise InputError(f"edge_index must hold integers, not {edges.dtype}")

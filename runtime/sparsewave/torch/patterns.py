@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import torch
+from sparsewave.bundle.elements import dtype_of
 from sparsewave.bundle.errors import InputError
+from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.arrays.torch_formats import is_tensor, readable
 from sparsewave.runtime.calls.uploads import entries_on
 from sparsewave.runtime.devices import DeviceError
@@ -39,6 +41,7 @@ class Edges:
     ) -> None:
         self.is_planned = plan
         self._matrices: Memo[torch.device, Matrix] = Memo()
+        weakref.finalize(self, _wait, self._matrices).atexit = False
         self._row_lengths: Memo[torch.device, torch.Tensor] = Memo()
         self._on_host: tuple[NDArray[Any], ...] = ()
         tensors = [each.array for each in (rows, columns) if is_tensor(each.array)]
@@ -62,9 +65,7 @@ class Edges:
 
     def row_lengths(self, place: torch.device) -> torch.Tensor:
         def count() -> torch.Tensor:
-            offsets = self.on(place).pattern.arrays["offsets"]
-            shared = offsets if place.type == "cuda" else offsets.to_numpy()
-            return torch.from_dlpack(shared).diff().long()
+            return tensor_of(self.on(place).pattern.arrays["offsets"]).diff().long()
 
         return self._row_lengths.get_or_create(place, count)
 
@@ -79,10 +80,14 @@ class Edges:
         positions = np.argsort(entries)
         return expand_offsets(offsets)[positions], columns[positions]
 
-    def wait(self) -> None:
-        """Waits for the kernels, on any stream, that may read what PyTorch is about to reuse."""
-        for matrix in self._matrices.values():
-            matrix.device.synchronize()
+    def edge_index(self, place: torch.device) -> torch.Tensor:
+        """Returns a new tensor of the entries' columns and rows, in their numbers' order."""
+        if place not in self._matrices:
+            return torch.from_numpy(np.array(self.coordinates()[::-1], np.int64)).to(place)
+        arrays = self.on(place).pattern.arrays
+        columns, entries = (tensor_of(arrays[name]).long() for name in ("columns", "entries"))
+        rows = torch.repeat_interleave(self.row_lengths(place), output_size=self.nnz)
+        return columns.new_empty(2, self.nnz).index_copy_(1, entries, torch.stack([columns, rows]))
 
     def _upload(self, place: torch.device) -> Matrix:
         named = GivenIndices.of_coordinates(*self.coordinates())
@@ -91,6 +96,16 @@ class Edges:
     def _matrix_of(self, entries: GivenEntries, place: torch.device) -> Matrix:
         role = Role.GRAPH if self.is_planned else Role.UNPLANNED_GRAPH
         return Matrix.of_graph(pattern_of(setup_on(place), entries, role))
+
+
+def tensor_of(array: DeviceArray) -> torch.Tensor:
+    """Returns a view of an array on a GPU, or a copy of one on the emulator."""
+    if array.layout.device.kind != "emulator":
+        return torch.from_dlpack(array)
+    host = array.to_numpy()
+    if host.dtype == dtype_of("bf16"):
+        return torch.from_numpy(host.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(host)
 
 
 def _listed(indices: GivenIndices) -> NDArray[Any]:
@@ -106,8 +121,9 @@ def register(edges: Edges) -> torch.Tensor:
     key = secrets.randbits(63)  # A handle from another process must not name some other graph.
     _REGISTERED[key] = edges
     storage = np.array([key], np.int64)
-    weakref.finalize(storage, _forget, key).atexit = False
-    return torch.from_numpy(storage)
+    weakref.finalize(storage, _REGISTERED.pop, key).atexit = False
+    with torch.inference_mode(False):
+        return torch.from_numpy(storage)
 
 
 def edges_of(handle: torch.Tensor) -> Edges:
@@ -117,7 +133,8 @@ def edges_of(handle: torch.Tensor) -> Edges:
     return edges
 
 
-def _forget(key: int) -> None:
-    edges = _REGISTERED.pop(key)
+def _wait(matrices: Memo[torch.device, Matrix]) -> None:
+    """Waits for the kernels, on any stream, that may read what PyTorch is about to reuse."""
     with contextlib.suppress(DeviceError):  # After a kernel's fault, that is what to report.
-        edges.wait()
+        for matrix in matrices.values():
+            matrix.device.synchronize()

@@ -32,6 +32,8 @@ class Evaluation(NamedTuple):
     over: int = ROWS
     reduce: str | None = None
     empty: float | None = None
+    values: Tensor | None = None
+    """Those of a matrix."""
 
     def run(self, equation: Equation, given: list[Any]) -> Tensor:
         """Returns the equation's result for those arguments."""
@@ -50,10 +52,12 @@ class Evaluation(NamedTuple):
 
 
 class Edge:
-    """A stored entry: its `row`, its `col`, and its `index` in the order of the edges."""
+    """A stored entry: its `row`, its `col`, its `index` among the edges, and a matrix's `value`."""
 
-    def __init__(self, row: Any, col: Any, index: Any) -> None:
+    def __init__(self, row: Any, col: Any, index: Any, values: Any) -> None:
         self.row, self.col, self.index = row, col, index
+        if values is not None:
+            self.value = values[index]
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -78,9 +82,12 @@ class TensorInputs(Inputs):
         """It takes the place of `tensor` while it is set."""
         self._places: dict[int, int] = {}
 
-    def coordinates(self) -> list[Traced]:
+    def coordinates(self) -> tuple[Traced, Traced, Traced]:
         """Returns the entry's row, column and number. They have the type of PyTorch's indices."""
-        return [Traced(cast(each, "i64"), (), Type("i64"), self.lift) for each in COORDINATES]
+        row, col, index = (
+            Traced(cast(at, "i64"), (), Type("i64"), self.lift) for at in COORDINATES
+        )
+        return row, col, index
 
     def add(self, name: str, value: Any) -> Traced:
         if isinstance(value, Tensor):

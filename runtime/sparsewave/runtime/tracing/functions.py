@@ -223,6 +223,7 @@ def _axis_of(rank: int, given: Any) -> int:
 named("positive")(lambda x: x)
 named("fabs")(partial(_of_float, "abs"))
 named("rint")(partial(_of_float, "roundeven"))
+named("rsub")(lambda x, other: other - x)
 named("square")(lambda x: x * x)
 named("reciprocal")(lambda x: 1 / x if x.type.is_float else astype(1 / x, x.dtype))
 named("sign")(lambda x: where(x > 0, 1, where(x < 0, -1, x)))

@@ -12,8 +12,7 @@ from sparsewave.bundle.errors import InputError
 from sparsewave.torch.dropout import draw, dropped
 from sparsewave.torch.functional import softmax
 from sparsewave.torch.functions import aggregate, map_entries
-from sparsewave.torch.geometric.graphs import edge_index_of
-from sparsewave.torch.geometric.layer import FusedLayer, Nodes, Size, pair_of
+from sparsewave.torch.geometric.layer import FusedLayer, Nodes, Size, edge_index_of, pair_of
 from sparsewave.torch.graph import Graph
 from torch import Tensor
 from torch.nn import functional as F
@@ -45,11 +44,11 @@ class _AttentionLayer(FusedLayer):
         if has_weights or (attributes is not None and loops is not None):
             edge_index = edge_index_of(edges, pair[0])
         if edge_index is None or loops is None:
-            graph = self.graph_of(edges, shape, loops)
+            graph = self.graph_for(edges, pair[0], shape, loops)
         else:
             edge_index, attributes = remove_self_loops(edge_index, attributes)
             edge_index, attributes = add_self_loops(edge_index, attributes, self.fill_value, loops)
-            graph = self.graph_of(edges, shape, loops, edge_index.size(1))
+            graph = self.graph_for(edges, pair[0], shape, loops, edge_index.size(1))
         if attributes is not None and attributes.dim() == 1:
             attributes = attributes[:, None]
         projected = self._heads(self.lin_edge, attributes)

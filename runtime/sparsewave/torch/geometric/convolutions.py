@@ -9,8 +9,14 @@ import torch
 from sparsewave.bundle.errors import InputError
 from sparsewave.torch.call import accumulator_of
 from sparsewave.torch.functions import aggregate
-from sparsewave.torch.geometric.graphs import UNKNOWN, edge_index_of
-from sparsewave.torch.geometric.layer import FusedLayer, Nodes, Size, pair_of
+from sparsewave.torch.geometric.layer import (
+    UNKNOWN,
+    FusedLayer,
+    Nodes,
+    Size,
+    edge_index_of,
+    pair_of,
+)
 from sparsewave.torch.graph import Graph
 from torch import Tensor
 
@@ -42,7 +48,9 @@ class GCNConv(FusedLayer, nn.GCNConv):  # type: ignore[misc]
         if weight is not None and loops is not None:
             fill = 2.0 if self.improved else 1.0
             _, weight = add_remaining_self_loops(edge_index_of(edges, x), weight, fill, loops)
-        graph = self.graph_of(edges, shape, loops, UNKNOWN if weight is None else weight.size(0))
+        graph = self.graph_for(
+            edges, x, shape, loops, UNKNOWN if weight is None else weight.size(0)
+        )
         if not self.normalize:
             return graph, weight, None
         degree = aggregate(graph, _weight, weight, x)
@@ -59,7 +67,7 @@ class SAGEConv(FusedLayer, nn.SAGEConv):  # type: ignore[misc]
     def forward(self, x: Nodes, edge_index: Tensor | Graph, size: Size = None) -> Tensor:
         self.check_options()
         sources, targets = pair_of(x)
-        graph = self.graph_of(edge_index, self.shape_of((sources, targets), size))
+        graph = self.graph_for(edge_index, sources, self.shape_of((sources, targets), size))
         sources = self.lin(sources).relu() if self.project else sources
         out = self.lin_l(_convolved(self, sources, graph))
         if self.root_weight and targets is not None:

@@ -3,17 +3,21 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+from torch_geometric import EdgeIndex
 from torch_geometric.nn import MessagePassing, aggr
 
 from sparsewave.bundle.errors import InputError
 from sparsewave.torch.functions import aggregate
-from sparsewave.torch.geometric.graphs import UNKNOWN, graph_for
-from sparsewave.torch.graph import Graph
+from sparsewave.torch.graph import Graph, check_edge_index, graph_of, handle_of
+from sparsewave.torch.operators import graphs
 from torch import Tensor
 
 Nodes: TypeAlias = Tensor | tuple[Tensor, Tensor | None]
 """The features of all nodes, or those of the sources and of the targets."""
 Size = tuple[int, int] | None
+
+UNKNOWN = -1
+"""Stands for a number of entries that depends on the data, if no tensor has that length."""
 
 _REDUCTIONS = {
     aggr.SumAggregation: "sum",
@@ -62,10 +66,30 @@ class FusedLayer(MessagePassing):  # type: ignore[misc]
             raise InputError('flow="target_to_source" takes no bipartite input')
         return columns if rows is None else rows, columns
 
-    def graph_of(
-        self, edges: Any, shape: tuple[int, int], loops: int | None = None, entries: int = UNKNOWN
+    def graph_for(
+        self,
+        edges: Any,
+        x: Tensor,
+        shape: tuple[int, int],
+        loops: int | None = None,
+        entries: int = UNKNOWN,
     ) -> Graph:
-        return graph_for(edges, shape, self.is_reversed, loops, entries)
+        """Returns the graph of an `edge_index` or a `Graph`.
+
+        With `loops`, the self-loops go, and that many nodes get one at the end. `entries` is then
+        the number of entries.
+        """
+        if not isinstance(edges, Graph):
+            edges = _plain(edges)
+            handle = graphs.of_edge_index(edges, *shape, True, self.is_reversed, loops)
+            return graph_of(handle, shape, edges.size(1) if loops is None else entries)
+        if self.is_reversed:
+            raise InputError('flow="target_to_source" takes an edge_index, and not a Graph')
+        if edges.shape != shape:
+            raise InputError(f"the graph has shape {edges.shape}, but the nodes need {shape}")
+        if loops is None:
+            return edges
+        return graph_of(graphs.with_loops(handle_of(edges), loops, x.device), shape, entries)
 
     def check_options(self) -> None:
         if self.explain:
@@ -78,6 +102,18 @@ class FusedLayer(MessagePassing):  # type: ignore[misc]
         """Returns the layer's aggregation of the messages. A lone node gets zeros."""
         empty = 0.0 if self.reduce in ("max", "min") else None
         return aggregate(graph, message, *operands, reduce=self.reduce, empty=empty)
+
+
+def edge_index_of(edges: Any, x: Tensor) -> Tensor:
+    """Returns the edges as a plain tensor, which for a graph is on the device of x."""
+    if isinstance(edges, Graph):
+        return graphs.edge_index(handle_of(edges), edges.nnz, x.device)
+    return _plain(edges)
+
+
+def _plain(edge_index: Any) -> Tensor:
+    check_edge_index(edge_index)
+    return edge_index.as_tensor() if isinstance(edge_index, EdgeIndex) else edge_index
 
 
 def pair_of(x: Nodes) -> tuple[Any, Any]:

@@ -105,6 +105,20 @@ def _finished(
     return part
 
 
+def _each_item(
+    info: Any, dims: tuple[Any, ...], graph: Tensor, text: str, arrays: list[Tensor], *others: Any
+) -> tuple[list[Tensor], list[int]]:
+    """Serves `vmap`, for which PyTorch has no fallback if an operator takes a list."""
+
+    def item(at: int) -> list[Tensor]:
+        return [a if d is None else a.select(d, at) for a, d in zip(arrays, dims[2], strict=True)]
+
+    results = [evaluate(graph, text, item(at), *others) for at in range(info.batch_size)]
+    stacked = [torch.stack(parts) for parts in zip(*results, strict=True)]
+    return stacked, [0] * len(stacked)
+
+
 evaluate = torch.library.custom_op("sparsewave::evaluate", _evaluate, mutates_args=())
 evaluate.register_fake(_allocate)
+evaluate.register_vmap(_each_item)
 evaluate.register_autograd(_backward, setup_context=_keep)

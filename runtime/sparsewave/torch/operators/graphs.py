@@ -1,0 +1,115 @@
+"""Makes graphs, also inside compiled code. Tensors that come again unchanged reuse their graph."""
+
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+
+import torch
+from sparsewave.runtime.patterns.intake import GivenIndices
+from sparsewave.torch.patterns import Edges, edges_of, register
+from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
+
+
+@dataclass
+class _Seen:
+    """What some index tensors held, and the graphs that were made of that."""
+
+    contents: list[Tensor]
+    versions: object = None
+    graphs: dict[Hashable, Edges] = field(default_factory=dict)
+
+
+_seen = WeakIdKeyDictionary()
+_looped: weakref.WeakKeyDictionary[Edges, dict[int, Edges]] = weakref.WeakKeyDictionary()
+
+
+def reused(
+    owner: Tensor,
+    indices: Sequence[Tensor],
+    key: Hashable,
+    build: Callable[[], Edges],
+    are_buffers: bool = False,
+) -> Edges:
+    """Returns `build()`, which is kept while `owner` lives and `indices` hold the same numbers.
+
+    Version counters miss writes through `.data`, through another library, and by compiled code into
+    memory that it reuses. So they spare the comparison, which waits, only for a module's buffers.
+    """
+    is_tracked = are_buffers and not any(tensor.is_inference() for tensor in indices)
+    versions = [(id(t), t.data_ptr(), t._version) for t in indices] if is_tracked else None
+    seen = _seen.get(owner)
+    is_trusted = is_tracked and seen is not None and seen.versions == versions
+    if not is_trusted and (seen is None or not all(map(torch.equal, seen.contents, indices))):
+        # An index beyond 32 bits never equals its copy, so its graph is merely made again.
+        seen = _seen[owner] = _Seen([tensor.to(torch.int32, copy=True) for tensor in indices])
+    seen.versions = versions
+    if key not in seen.graphs:
+        seen.graphs[key] = build()
+    edges: Edges = seen.graphs[key]
+    return edges
+
+
+def edges_from_edge_index(
+    edge_index: Tensor, shape: tuple[int, int], plan: bool = True, loops: int | None = None
+) -> Edges:
+    """With `loops`, the self-loops go, and that many nodes get one at the end, as in PyG."""
+    if loops is not None:
+        sources, targets = edge_index
+        # A loop at a node that does not exist stays, so that it is refused.
+        is_kept = (sources != targets) | (sources < 0) | (sources >= min(shape))
+        own = torch.arange(loops, dtype=edge_index.dtype, device=edge_index.device)
+        edge_index = torch.cat([edge_index[:, is_kept], own.expand(2, -1)], dim=1)
+    rows, columns = (GivenIndices(f"edge_index[{at}]", edge_index[at], "node") for at in (1, 0))
+    return Edges(rows, columns, shape, plan)
+
+
+def edges_from_csr(offsets: Tensor, columns: Tensor, shape: tuple[int, int], plan: bool) -> Edges:
+    rows = GivenIndices("offsets", offsets, "row", are_offsets=True)
+    return Edges(rows, GivenIndices("columns", columns, "column"), shape, plan)
+
+
+def _of_edge_index(
+    edge_index: Tensor, rows: int, columns: int, plan: bool, is_reversed: bool, loops: int | None
+) -> Tensor:
+    def build() -> Edges:
+        oriented = edge_index.flip(0) if is_reversed else edge_index
+        return edges_from_edge_index(oriented, (rows, columns), plan, loops)
+
+    key = rows, columns, plan, is_reversed, loops
+    return register(reused(edge_index, [edge_index], key, build))
+
+
+def _of_csr(
+    offsets: Tensor, indices: Tensor, rows: int, columns: int, plan: bool, are_buffers: bool
+) -> Tensor:
+    def build() -> Edges:
+        return edges_from_csr(offsets, indices, (rows, columns), plan)
+
+    return register(reused(indices, [offsets, indices], (rows, columns, plan), build, are_buffers))
+
+
+def _with_loops(graph: Tensor, loops: int, device: torch.device) -> Tensor:
+    edges = edges_of(graph)
+    known = _looped.setdefault(edges, {})
+    if loops not in known:
+        edge_index = edges.edge_index(device)
+        known[loops] = edges_from_edge_index(edge_index, edges.shape, edges.is_planned, loops)
+    return register(known[loops])
+
+
+of_edge_index = torch.library.custom_op("sparsewave::graph", _of_edge_index, mutates_args=())
+of_csr = torch.library.custom_op("sparsewave::csr_graph", _of_csr, mutates_args=())
+with_loops = torch.library.custom_op("sparsewave::looped_graph", _with_loops, mutates_args=())
+for _operator in (of_edge_index, of_csr, with_loops):
+    _operator.register_fake(lambda *_: torch.empty(1, dtype=torch.int64, device="cpu"))
+
+edge_index = torch.library.custom_op(
+    "sparsewave::edge_index",
+    lambda graph, entries, device: edges_of(graph).edge_index(device),
+    mutates_args=(),
+    schema="(Tensor graph, SymInt entries, Device device) -> Tensor",
+)
+edge_index.register_fake(
+    lambda _, entries, device: torch.empty(2, entries, dtype=torch.int64, device=device)
+)

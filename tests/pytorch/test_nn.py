@@ -1,0 +1,56 @@
+import copy
+
+import pytest
+
+torch = pytest.importorskip("torch")
+
+from torch.nn.utils import prune
+
+from sparsewave.torch.nn import SparseLinear
+
+
+def pruned(seed, amount=0.6):
+    torch.manual_seed(seed)
+    return prune.random_unstructured(torch.nn.Linear(5, 3).double(), "weight", amount)
+
+
+@pytest.mark.parametrize("batch", [(), (2, 1), (0,)])
+def test_it_gives_and_learns_what_the_dense_layer_does(place, batch):
+    dense = pruned(0).to(place)
+    x = torch.randn(*batch, 5, dtype=torch.float64, device=place, requires_grad=True)
+    with torch.no_grad():
+        dense.weight_orig += 1  # As an optimizer's step does.
+        layer = SparseLinear.from_dense(dense)
+    found, expected = layer(x), dense(x)
+    assert found.is_contiguous()
+    ours = torch.autograd.grad(found.sin().sum(), (layer.values, layer.bias, x))
+    of_weight, *others = torch.autograd.grad(
+        expected.sin().sum(), (dense.weight_orig, dense.bias, x)
+    )
+    torch.testing.assert_close(
+        [found, *ours], [expected, of_weight[dense.weight_mask == 1], *others]
+    )
+
+
+@pytest.mark.parametrize("amount", [0.6, 0.2])
+def test_loading_takes_the_pattern_too_even_once_compiled(amount, tmp_path):
+    layer, other = SparseLinear.from_dense(pruned(0)), pruned(1, amount)
+    compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
+    x = torch.randn(2, 5, dtype=torch.float64)
+    torch.testing.assert_close(compiled(x), pruned(0)(x))
+    torch.save(SparseLinear.from_dense(other).state_dict(), tmp_path / "layer.pt")
+    layer.load_state_dict(torch.load(tmp_path / "layer.pt"))
+    for same in (layer, compiled, copy.deepcopy(layer)):
+        torch.testing.assert_close(same(x), other(x))
+
+
+def test_errors_name_their_cause():
+    layer = SparseLinear.from_dense(pruned(0))
+    with pytest.raises(RuntimeError, match="values, offsets, columns load only together"):
+        layer.load_state_dict({"values": layer.values + 1}, strict=False)
+    with pytest.raises(RuntimeError, match="no matrix of 3 rows"):
+        layer.load_state_dict(SparseLinear(torch.eye(5)).state_dict())
+    with pytest.raises(ValueError, match=r"\(5, 2\), but in_features is 5"):
+        layer(torch.ones(5, 2))
+    with pytest.raises(ValueError, match=r"nn\.Linear, not a ReLU"):
+        SparseLinear.from_dense(torch.nn.ReLU())
