@@ -62,7 +62,7 @@ def multiply(
     stream: Any = None,
 ) -> Any:
     """Runs SpMV or SpMM. `arguments` are out, the dense operand, alpha and beta."""
-    if len(A) == 2 or is_complex(arguments[1]):
+    if len(A) == 2 or is_complex(operation.parameters[0].name, arguments[1]):
         return run_complex(A, operation, arguments, choice, stream)
     return run(A[0], operation, arguments, choice, stream)
 
@@ -76,7 +76,7 @@ def product(A: Parts, x: Any, stream: int | None = None, out: Any = None) -> Any
 def left_product(x: Any, A: Parts) -> Any:
     """Returns `x @ A`, as `(A.T @ x.T).T`."""
     arrays = CallArrays(matrix := A[0], None, [x])
-    if len(A) == 2 or is_complex(x):
+    if len(A) == 2 or is_complex("x", x):
         flipped = complex_operand(arrays, matrix, "x", x, is_transposed=True)
     else:
         flipped = arrays.array("x", x, matrix.dtype, is_transposed=True)

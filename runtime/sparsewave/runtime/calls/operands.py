@@ -40,10 +40,10 @@ def is_on_device(given: Any) -> bool:
     return isinstance(given, DeviceArray) or dlpack.device_name_of(given) is not None
 
 
-def is_complex(given: Any) -> bool:
+def is_complex(name: str, given: Any) -> bool:
     """Whether an array of NumPy, CuPy, PyTorch or ours, or a list, holds complex numbers."""
     if (dtype := getattr(given, "dtype", None)) is None:
-        return isinstance(given, list | tuple) and checked_array("x", given).dtype.kind == "c"
+        return isinstance(given, list | tuple) and checked_array(name, given).dtype.kind == "c"
     return getattr(dtype, "kind", None) == "c" or getattr(dtype, "is_complex", False)
 
 
