@@ -13,7 +13,7 @@ CHIPS = ("gfx1101", "gfx942")
 
 @pytest.mark.parametrize("chip", CHIPS)
 def test_a_scalar_sum_and_a_map_reach_every_traversal(chip):
-    reached = (check_every_traversal(RandomFunction(seed), f"emulator:{chip}") for seed in (0, 3))
+    reached = (check_every_traversal(RandomFunction(seed), f"emulator:{chip}") for seed in (0, 31))
     names = (name for name, each in traversals().items() if each.kinds != ("scatter",))
     assert set().union(*reached) >= {name.replace("-", "_") for name in names}
 
