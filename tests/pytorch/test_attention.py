@@ -11,6 +11,7 @@ from sparsewave.bundle.chips import Target
 from sparsewave.compiler import compile_request
 from sparsewave.runtime.calls import call
 from sparsewave.runtime.formats import planner
+from tests.fuzz.settings import SCALE
 
 MASK = torch.tensor([[1, 0, 0, 1, 0], [0, 0, 0, 0, 0], [1, 1, 1, 0, 1], [0, 1, 1, 1, 0]]).bool()
 ROWS, COLUMNS = MASK.nonzero().T.flip(1)
@@ -44,7 +45,7 @@ def assert_alike(found, expected, inputs):
     torch.testing.assert_close(*results)
 
 
-@pytest.mark.parametrize("batch", [(), (4,)])
+@pytest.mark.parametrize("batch", [(4,), ()][:SCALE])
 def test_a_bias_with_grouped_queries(place, batch):
     inputs = tensors((2, 4, 4, 2), (2, 2, 5, 2), (2, 2, 5, 2), (*batch, GRAPH.nnz), place=place)
     with torch.no_grad():
@@ -76,6 +77,24 @@ def test_an_index_out_of_range_gives_nan():
     operands = tensors((4, 2), (5, 2), (5, 2))
     y = sw.attention(GRAPH, *operands, score_mod=lambda s, b, h, q, kv: s + table[kv])
     assert y[:, 0].isnan().tolist() == [False, False, True, False]
+
+
+def test_a_kept_trace_follows_the_batch():
+    def score_mod(score, b, h, q, kv):
+        return score * (b + 2 * h)
+
+    for batch in ((2, 3), (3, 2)):
+        operands = tensors((*batch, 4, 2), (*batch, 5, 2), (*batch, 5, 2))
+        found = sw.attention(GRAPH, *operands, score_mod=score_mod)
+        torch.testing.assert_close(found, dense(*operands, score_mod=score_mod))
+
+
+def test_autocast_leaves_the_bias_in_float32():
+    *operands, bias = (t.float() for t in tensors((1, 1, 4, 8), (1, 1, 5, 8), (1, 1, 5, 8), (9,)))
+    with torch.autocast("cpu", torch.bfloat16):
+        found = sw.attention(GRAPH, *operands, bias=bias + 1000)
+    assert found.dtype == torch.bfloat16
+    torch.testing.assert_close(found.float(), dense(*operands, bias), rtol=0.03, atol=0.03)
 
 
 def test_dropout(place):

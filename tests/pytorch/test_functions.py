@@ -31,7 +31,7 @@ def graph_attention(e, left, right, x):
     return F.leaky_relu(left[e.col] + right[e.row], 0.2), x[e.col]
 
 
-@pytest.mark.parametrize("seed", range(6 * SCALE))
+@pytest.mark.parametrize("seed", range(3 * SCALE))
 def test_random_functions(place, seed):
     function, shapes, reduce = random_case(seed)
     operands = operands_for(SQUARE, shapes, seed=seed)

@@ -113,6 +113,7 @@ def test_csr_keeps_its_order_with_or_without_a_plan(place, plan):
     assert torch.equal(y.cpu(), DENSE)
     assert torch.equal(x.grad.cpu(), 2 * DENSE.T @ DENSE)
     assert values.grad.tolist() == [4, 8, 6]
+    assert torch.equal(sw.map_entries(graph, lambda e: e.col), columns)
 
 
 def test_a_graph_loads_under_the_default_torch_load(tmp_path):

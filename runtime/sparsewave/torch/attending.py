@@ -10,13 +10,14 @@ from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.operations import autograd
 from sparsewave.runtime.tracing.equation import ROWS
 from sparsewave.torch import dropout, score_mods
-from sparsewave.torch.call import as_batch, as_heads, check_floats, common_batch
+from sparsewave.torch.call import ELEMENTS, as_batch, as_heads, check_floats, common_batch
 from sparsewave.torch.evaluation import evaluate
 from sparsewave.torch.functions import evaluation_of
 from sparsewave.torch.graph import Graph, handle_of
 from sparsewave.torch.matrices import Sparse, graph_and_values
 from sparsewave.torch.operands import check_operand, check_same_device, checked_operands
 from sparsewave.torch.operators import attention as operators
+from sparsewave.torch.tracing import Evaluation
 from torch import Tensor
 
 
@@ -69,15 +70,16 @@ def _with_options(
 ) -> Tensor:
     evaluation = evaluation_of(graph, (query,), ROWS, "softmax")
     batch = _checked_batch(evaluation.sizes, query, key, value, bias)
+    evaluation = Evaluation(*evaluation[:5], element=ELEMENTS[query.dtype])
     count, extents = math.prod(batch), (math.prod(batch[:-1]), math.prod(batch[-1:]))
     dense = [as_heads(tensor, batch, tensor.dim() - 2) for tensor in (query, key, value)]
     if bias is not None and bias.dim() > 1:
         bias = as_heads(bias, batch, bias.dim() - 1)
-    if score_mod is not None:
-        items = torch.arange(count, device=query.device)
-        b, h = items // extents[1], items % extents[1]
+    items = None if score_mod is None else torch.arange(count, device=query.device)
+    b, h = (None, None) if items is None else (items // extents[1], items % extents[1])
 
-    def term(e: Any, query: Any, key: Any, value: Any, scale: Any, bias: Any, *drop: Any) -> Any:
+    def term(e: Any, query: Any, key: Any, value: Any, *options: Any) -> Any:
+        scale, bias, b, h, *drop = options
         scores = (query[e.row] * key[e.col]).sum(-1) * scale
         scores = scores if bias is None else scores + bias[e.index]
         if score_mod is not None:
@@ -85,9 +87,9 @@ def _with_options(
             scores = score_mods.all_heads(score, scores)
         return scores, dropout.dropped(value[e.col], e, *drop)
 
-    operands = (*dense, scale, bias, *dropout.draw(dropout_p, count, query.device))
+    operands = (*dense, scale, bias, b, h, *dropout.draw(dropout_p, count, query.device))
     result = evaluate(evaluation, term, operands, identity=("attention", score_mod))
-    return as_batch(result.to(query.dtype), batch)
+    return as_batch(result, batch)
 
 
 def _checked_batch(

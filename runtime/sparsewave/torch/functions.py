@@ -10,7 +10,7 @@ from sparsewave.runtime.operations import user
 from sparsewave.runtime.operations.reductions import REDUCTIONS
 from sparsewave.runtime.tracing.equation import ENTRIES, ROWS
 from sparsewave.torch.evaluation import TRACED, evaluate
-from sparsewave.torch.graph import handle_of
+from sparsewave.torch.graph import handle_of, home_of
 from sparsewave.torch.matrices import Sparse, graph_and_values
 from sparsewave.torch.operands import checked_reduction
 from sparsewave.torch.tracing import Evaluation
@@ -86,10 +86,10 @@ def evaluation_of(
     empty: float | None = None,
 ) -> Evaluation:
     graph, values = graph_and_values(graph)
-    handle, device = handle_of(graph), torch.device("cpu") if values is None else values.device
+    handle, device = handle_of(graph), home_of(graph) if values is None else values.device
     for at, operand in enumerate(operands):
         if isinstance(operand, Tensor):
-            device = operand.device if device.type == "cpu" else device
+            device = device if operand.is_cpu else operand.device
         elif operand is not None and not isinstance(operand, TRACED):
             kind = type(operand).__name__
             raise InputError(f"operands[{at}] must be a tensor, a number or None, not a {kind}")

@@ -31,6 +31,7 @@ class Graph:
         self._handle: torch.Tensor = made._handle
         self._shape: tuple[int, int] = made.shape
         self._nnz: int = made.nnz
+        self._home: torch.device | None = made._home
 
     @staticmethod
     def from_edge_index(
@@ -53,7 +54,7 @@ class Graph:
             )
         shape = counts[1], counts[0]
         handle = graphs.of_edge_index(edge_index, *shape, plan, False, None)
-        return graph_of(handle, shape, edge_index.size(1))
+        return graph_of(handle, shape, edge_index.size(1), edge_index.device)
 
     @staticmethod
     def from_csr(
@@ -68,7 +69,7 @@ class Graph:
         if not _is_compiled_with(shape):
             return _built(graphs.edges_from_csr, offsets, columns, shape, plan)
         handle = graphs.of_csr(offsets, columns, *shape, plan, False)
-        return graph_of(handle, (shape[0], shape[1]), columns.size(0))
+        return graph_of(handle, (shape[0], shape[1]), columns.size(0), columns.device)
 
     @staticmethod
     def from_sparse(matrix: torch.Tensor) -> "Graph":
@@ -116,7 +117,7 @@ def _built(make: Callable[..., Edges], *arguments: Any) -> Graph:
     if torch.compiler.is_dynamo_compiling():
         return torch.compiler.disable(_built)(make, *arguments)  # type: ignore[no-any-return]
     edges = make(*arguments)
-    return graph_of(register(edges), edges.shape, edges.nnz)
+    return graph_of(register(edges), edges.shape, edges.nnz, edges.home)
 
 
 def _is_compiled_with(shape: Any) -> bool:
@@ -158,10 +159,17 @@ def handle_of(graph: Graph) -> torch.Tensor:
     return graph._handle
 
 
-def graph_of(handle: torch.Tensor, shape: tuple[int, int], nnz: int) -> Graph:
+def home_of(graph: Graph) -> torch.device:
+    """Returns the device of the tensors that the graph was made from."""
+    return torch.device("cpu") if graph._home is None else graph._home
+
+
+def graph_of(
+    handle: torch.Tensor, shape: tuple[int, int], nnz: int, home: torch.device | None = None
+) -> Graph:
     """Undoes `handle_of`."""
     graph = Graph.__new__(Graph)
-    graph._handle, graph._shape, graph._nnz = handle, shape, nnz
+    graph._handle, graph._shape, graph._nnz, graph._home = handle, shape, nnz, home
     return graph
 
 

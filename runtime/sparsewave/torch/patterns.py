@@ -54,6 +54,7 @@ class Edges:
         else:
             entries = entries_on(setup_on(home).device, rows, columns, shape)
             self._matrices[home] = self._matrix_of(entries, home)
+        self.home = home
         self.shape, self.nnz = entries.shape, entries.nnz
         self.sizes = (*self.shape, self.nnz)
 

@@ -16,7 +16,7 @@ _HEAD = -100
 """The axis of the heads while it is hidden. No value has so many axes of its own."""
 
 
-def one_head(scores: Any, b: Tensor, h: Tensor, extents: tuple[int, int]) -> tuple[Any, ...]:
+def one_head(scores: Any, b: Any, h: Any, extents: tuple[int, int]) -> tuple[Any, ...]:
     """Returns the first three as scalars, given one of each for every head of the batch.
 
     b and h count up to `extents`. `all_heads` must follow.
@@ -55,10 +55,11 @@ def _hidden(value: Traced) -> Traced:
 class _HeadNumber(Traced):
     """b or h. A tensor that only these index is looked up once, ahead of the kernel."""
 
-    def __init__(self, inputs: TensorInputs, tensor: Tensor, extent: int) -> None:
-        value = _hidden(inputs.tensor(tensor))
-        super().__init__(value.expression, (), value.type, value.lift)
-        self.tensor, self.extent = tensor, extent
+    def __init__(self, inputs: TensorInputs, numbers: Tensor | Traced, extent: int) -> None:
+        array = inputs.lift(numbers)
+        super().__init__(_hidden(array).expression, (), array.type, array.lift)
+        self.tensor = next(inputs.given[at] for at, each in inputs.arrays.items() if each is array)
+        self.extent = extent
 
 
 class _Table(Traced):

@@ -34,6 +34,8 @@ class Evaluation(NamedTuple):
     empty: float | None = None
     values: Tensor | None = None
     """Those of a matrix."""
+    element: str | None = None
+    """The type of the result, if it is not to follow from the terms'."""
 
     def run(self, equation: Equation, given: list[Any]) -> Tensor:
         """Returns the equation's result for those arguments."""
@@ -125,6 +127,8 @@ class TensorInputs(Inputs):
             values = list(reductions.score_and_message(tracer, returned))
         else:
             values = [reductions.single(tracer, returned)]
+        if evaluation.element:
+            values = [value.to_type(Type(evaluation.element)) for value in values]
         terms = tuple(EquationTerm.of(_typed(value, evaluation.reduce)) for value in values)
         if len(shape := terms[-1].shape) > 2:
             raise TraceError(f"a result may have two axes, such as heads and features, not {shape}")

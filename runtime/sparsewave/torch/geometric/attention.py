@@ -41,7 +41,7 @@ class _AttentionLayer(FusedLayer):
         self.check_options()
         shape, edge_index = self.shape_of(pair, size), None
         loops = min(shape) if getattr(self, "add_self_loops", False) else None
-        if has_weights or (attributes is not None and loops is not None):
+        if has_weights or self.reduce != "sum" or (attributes is not None and loops is not None):
             edge_index = edge_index_of(edges, pair[0])
         if edge_index is None or loops is None:
             graph = self.graph_for(edges, pair[0], shape, loops)
