@@ -4,10 +4,15 @@ import enum
 from dataclasses import dataclass, replace
 
 from sparsewave.bundle.errors import InputError
+from sparsewave.bundle.matrix_units import MFMA, MMA_SYNC, WMMA_RDNA_3, WMMA_RDNA_4, MatrixUnit
 
 KIB = 1024
 MAX_BLOCK_SIZE = 1024
 PORTABLE_CHIP, SUBGROUP_CHIP = "spirv", "spirv-subgroups"
+
+PLAN_ON_NVIDIA_MATRIX_UNITS = False
+"""Kernels with `mma.sync` compile, but have never run. Set this once
+`tests/runtime/formats/test_windows.py` and `tests/gpu/test_windows.py` pass on an NVIDIA GPU."""
 
 
 class Vendor(enum.Enum):
@@ -39,6 +44,11 @@ class Chip:
     is_emulated: bool = False
     compute_units: int = 64
     """A typical count for its cards, by which planners judge whether a matrix can fill one."""
+    matrix_unit: MatrixUnit | None = None
+    plans_on_matrix_unit: bool = True
+    """Whether default plans and the tuner may use that unit."""
+    flushes_matrix_operands: bool = False
+    """Whether the unit takes 16-bit subnormals as zeros. In f16 those reach up to 6e-5."""
     # These three are the defaults of the AMD pipeline's options of the same names. They follow
     # AMD's documents, not measurements, so `tunable_options` offers each one's opposite.
     nontemporal_loads: bool = True
@@ -67,6 +77,12 @@ class Target:
             raise InputError(f"{chip.name} has waves of {sizes} lanes, not {wave_size}")
         return Target(chip, wave_size or chip.wave_sizes[0])
 
+    @property
+    def matrix_unit(self) -> MatrixUnit | None:
+        """Returns the chip's matrix unit, if kernels can use it at this wave size."""
+        unit = self.chip.matrix_unit
+        return unit if unit and unit.wave_size == self.wave_size else None
+
     def __str__(self) -> str:
         return f"{self.chip.name} wave{self.wave_size}"
 
@@ -76,14 +92,14 @@ _F32_AND_F64 = frozenset({"f32", "f64"})
 
 
 def _cdna(name: str, lds_bytes: int = 64 * KIB, chiplets: int = 1) -> Chip:
-    chip = Chip(name, Vendor.AMD, 9, (64,), 512, 8, 8, lds_bytes, _F32_AND_F64)
+    chip = Chip(name, Vendor.AMD, 9, (64,), 512, 8, 8, lds_bytes, _F32_AND_F64, matrix_unit=MFMA)
     return replace(
         chip, compute_units=256, is_emulated=True, chiplets=chiplets, late_acquire=chiplets > 1
     )
 
 
 def _vega(name: str) -> Chip:
-    """Describes a Vega chip. The first CDNA chip counts as one, since kernels use no MFMA."""
+    """Describes a Vega chip. The first CDNA chip counts as one, so its MFMA goes unused."""
     return Chip(name, Vendor.AMD, 9, (64,), 256, 4, 10, 64 * KIB, frozenset())
 
 
@@ -92,7 +108,8 @@ def _rdna(name: str, generation: int, registers: int, atomic_add: frozenset[str]
     chip = Chip(
         name, Vendor.AMD, generation, (32, 64), registers, granule, 16, 64 * KIB, atomic_add
     )
-    return replace(chip, is_emulated=True, nontemporal_loads=generation != 11)
+    unit = {11: WMMA_RDNA_3, 12: WMMA_RDNA_4}.get(generation)
+    return replace(chip, is_emulated=True, nontemporal_loads=generation != 11, matrix_unit=unit)
 
 
 def _rdna_1(name: str) -> Chip:
@@ -101,7 +118,12 @@ def _rdna_1(name: str) -> Chip:
 
 def _nvidia(name: str, generation: int, waves: int) -> Chip:
     chip = Chip(name, Vendor.NVIDIA, generation, (32,), 512, 8, waves, 48 * KIB, _F32_AND_F64, 255)
-    return replace(chip, compute_units=128)
+    return replace(
+        chip,
+        compute_units=128,
+        matrix_unit=MMA_SYNC,
+        plans_on_matrix_unit=PLAN_ON_NVIDIA_MATRIX_UNITS,
+    )
 
 
 def _opencl(name: str, has_shuffles: bool) -> Chip:
@@ -115,7 +137,7 @@ CHIPS = {
     chip.name: chip
     for chip in (
         *map(_vega, ("gfx900", "gfx906", "gfx908", "gfx90c")),
-        _cdna("gfx90a"),
+        replace(_cdna("gfx90a"), flushes_matrix_operands=True),
         _cdna("gfx942", chiplets=8),
         _cdna("gfx950", lds_bytes=160 * KIB, chiplets=8),
         *map(_rdna_1, ("gfx1010", "gfx1011", "gfx1012")),

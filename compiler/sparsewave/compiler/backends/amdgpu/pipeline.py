@@ -29,6 +29,7 @@ from sparsewave.compiler.backends.amdgpu.linking import (
     write_with_alu_waits,
 )
 from sparsewave.compiler.backends.amdgpu.loops import hide_carried_conditions
+from sparsewave.compiler.backends.amdgpu.matrices import lower_matrix_products
 from sparsewave.compiler.backends.llvm import builder as llvm
 from sparsewave.compiler.backends.llvm.kernels import (
     hoist_array_copies,
@@ -144,6 +145,7 @@ class AmdgpuPipeline(LlvmPipeline):
     def lower_own_operations(self, module: ir.Operation) -> None:
         lower_shuffles(module, self.target)
         lower_dpp(module, self.target)
+        lower_matrix_products(module, self.target)
         if self.target.chip.late_acquire if self.late_acquire is None else self.late_acquire:
             acquire_late(module, self.index_bitwidth)
         if not self.hardware_atomics:

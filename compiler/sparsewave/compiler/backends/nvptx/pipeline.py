@@ -8,6 +8,7 @@ from typing import ClassVar
 from sparsewave.bundle.chips import Vendor
 from sparsewave.compiler.backends.llvm import builder as llvm
 from sparsewave.compiler.backends.llvm.pipeline import LlvmPipeline, spelled
+from sparsewave.compiler.backends.nvptx.matrices import lower_matrix_products
 from sparsewave.compiler.backends.nvptx.memory import (
     keep_loads_whole,
     lower_atomics,
@@ -70,7 +71,8 @@ class NvptxPipeline(LlvmPipeline):
         return llvm.intrinsic("llvm.nvvm.shfl.sync.idx.i32", operands, word.type)
 
     def lower_own_operations(self, module: ir.Operation) -> None:
-        """Splits shuffles into words, since upstream lowers only those of 32 bits."""
+        """Lowers matrix products, and splits shuffles into the words that upstream lowers."""
+        lower_matrix_products(module, self.target)
         for op in find(module, "gpu.shuffle"):
             value = Value(op.operands[0])
             if str(value.type) not in ("i32", "f32"):

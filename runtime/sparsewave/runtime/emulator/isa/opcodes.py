@@ -4,12 +4,21 @@ import functools
 
 from sparsewave.runtime.emulator.code.syntax import Instruction, parse
 from sparsewave.runtime.emulator.errors import EmulationError
-from sparsewave.runtime.emulator.isa import alu, floating, integer, lanes, packed, scalar, transfers
+from sparsewave.runtime.emulator.isa import (
+    alu,
+    floating,
+    integer,
+    lanes,
+    matrices,
+    packed,
+    scalar,
+    transfers,
+)
 from sparsewave.runtime.emulator.isa.decoder import Decoder, Mode
 from sparsewave.runtime.emulator.waves import Operation
 
 DEFINITIONS = floating.DEFINITIONS | integer.DEFINITIONS | scalar.DEFINITIONS
-_BUILDERS = lanes.BUILDERS | packed.BUILDERS | transfers.BUILDERS
+_BUILDERS = lanes.BUILDERS | matrices.BUILDERS | packed.BUILDERS | transfers.BUILDERS
 
 # These concern timing and caches alone. `code.waits` checks the waits.
 _WITHOUT_EFFECT = frozenset(
