@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from sparsewave.bundle.formats import segments, sell, tiles
+from sparsewave.bundle.formats import segments, sell, tiles, windows
 from sparsewave.bundle.formats.tiling import ABSENT, NEAR_LIMIT, SHUFFLE_REACH, Tiling
 from sparsewave.runtime.formats.segments import COLUMN_BITS, Cut, pack_for_map, pack_for_reduction
 from sparsewave.runtime.formats.sell import SellFormat
@@ -181,6 +181,29 @@ def _laid_out(csr, placed, tiling, wave):
         "slot_columns": _columns(csr, firsts + later),
         "slice_starts": starts,
         "segment_rows": [row for row, _ in placed],
+    }
+
+
+def window_arrays(csr, height, capacity):
+    rows, tiles_of_windows, columns, masks, order = _rows(csr), [], [], [], []
+    for window in _batches(rows, height):
+        places = [{csr.columns[at]: at for at in row} for row in window]
+        places += [{}] * (height - len(window))
+        listed = sorted(set().union(*places))
+        tiles_of_windows.append(_batches(listed, windows.TILE) or [[]])
+        for tile in tiles_of_windows[-1]:
+            columns += [*tile, *[max(tile, default=0)] * (windows.TILE - len(tile))]
+            for row in places:
+                masks.append(sum(1 << bit for bit, column in enumerate(tile) if column in row))
+                order += _padded([row.get(column, ABSENT) for column in tile], windows.TILE)
+    parts, split_rows = _parts(tiles_of_windows, capacity)
+    return {
+        "tile_starts": [0, *itertools.accumulate(map(len, tiles_of_windows))],
+        "tile_columns": columns,
+        "tile_masks": np.uint32(masks).view(np.int32),
+        "part_rows": [window for window, _ in parts],
+        "split_rows": split_rows,
+        "order": order,
     }
 
 

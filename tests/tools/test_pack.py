@@ -10,10 +10,10 @@ from sparsewave.bundle.chips import Target
 from sparsewave.bundle.pack import Pack, encode_pack
 from sparsewave.runtime.execution import dense, routines
 from sparsewave.runtime.formats import planner
-from sparsewave.runtime.operations import autograd, catalog
+from sparsewave.runtime.operations import autograd, builtin, catalog
 from sparsewave.runtime.tuning import candidates
 from sparsewave.tools import pack
-from sparsewave.tools.upgrading import for_batches
+from sparsewave.tools.upgrading import for_batches, upgraded
 from tests.released.running import STORED
 from tests.support.programs import PROGRAM
 from tests.support.spmv_cases import banded
@@ -123,6 +123,15 @@ def test_an_upgrade_adds_the_kernels_for_a_batch():
     batched, single = catalog.workloads(autograd.dot_products, "f32", "i32")
     old = next(planner.catalog(single, TARGET))
     assert set(for_batches([old, HELPER])) == set(planner.catalog(batched, TARGET))
+
+
+@pytest.mark.parametrize("operation", [builtin.spmm, builtin.sddmm, *autograd.OPERATIONS])
+def test_an_upgrade_adds_the_row_windows_that_took_calls_over_from_segments(operation):
+    for workload in catalog.workloads(operation, "f16", "i32"):
+        today = set(planner.catalog(workload, TARGET))
+        old = {request for request in today if request.name != "row_windows"}
+        assert {new for request in old for new in upgraded(request)} >= today
+        assert operation is not builtin.spmm or old < today
 
 
 def test_a_line_that_the_first_release_printed_gets_today_s_kernel(tmp_path):

@@ -85,7 +85,11 @@ def _with_options(
         if score_mod is not None:
             score = score_mod(*score_mods.one_head(scores, b, h, extents), e.row, e.col)
             scores = score_mods.all_heads(score, scores)
-        return scores, dropout.dropped(value[e.col], e, *drop)
+        message = dropout.dropped(value[e.col], e, *drop)
+        if message.dtype.itemsize == 2:
+            # The scores stay f32. A result and a cotangent of 16 bits suit the matrix units.
+            scores = scores.to_type(message.type)
+        return scores, message
 
     operands = (*dense, scale, bias, b, h, *dropout.draw(dropout_p, count, query.device))
     result = evaluate(evaluation, term, operands, identity=("attention", score_mod))

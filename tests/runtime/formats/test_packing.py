@@ -7,7 +7,7 @@ from sparsewave.bundle.formats.sell import SellKernel
 from sparsewave.bundle.formats.tiles import TileKernel
 from sparsewave.bundle.formats.tiling import Tiling
 from sparsewave.runtime.devices import open_device
-from sparsewave.runtime.formats import segments
+from sparsewave.runtime.formats import segments, windows
 from sparsewave.runtime.formats.column_uses import ColumnUses
 from sparsewave.runtime.formats.segments import Cut, pack_for_map, pack_for_reduction
 from sparsewave.runtime.formats.sell import SellFormat
@@ -16,6 +16,7 @@ from sparsewave.runtime.matrices.csr import Csr
 from tests.support import reference_planner
 from tests.support.reference_planner import assert_equal
 from tests.support.spmv_cases import banded, matrix_with
+from tests.support.window_cases import blocky
 from tests.support.workloads import structure_on
 
 RANDOM = np.random.default_rng(0)
@@ -54,6 +55,13 @@ def test_sell(csr, structure, depth, window):
     layout = SellFormat(SellKernel(128, 8), depth, window)
     expected = reference_planner.sell_arrays(csr, layout, structure.target.wave_size)
     assert_equal(layout.pack(structure, structure.columns), expected)
+
+
+@pytest.mark.parametrize("height, capacity", [(16, 3), (64, 100)])
+@pytest.mark.parametrize("csr", [MATRICES["alike"], MATRICES["long and far"], blocky()])
+def test_row_windows(csr, structure, height, capacity):
+    packing = windows.pack(structure, height, capacity, is_padded=True)
+    assert_equal(packing, reference_planner.window_arrays(csr, height, capacity))
 
 
 LAYOUTS = pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Translates the kernel requests of the first release into those that now serve the same calls."""
+"""Translates the kernel requests of earlier releases into those that now serve the same calls."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,15 +7,17 @@ from typing import Any
 from sparsewave.bundle.computation import Kind
 from sparsewave.bundle.elements import FLOATS
 from sparsewave.bundle.formats import segments
+from sparsewave.bundle.formats.csr import MatrixTypes
 from sparsewave.bundle.formats.sell import SellKernel
 from sparsewave.bundle.formats.tiles import TileKernel
 from sparsewave.bundle.formats.tiling import Tiling
 from sparsewave.bundle.request import Request
 from sparsewave.runtime.execution import dense, routines, validation
-from sparsewave.runtime.formats import planner
+from sparsewave.runtime.formats import planner, window_schedules
 from sparsewave.runtime.formats.csr_schedules import CsrKernels
 from sparsewave.runtime.formats.scalar_plans import scalar_requests
 from sparsewave.runtime.formats.segment_plans import empty_rows_request
+from sparsewave.runtime.formats.workload import Workload
 from sparsewave.runtime.operations import autograd, builtin, catalog
 
 _SEGMENTED = {
@@ -60,8 +62,29 @@ def for_batches(old: Iterable[Request]) -> Iterator[Request]:
             yield from planner.catalog(workload, target)
 
 
+def _row_windows_for(old: Request) -> Iterator[Request]:
+    """Yields the kernels of row windows, for the calls that they have taken over from segments."""
+    if old.computation is None or old.name != "segments":
+        return
+    elements = {operand.name: operand.element for operand in old.operands}
+    value = elements.get("slot_values") or elements.get("values", "f32")
+    is_renumbered = not {"entries", "slot_entries"}.isdisjoint(elements)
+    for has_entries in {False, is_renumbered}:  # Segments number a matrix's entries as a graph's.
+        types = MatrixTypes(value, elements["slice_starts"], has_entries)
+        workload = Workload(old.computation, None, types, {}, is_aligned=True)
+        if window_schedules.supports(workload):
+            for schedule in window_schedules.windows_catalog(workload, old.target, False):
+                yield from schedule.requests(workload, old.target)
+
+
 def upgraded(old: Request) -> Iterator[Request]:
     """Yields the requests that take the place of `old`, which is itself unless it is outdated."""
+    for new in _translated(old):
+        yield new
+        yield from _row_windows_for(new)
+
+
+def _translated(old: Request) -> Iterator[Request]:
     name, target, settings = old.operation, old.target, dict[str, Any](old.attributes)
     elements = {operand.name: operand.element for operand in old.operands}
     value = next((elements[n] for n in ("values", "slot_values", "query") if n in elements), "")

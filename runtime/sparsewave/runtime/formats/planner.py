@@ -12,12 +12,18 @@ from sparsewave.runtime.formats import (
     mappings,
     scalar_schedules,
     segment_schedules,
+    window_schedules,
 )
 from sparsewave.runtime.formats.schedule import Family, Schedule
 from sparsewave.runtime.formats.structure import Outline, Structure
 from sparsewave.runtime.formats.workload import Workload
 
-FAMILIES: tuple[Family, ...] = (elementwise_schedules, scalar_schedules, segment_schedules)
+FAMILIES: tuple[Family, ...] = (
+    elementwise_schedules,
+    scalar_schedules,
+    window_schedules,
+    segment_schedules,
+)
 """The first that supports a workload serves it, so a new format usually joins one of these."""
 
 MAPPINGS = {

@@ -311,8 +311,7 @@ class Scope:
 
     def _group_sum(self, contraction: Contract, part: Value) -> Fragment:
         assert self.group is not None
-        total = self.group.thread.wave.reduce(part, operator.add, group=self.group.tiling.lanes)
-        return self.with_initial(contraction, total)
+        return self.with_initial(contraction, self.group.reduce(part, operator.add))
 
 
 def multiply_add(factors: Sequence[Value], addend: Value | None) -> Value:

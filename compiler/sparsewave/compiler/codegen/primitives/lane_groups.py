@@ -1,8 +1,10 @@
 """Lane groups, whose lanes take neighbouring features, and the reductions across such groups."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Generic, NamedTuple
 
+from sparsewave.bundle.formats.split_rows import PART_FIELDS
 from sparsewave.bundle.formats.tiling import SHUFFLE_REACH, Tiling
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.arrays import Array
@@ -22,11 +24,22 @@ from sparsewave.compiler.ir.builder.values import Value, constant
 
 
 class LaneGroup(NamedTuple):
-    """An aligned group of `tiling.lanes` lanes, as its member number `lane` sees it."""
+    """A group of `tiling.lanes` lanes, `stride` apart, as its member number `lane` sees it."""
 
     thread: Thread
     tiling: Tiling
     lane: Value
+    stride: int = 1
+
+    def reduce(self, values: Carry, combine: Combine[Carry]) -> Carry:
+        """Combines the members' values, for all of them. The whole wave must reach it."""
+        wave = self.thread.wave
+        if self.stride == 1:
+            return wave.reduce(values, combine, group=self.tiling.lanes)
+        for step in range(self.tiling.lanes.bit_length() - 1):
+            exchange = partial(wave.shuffle_xor, mask=self.stride << step)
+            values = combine(values, map_values(exchange, values))
+        return values
 
 
 class ScratchBuffer(Generic[Carry]):
@@ -129,3 +142,26 @@ def arrives_last(counters: Array, place: Value, arrivals: Value) -> Value:
     with when(is_last):
         counters.reset_counter(place)
     return is_last
+
+
+def combined_by_last(
+    storage: Mapping[str, Array],
+    group: LaneGroup,
+    part: Value,
+    panel: Value,
+    state: Carry,
+    combine: Combine[Carry],
+) -> tuple[Value, Carry]:
+    """Returns whether this part is its row's last to arrive, and if so the row's state.
+
+    `storage` has the arrays of `bundle.formats.split_rows`, with a counter for each lane.
+    """
+    parts = storage["split_rows"]
+    first, count = (parts[part * PART_FIELDS + at].to_index() for at in range(PART_FIELDS))
+    earlier_panels = panel.to_index() * (parts.size() // PART_FIELDS)
+    partials = ScratchBuffer(storage["partials"], group, state)
+    partials.put(earlier_panels + part.to_index(), state)
+    first += earlier_panels
+    counter = first * group.tiling.lanes + group.lane.to_index()
+    is_last = arrives_last(storage["counters"], counter, count)
+    return is_last, cond(is_last, lambda: partials.combined(first, count, combine), state)

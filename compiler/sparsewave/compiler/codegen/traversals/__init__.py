@@ -12,6 +12,8 @@ A new one is a subclass of `Traversal` in a module of this package. It changes n
 
 import dataclasses
 import functools
+from collections.abc import Callable
+from typing import Any
 
 from sparsewave.compiler.codegen.options import LoweringOptions
 from sparsewave.compiler.codegen.traversals.traversal import Traversal
@@ -19,6 +21,11 @@ from sparsewave.compiler.dialect.compute import Compute
 from sparsewave.compiler.dialect.fields import is_integer
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.discovery import named_subclasses
+
+_SETTINGS: dict[object, tuple[str, Callable[[ir.Attribute], bool]]] = {
+    bool: ("true or false", lambda attribute: isinstance(attribute, ir.BoolAttr)),
+    str: ("a string", lambda attribute: isinstance(attribute, ir.StringAttr)),
+}
 
 
 @functools.cache
@@ -31,15 +38,14 @@ def traversal_of(op: Compute, options: LoweringOptions) -> Traversal:
     name = op.traversal or ("scatter" if op.kind == "scatter" else "thread-per-row")
     if name not in traversals():
         raise op.error(f"has no traversal '{name}'; the choices are {', '.join(traversals())}")
-    settings: dict[str, int] = {"block_size": options.block_size}
+    settings: dict[str, Any] = {"block_size": options.block_size}
     if name == "auto":
         settings["single_launch"] = options.single_launch
     for field in dataclasses.fields(traversals()[name]):
         if (attribute := op.attribute(field.name)) is None:
             continue
-        is_flag = field.type is bool
-        if not (isinstance(attribute, ir.BoolAttr) if is_flag else is_integer(attribute)):
-            expected = "true or false" if is_flag else "an integer"
+        expected, fits = _SETTINGS.get(field.type, ("an integer", is_integer))
+        if not fits(attribute):
             raise op.error(f"'{field.name}' must be {expected}, but is {attribute}")
         settings[field.name] = attribute.value
     traversal = traversals()[name](**settings)

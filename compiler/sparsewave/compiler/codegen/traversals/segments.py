@@ -18,9 +18,8 @@ from sparsewave.compiler.codegen.evaluation.dataflow import Leaf
 from sparsewave.compiler.codegen.primitives.groups import Grid
 from sparsewave.compiler.codegen.primitives.lane_groups import (
     LaneGroup,
-    ScratchBuffer,
     Span,
-    arrives_last,
+    combined_by_last,
 )
 from sparsewave.compiler.codegen.primitives.ranges import divide
 from sparsewave.compiler.codegen.traversals.chunks import ChunkLoads, ChunkMap
@@ -33,7 +32,7 @@ from sparsewave.compiler.codegen.traversals.traversal import (
 from sparsewave.compiler.dialect.compute import Compute
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.arrays import Array
-from sparsewave.compiler.ir.builder.control import Carry, Combine, cond, when, while_loop
+from sparsewave.compiler.ir.builder.control import Carry, cond, when, while_loop
 from sparsewave.compiler.ir.builder.launch import Thread, launch
 from sparsewave.compiler.ir.builder.values import Value, constant
 
@@ -195,25 +194,12 @@ def _reduce(computation: BoundComputation, storage: Storage, segment: _Segment) 
     state = span.reduce(state, reduction.combine)
     with when(span.leads()):
         is_part = segment.block.to_index() * PART_FIELDS < storage["split_rows"].size()
-        across_blocks = partial(_across_blocks, storage, segment, state, reduction.combine)
+        across_blocks = partial(
+            combined_by_last, storage, group, segment.block, segment.panel, state, reduction.combine
+        )
         is_whole, state = cond(is_part, across_blocks, (_true(), state))
         with when(is_whole):
             computation.store_row(row, state)
-
-
-def _across_blocks(
-    storage: Storage, segment: _Segment, state: State, combine: Combine[State]
-) -> tuple[Value, State]:
-    """Returns whether this part is its row's last to arrive, and if so the row's state."""
-    parts, group = storage["split_rows"], segment.group
-    first, count = (parts[segment.block * PART_FIELDS + at].to_index() for at in range(PART_FIELDS))
-    earlier_panels = segment.panel.to_index() * (parts.size() // PART_FIELDS)
-    partials = ScratchBuffer(storage["partials"], group, state)
-    partials.put(earlier_panels + segment.block.to_index(), state)
-    first += earlier_panels
-    counter = first * group.tiling.lanes + group.lane.to_index()
-    is_last = arrives_last(storage["counters"], counter, count)
-    return is_last, cond(is_last, lambda: partials.combined(first, count, combine), state)
 
 
 def _true() -> Value:

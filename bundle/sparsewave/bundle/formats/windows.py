@@ -1,0 +1,74 @@
+"""Row windows: the format for computations that a matrix unit can run.
+
+A *window* is `height` consecutive rows. The columns that they name are listed once each, in rising
+order, and cut into *tiles* of 32. So a tile is far fuller than a block of the matrix would be. Its
+*slots* are the pairs of a row and a listed column, and the *fill* is the share that hold entries.
+
+| Array | One element for each | Holds |
+| --- | --- | --- |
+| `tile_starts` | window, and one more | The window's first tile. Every window has one |
+| `tile_columns` | column of a tile | The column. A window's last is repeated to the tile's end |
+| `tile_masks` | row of a tile | Bit k is set if the row has an entry in the tile's column k |
+| `slot_values` | slot, row by row | The entry's value or zero, if the values are `padded` |
+| `part_rows` | part | Its window. One of more than `capacity` tiles is split into parts |
+
+CSR's rows must be sorted and without duplicates, since an entry's position is found by counting
+the bits before its own. That is how values that are not padded are read, and how entries are
+numbered. `split_rows` has the parts' arrays, with a window for a row and a counter for each thread.
+
+The blocks take the parts, then the windows. The grid repeats for each panel of each head.
+"""
+
+from dataclasses import dataclass
+
+from sparsewave.bundle.chips import Target
+from sparsewave.bundle.computation import Computation, Kind
+from sparsewave.bundle.formats import csr, split_rows
+from sparsewave.bundle.matrix_units import SIDE, MatrixUnit
+from sparsewave.bundle.operand import Operand, scalar
+from sparsewave.bundle.request import Request, Setting
+
+VERSION = 1
+TILE = 32
+VECTOR = 8
+"""The elements in one access to a dense row. It divides each width, and its bytes each address."""
+WIDTHS = (32, 64, 128)
+"""The panels and depths that there are kernels for."""
+
+
+def staged_size(width: int) -> int:
+    """Returns the elements of LDS for a tile's dense rows, with gaps that spread the banks."""
+    return TILE * (width + 2 * VECTOR)
+
+
+@dataclass(frozen=True)
+class WindowKernel:
+    """The shape of a block's work. Each of its waves takes 16 of the window's rows."""
+
+    height: int
+    panel: int
+    """The features that a block covers at once."""
+    depth: int
+    """The most terms in a dot product."""
+    padded: bool
+    """Whether it reads `slot_values`, which takes fewer loads than CSR's values, and more bytes."""
+
+    def block_size(self, unit: MatrixUnit) -> int:
+        return self.height // SIDE * unit.wave_size
+
+    def request(
+        self, computation: Computation, types: csr.MatrixTypes, target: Target, unit: MatrixUnit
+    ) -> Request:
+        storage = [
+            Operand("slot_values", each.element) if each.name == "values" and self.padded else each
+            for each in csr.operands(computation, types)
+        ]
+        storage += [Operand(n, types.index) for n in ("tile_starts", "tile_columns", "part_rows")]
+        storage += [Operand("tile_masks", "i32"), scalar("capacity", "index")]
+        if computation.kind is Kind.MAP:
+            storage.append(Operand("split_rows", types.index))
+        else:
+            storage += split_rows.operands(computation, types.index)
+        config: dict[str, Setting] = {"unit": unit.name, "block_size": self.block_size(unit)}
+        config |= {"panel": self.panel, "depth": self.depth, "padded": self.padded}
+        return Request.to_compute(computation, "row-windows", config, storage, target, VERSION)

@@ -1,0 +1,141 @@
+"""The traversal of `bundle.formats.windows`, which runs on the matrix units.
+
+For each tile, a wave takes its rows' dot products with the tile's columns as one matrix product.
+Each lane then evaluates the rest of the terms for its own slots, whatever that is. What is left of
+a term with features is a weight for each slot, and a second product sums the weighted dense rows.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+from sparsewave.bundle.formats.split_rows import PART_FIELDS
+from sparsewave.bundle.formats.windows import WIDTHS
+from sparsewave.bundle.matrix_units import MATRIX_UNITS
+from sparsewave.compiler.codegen.evaluation import BoundComputation, State
+from sparsewave.compiler.codegen.evaluation.dataflow import Dataflow
+from sparsewave.compiler.codegen.evaluation.monoids import Sum
+from sparsewave.compiler.codegen.evaluation.products import Products
+from sparsewave.compiler.codegen.primitives.groups import Grid
+from sparsewave.compiler.codegen.primitives.integers import Integers
+from sparsewave.compiler.codegen.primitives.lane_groups import LaneGroup, combined_by_last
+from sparsewave.compiler.codegen.primitives.ranges import divide
+from sparsewave.compiler.codegen.traversals.staging import shared_out
+from sparsewave.compiler.codegen.traversals.traversal import (
+    CSR,
+    INDEX,
+    SCALAR,
+    WORKSPACE,
+    Storage,
+    Traversal,
+    powers_of_two,
+)
+from sparsewave.compiler.codegen.traversals.window_sums import WindowSums
+from sparsewave.compiler.codegen.traversals.window_tiles import Stretch, TileSlot, TileWalk
+from sparsewave.compiler.dialect.compute import Compute
+from sparsewave.compiler.ir.builder.control import cond, when
+from sparsewave.compiler.ir.builder.launch import launch
+from sparsewave.compiler.ir.builder.values import Value, constant
+
+_MOST_THREADS = 512
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowWindows(Traversal):
+    """Each block takes a window, or a part of one, and each of its waves 16 of the rows."""
+
+    name = "row-windows"
+
+    unit: str = ""
+    panel: int = WIDTHS[0]
+    depth: int = WIDTHS[0]
+    padded: bool = False
+
+    def storage(self, op: Compute) -> Mapping[str, str]:
+        own = dict.fromkeys(("tile_starts", "tile_columns", "part_rows", "split_rows"), INDEX)
+        workspace = {} if op.kind == "map" else WORKSPACE
+        return {**CSR, **own, "tile_masks": "i32", "capacity": SCALAR, **workspace}
+
+    def values_name(self, op: Compute) -> str:
+        return "slot_values" if self.padded else "values"
+
+    def objections(self, op: Compute, wave_size: int) -> Iterator[str]:
+        yield from super().objections(op, wave_size)
+        units = [name for name, unit in MATRIX_UNITS.items() if unit.wave_size == wave_size]
+        if self.unit not in units:
+            yield f"needs a 'unit' with waves of {wave_size}: {' or '.join(units)}"
+        if not {self.panel, self.depth} <= {*WIDTHS}:
+            yield f"needs a 'panel' and a 'depth' among {', '.join(map(str, WIDTHS))}"
+        yield from powers_of_two(self, block_size=_MOST_THREADS)
+        products = Products(Dataflow(op))
+        yield from products.objections()
+        if op.kind == "map":
+            if products.rows or any(map(op.has_features, op.outputs)):
+                yield "takes no map with features"
+        elif not products.rows or not any(map(op.has_features, op.outputs)):
+            yield "takes no reduction without features"
+        elif op.kind == "softmax" and op.term.yielded[0] in products.rows:
+            yield "takes no score with features"
+        elif op.kind == "reduce" and not Sum.matches(op):
+            yield "takes no other monoid than the sum"
+        elif any(str(type) != "f32" for type in op.total_types):
+            yield "sums only in f32"
+
+    def emit(self, op: Compute, grid: Grid) -> None:
+        unit, storage = MATRIX_UNITS[self.unit], Storage(op)
+        tiling = shared_out(unit, self.panel, self.block_size)
+        computation = BoundComputation(op, tiling, is_tuned=True)
+        starts, windows, split_rows = (
+            Integers(storage[name].handle) for name in ("tile_starts", "part_rows", "split_rows")
+        )
+        parts, capacity = windows.size(), op.named_storage["capacity"]
+        blocks = parts + starts.size() - 1
+        count = blocks * computation.panels
+        with (
+            launch(count, grid.block_size, grid.wave_size, grid.name) as thread,
+            when(thread.block < count),
+        ):
+            panel, block = divide(thread.block, blocks)
+            is_part = block < parts
+            window, rank = cond(
+                is_part,
+                lambda: (windows[block], block - split_rows[block * PART_FIELDS]),
+                (block - parts, constant(0)),
+            )
+            tiles = starts.span(window)
+            with when(is_part | (tiles.length() <= capacity)):
+                stretch = Stretch(window, tiles.chunk(rank, capacity), rank > 0, panel)
+                walk = TileWalk(computation, storage, thread, unit, self.depth, stretch)
+                if op.kind == "map":
+                    walk.by_tiles(partial(_store_entries, computation), None, stretch.tiles.begin)
+                    return
+                states = WindowSums(computation, walk).states()
+                joined = partial(_across_blocks, computation, storage, walk, block, panel, states)
+                is_whole, states = cond(is_part, joined, (~is_part, states))
+                for row, state in zip(walk.rows, states, strict=True):
+                    with when(is_whole & row.exists):
+                        computation.store_row(row.scope, state)
+
+
+def _store_entries(computation: BoundComputation, rows: list[list[TileSlot]], _: None) -> None:
+    for slot in (slot for slots in rows for slot in slots):
+        with when(slot.is_present):
+            computation.store_entry(slot.scope, is_own=True)
+
+
+def _across_blocks(
+    computation: BoundComputation,
+    storage: Storage,
+    walk: TileWalk,
+    part: Value,
+    panel: Value,
+    states: list[State],
+) -> tuple[Value, list[State]]:
+    """Returns whether this lane is its window's last to arrive, and if so the rows' states."""
+    thread = walk.group.thread
+    block = LaneGroup(thread, replace(computation.tiling, lanes=thread.block_size), thread.in_block)
+
+    def combine(left: list[State], right: list[State]) -> list[State]:
+        return list(map(computation.reduction.combine, left, right))
+
+    return combined_by_last(storage, block, part, panel, states, combine)

@@ -1,0 +1,75 @@
+"""The plan that row windows make of a structure."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from sparsewave.bundle.chips import Target
+from sparsewave.bundle.computation import Kind
+from sparsewave.bundle.formats.windows import TILE, WindowKernel, staged_size
+from sparsewave.bundle.matrix_units import SIDE, MatrixUnit
+from sparsewave.bundle.request import Request
+from sparsewave.runtime.execution.plan import Plan, Scratch, Step
+from sparsewave.runtime.formats import windows
+from sparsewave.runtime.formats.products import accesses_by_entry, products_of
+from sparsewave.runtime.formats.schedule import REGISTER_BYTES, Schedule, Settings, settings_of
+from sparsewave.runtime.formats.structure import Structure
+from sparsewave.runtime.formats.workload import Workload
+
+NAME = "row windows"
+_WORDS_AN_ACCESS = 3
+"""An address and an element."""
+
+
+@dataclass(frozen=True)
+class WindowSchedule(Schedule):
+    unit: MatrixUnit
+    kernel: WindowKernel
+    capacity: int
+    """The most tiles that one block takes."""
+
+    @property
+    def block_size(self) -> int:
+        return self.kernel.block_size(self.unit)
+
+    def settings(self) -> Settings:
+        """Segments have a `chunk` too, but a shorter one, so no record takes one for the other."""
+        return settings_of(self.kernel, chunk=TILE, capacity=self.capacity)
+
+    def registers(self, workload: Workload) -> int:
+        """A lane holds its totals, a tile's products and operands, and its share of the next."""
+        unit, kernel, computation = self.unit, self.kernel, workload.computation
+        dots, rows = products_of(computation) or (0, 0)
+        accesses = accesses_by_entry(computation) - kernel.padded
+        if computation.kind is not Kind.MAP:  # A map finishes one slot at a time.
+            accesses *= _WORDS_AN_ACCESS
+        words = rows * kernel.panel + (dots + accesses) * TILE
+        # The weights take registers where lanes exchange them, or they come from dot products.
+        words += rows * max(TILE * unit.holds_whole_rows, dots * TILE // 2)
+        operands = dots * kernel.depth + max(kernel.panel, kernel.depth // 2)
+        ahead = TILE * (dots * kernel.depth + rows * kernel.panel) // self.block_size
+        elements = unit.rows * unit.operand_run * operands // SIDE + ahead
+        return unit.rows * words // unit.parts + elements * workload.itemsize // REGISTER_BYTES
+
+    def lds_bytes(self, workload: Workload) -> int:
+        dots, rows = products_of(workload.computation) or (0, 0)
+        elements = dots * staged_size(self.kernel.depth) + rows * staged_size(self.kernel.panel)
+        return elements * workload.itemsize
+
+    def plan(self, workload: Workload, structure: Structure) -> Plan:
+        kernel, computation = self.kernel, workload.computation
+        layout = kernel.height, self.capacity, kernel.padded
+        packing = structure.packed((NAME, *layout), lambda: windows.pack(structure, *layout))
+        [request] = self.requests(workload, structure.target)
+        steps = (Step(request, packing, {"capacity": self.capacity}),)
+        if computation.kind is Kind.MAP:
+            return Plan(NAME, packing.reasons, steps)
+        threads = workload.panels(kernel.panel) * packing.parts * self.block_size
+        words = self.unit.rows * computation.words(kernel.panel // self.unit.parts)
+        workspace = {
+            "partials": Scratch(computation.word, (threads * words,)),
+            "counters": Scratch("i32", (threads,)),
+        }
+        return Plan(NAME, packing.reasons, steps, workspace)
+
+    def requests(self, workload: Workload, target: Target) -> Iterator[Request]:
+        yield self.kernel.request(workload.computation, workload.types, target, self.unit)

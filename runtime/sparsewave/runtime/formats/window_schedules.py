@@ -1,0 +1,151 @@
+"""Chooses row windows for 16-bit matrix products whose tiles are full enough, and else segments.
+
+The fill at which windows start to pay comes from a hand-written kernel for the same layout, timed
+on an H200. The other numbers here are estimates, which the tuner can overrule.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from sparsewave.bundle.chips import Target
+from sparsewave.bundle.computation import Kind
+from sparsewave.bundle.formats.windows import TILE, VECTOR, WIDTHS, WindowKernel
+from sparsewave.bundle.matrix_units import ELEMENTS, SIDE
+from sparsewave.runtime.formats import segment_schedules
+from sparsewave.runtime.formats.products import products_of
+from sparsewave.runtime.formats.schedule import Schedule
+from sparsewave.runtime.formats.structure import Structure
+from sparsewave.runtime.formats.window_plans import WindowSchedule
+from sparsewave.runtime.formats.windows import estimated_tiles
+from sparsewave.runtime.formats.workload import Workload
+
+_HEIGHTS, _RIVAL_HEIGHTS = (16, 64), (32, 128)
+_LEAST_FILL, _LEAST_FILL_OF_A_MAP, _LEAST_FILL_OF_A_RIVAL = 0.15, 0.25, 0.03
+"""A map needs more, since each lane stores its entries one by one."""
+_FEWEST_ENTRIES = 2048
+"""Fewer take no longer than their launch in any format."""
+_COPY_IN_ROWS = 32
+"""Copying a tile's dense rows takes about as long as multiplying them for so many rows."""
+_WAVES_A_UNIT, _CAPACITIES = 16, (16, 256)
+"""Windows are split to give each compute unit that many waves, into parts of that many tiles."""
+_SPARE_REGISTERS = 76
+"""For addresses, masks and the terms' own values. With fewer, some built-in operations spill."""
+
+
+def supports(workload: Workload) -> bool:
+    elements = set(workload.wide_arrays.values())
+    is_narrow = len(elements) == 1 and elements <= {*ELEMENTS}
+    return is_narrow and products_of(workload.computation) is not None
+
+
+def choose(workload: Workload, structure: Structure) -> tuple[Schedule, list[str]]:
+    segments, reasons = segment_schedules.choose(workload, structure)
+    if obstacle := _obstacle(workload, structure):
+        return segments, [*reasons, f"the matrix units stay idle, since {obstacle}"]
+    least = _LEAST_FILL_OF_A_MAP if workload.computation.kind is Kind.MAP else _LEAST_FILL
+    schedules = list(_schedules(workload, structure, _HEIGHTS))
+    fills = {each: _fill(structure, each.kernel.height) for each in schedules}
+    if max(fills.values()) < least:
+        shortfall = f"tiles would have a fill of {max(fills.values()):.0%}, and need {least:.0%}"
+        return segments, [*reasons, f"the matrix units stay idle, since their {shortfall}"]
+    best = min(
+        (each for each, fill in fills.items() if fill >= least),
+        key=lambda each: (1 + _COPY_IN_ROWS / each.kernel.height) / fills[each],
+    )
+    return best, [
+        f"in a sample, windows of {best.kernel.height} rows fill {fills[best]:.0%} of their tiles, "
+        f"and from {least:.0%} on the matrix units ({best.unit.name}) take the products"
+    ]
+
+
+def rivals(workload: Workload, structure: Structure) -> Iterator[Schedule]:
+    """Yields segments, windows of each height, and the default windows with one thing changed."""
+    yield segment_schedules.choose(workload, structure)[0]
+    if not _obstacle(workload, structure):
+        for schedule in _schedules(workload, structure, _HEIGHTS + _RIVAL_HEIGHTS):
+            if _fill(structure, schedule.kernel.height) >= _LEAST_FILL_OF_A_RIVAL:
+                yield schedule
+    default, _ = choose(workload, structure)
+    if isinstance(default, WindowSchedule):
+        yield from _other_kernels(default, workload)
+        for capacity in (default.capacity // 4, default.capacity * 4):
+            yield replace(default, capacity=capacity)
+    yield from segment_schedules.rivals(workload, structure)
+
+
+def catalog(workload: Workload, target: Target, with_rivals: bool) -> Iterator[Schedule]:
+    yield from segment_schedules.catalog(workload, target, with_rivals)
+    yield from windows_catalog(workload, target, with_rivals)
+
+
+def windows_catalog(workload: Workload, target: Target, with_rivals: bool) -> Iterator[Schedule]:
+    if not target.chip.plans_on_matrix_unit or workload.types.index != "i32":
+        return
+    for height in _HEIGHTS + _RIVAL_HEIGHTS * with_rivals:
+        for schedule in filter(None, (fitted(workload, target, height, w) for w in WIDTHS)):
+            yield schedule
+            if with_rivals and height in _HEIGHTS:
+                yield from _other_kernels(schedule, workload)
+
+
+def fitted(workload: Workload, target: Target, height: int, width: int) -> WindowSchedule | None:
+    """Returns the schedule with the widest panel that fits the chip, for one of `WIDTHS`."""
+    computation, chip = workload.computation, target.chip
+    if (unit := target.matrix_unit) is None:
+        return None
+    dots, rows = products_of(computation) or (0, 0)
+    # With few features, most of the bytes are the matrix's own.
+    padded = bool(rows) and computation.uses("value") and width > WIDTHS[0]
+    for panel in (each for each in reversed(WIDTHS) if each <= (width if rows else WIDTHS[0])):
+        kernel = WindowKernel(height, panel, width if dots else WIDTHS[0], padded)
+        schedule = WindowSchedule(unit, kernel, _CAPACITIES[0])
+        has_registers = (
+            schedule.registers(workload) + _SPARE_REGISTERS <= chip.addressable_registers
+        )
+        if has_registers and schedule.lds_bytes(workload) < chip.lds_bytes:
+            return schedule
+    return None
+
+
+def _obstacle(workload: Workload, structure: Structure) -> str | None:
+    target = structure.target
+    if target.matrix_unit is None:
+        return f"kernels for {target} have none"
+    if not target.chip.plans_on_matrix_unit:
+        return f"their kernels are not yet tested on {target.chip.vendor.value}'s GPUs"
+    if structure.nnz < _FEWEST_ENTRIES:
+        return f"the matrix has fewer than {_FEWEST_ENTRIES:,} entries"
+    if structure.index != "i32":
+        return "the matrix needs 64-bit indices"
+    if structure.survey.disorder:
+        return "some entries are repeated or out of order"
+    if workload.vector != VECTOR or not all(workload.extents[n][-1] for n in workload.wide_arrays):
+        return f"the dense rows are not aligned multiples of {VECTOR} elements"
+    if workload.depth > WIDTHS[-1] or not any(_schedules(workload, structure, _HEIGHTS)):
+        return "the dot products are too long for a lane's registers"
+    return None
+
+
+def _schedules(
+    workload: Workload, structure: Structure, heights: tuple[int, ...]
+) -> Iterator[WindowSchedule]:
+    target, needed = structure.target, max(workload.depth, workload.width)
+    width = next((each for each in WIDTHS if each >= needed), WIDTHS[-1])
+    for schedule in filter(None, (fitted(workload, target, height, width) for height in heights)):
+        kernel, (fewest, most) = schedule.kernel, _CAPACITIES
+        tiles = estimated_tiles(structure, kernel.height) * workload.panels(kernel.panel)
+        share = tiles * kernel.height / SIDE / (target.chip.compute_units * _WAVES_A_UNIT)
+        yield replace(schedule, capacity=2 ** round(math.log2(min(max(share, fewest), most))))
+
+
+def _fill(structure: Structure, height: int) -> float:
+    return min(structure.nnz / (estimated_tiles(structure, height) * height * TILE), 1)
+
+
+def _other_kernels(schedule: WindowSchedule, workload: Workload) -> Iterator[WindowSchedule]:
+    kernel, computation = schedule.kernel, workload.computation
+    if kernel.panel > WIDTHS[0]:
+        yield replace(schedule, kernel=replace(kernel, panel=kernel.panel // 2))
+    if computation.kind is not Kind.MAP and computation.uses("value"):
+        yield replace(schedule, kernel=replace(kernel, padded=not kernel.padded))
