@@ -150,6 +150,14 @@ def test_the_peer_is_the_fastest_algorithm_that_is_right(library, matrix):
         case.time_peer()
 
 
+def test_sliced_ellpack_is_a_peer_where_it_pads_little(library, matrix, monkeypatch):
+    monkeypatch.setitem(sparse_library.SECONDS["SpMV"], 5, 1e-3)
+    [even] = suite.load(suite.select(["stencil7"]), shrink=20_000)
+    peers = (Bench(library.device).load(Problem.of(m, SPMV)).time_peer() for m in (even, matrix))
+    assert [peer.algorithm for peer in peers] == ["SELL_ALG1", "CSR_ALG1"]
+    assert not library.descriptors
+
+
 def test_a_plan_gets_no_credit_for_what_the_peer_wrote(library, matrix):
     case = Bench(library.device).load(Problem.of(matrix, SPMV))
     case.time_peer()

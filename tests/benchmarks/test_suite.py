@@ -25,6 +25,7 @@ def generate(name, shrink=64, **options):
         ("stencil7", 40**3, 7 * 40**3 - 6 * 40**2),
         ("stencil27", 25**3, (3 * 25 - 2) ** 3),
         ("fem3dof", 3 * 14**3, 9 * (3 * 14 - 2) ** 3),
+        ("fem6dof", 6 * 8**3, 36 * (3 * 8 - 2) ** 3),
     ],
 )
 def test_grids_have_their_exact_size_and_are_symmetric(name, rows, nnz):
@@ -42,6 +43,7 @@ def test_grids_have_their_exact_size_and_are_symmetric(name, rows, nnz):
         ("rmat20", 2**14, 13.9, 2450),
         ("uniform", 15_625, 16, 16),
         ("pruned", 512, 51.2, 73),
+        ("pruned-70", 512, 153.6, 185),
     ],
 )
 def test_random_families_have_their_row_lengths(name, rows, mean, longest):
@@ -49,6 +51,34 @@ def test_random_families_have_their_row_lengths(name, rows, mean, longest):
     assert len(lengths) == rows
     assert lengths.mean() == pytest.approx(mean, rel=0.02)
     assert lengths.max() == pytest.approx(longest, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    "name, row, columns",
+    [
+        ("window", 1000, [*range(64), *range(489, 1001)]),
+        ("strided", 200, [0, 32, 64, *range(73, 201)]),
+        ("neighbourhood", 2, [128 * y + x for y in range(7) for x in range(9)]),
+    ],
+)
+def test_a_row_of_each_fixed_mask(name, row, columns):
+    assert generate(name, 8).to_scipy()[[row]].indices.tolist() == columns
+
+
+def test_the_random_masks_have_their_documents_and_blocks():
+    lengths = np.diff(generate("documents", 4).offsets)
+    documents = np.diff(np.flatnonzero(lengths == 1))
+    assert 20 <= documents.min() < documents.max() <= 400
+    blocks = generate("blocks32", 4).to_scipy().astype(bool).tobsr((32, 32))
+    assert blocks.data.all()
+    assert blocks.diagonal().all()
+    assert len(blocks.data) == pytest.approx(64 + 0.05 * 64 * 63, rel=0.15)
+
+
+@pytest.mark.parametrize("name, inside", [("communities", 0.84), ("communities-shuffled", 1 / 4)])
+def test_communities_keep_most_edges_inside_unless_shuffled(name, inside):
+    rows, columns = generate(name, 15).to_scipy().nonzero()
+    assert np.mean(rows // 2000 == columns // 2000) == pytest.approx(inside, abs=0.03)
 
 
 def test_the_smallest_families_repeat_and_have_random_values():

@@ -1,4 +1,4 @@
-"""The benchmark's job on a new graph."""
+"""The benchmark's jobs that need PyTorch."""
 
 import pytest
 
@@ -10,3 +10,14 @@ from sparsewave.benchmarks import main
 def test_the_mean_on_a_new_graph_equals_pyg_s(capsys):
     assert main.main(["--jobs", "new-graph", "--device", "emulator", "--shrink", "5000"]) == 0
     assert "| 200 edges, 128 features | - | PyG's scatter |" in capsys.readouterr().out
+
+
+def test_masked_attention_equals_the_dense_one(capsys):
+    flags = ["--device", "emulator:gfx942", "--shrink", "64", "--matrix", "documents"]
+    assert main.main(["--jobs", "attention", *flags]) == 0
+    assert "forward and backward | documents |" in capsys.readouterr().out
+
+
+def test_a_pruned_layer_equals_the_dense_one(capsys):
+    assert main.main(["--jobs", "pruned-layer", "--device", "emulator", "--shrink", "20000"]) == 0
+    assert "at 512 tokens | 56², 30% kept | - | The dense product |" in capsys.readouterr().out

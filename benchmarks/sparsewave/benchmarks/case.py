@@ -149,11 +149,15 @@ class Case:
         library, start = self._bench.library, time.perf_counter()
         matrix = vendor.PlainCsr.upload(self._csr, self._device)
         upload_seconds = time.perf_counter() - start
-        operands = matrix, [*self._arrays.values()], self._scalars.get("scale", 1.0)
+        operands = library, self.problem.operation.name, matrix, [*self._arrays.values()]
+        algorithms = [
+            *vendor.algorithms(*operands, self._scalars.get("scale", 1.0)),
+            *vendor.converted_algorithms(*operands),
+        ]
         entrants: list[_Entrant] = []
         refusals: dict[str, str] = {}
         with ExitStack() as lifetime:
-            for name, set_up in vendor.algorithms(library, self.problem.operation.name, *operands):
+            for name, set_up in algorithms:
                 made, start = Descriptors(library, self._device), time.perf_counter()
                 try:
                     enqueue = set_up(lifetime.enter_context(made))

@@ -5,11 +5,14 @@
 
 import itertools
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
+
+from sparsewave.benchmarks import masks
 
 MOST_SHRINK = 20_000
 
@@ -31,6 +34,10 @@ def stencil27(_: Generator, shrink: int) -> Sparsity:
 
 def fem3dof(_: Generator, shrink: int) -> Sparsity:
     return _grid(_side(56, shrink), axes_crossed=3, unknowns=3)
+
+
+def fem6dof(_: Generator, shrink: int) -> Sparsity:
+    return _grid(_side(30, shrink), axes_crossed=3, unknowns=6)
 
 
 def road(random: Generator, shrink: int) -> Sparsity:
@@ -73,15 +80,36 @@ def uniform(random: Generator, shrink: int) -> Sparsity:
     return _from_entries(rows, random.integers(size, size=len(rows)), size)
 
 
-def pruned(random: Generator, shrink: int) -> Sparsity:
+def pruned(random: Generator, shrink: int, kept: float = 0.1) -> Sparsity:
     size = round(4096 / shrink**0.5)
-    rows, columns = np.nonzero(random.random((size, size), np.float32) < 0.1)
-    return _from_entries(rows, columns, size)
+    return _from_mask(random.random((size, size), np.float32) < kept)
+
+
+def communities(random: Generator, shrink: int, is_shuffled: bool = False) -> Sparsity:
+    size = 120_000 // shrink
+    group = min(2000, size)
+    degrees = np.minimum(random.lognormal(np.log(200) - 0.5, 1, size), size).astype(np.int64) + 1
+    rows = np.repeat(np.arange(size), degrees)
+    first = rows // group * group
+    inside = first + random.integers(np.minimum(group, size - first))
+    is_inside = random.random(len(rows), np.float32) < 0.8
+    columns = np.where(is_inside, inside, random.integers(size, size=len(rows)))
+    labels = random.permutation(size) if is_shuffled else np.arange(size)
+    return _from_entries(labels[rows], labels[columns], size)
+
+
+def _masked(name: str, random: Generator, shrink: int) -> Sparsity:
+    tokens = np.arange(masks.token_count(shrink), dtype=np.int16)
+    return _from_mask(masks.MASKS[name](random, len(tokens), np.asarray)(tokens[:, None], tokens))
 
 
 FAMILIES: Mapping[str, Callable[[Generator, int], Sparsity]] = {
-    family.__name__: family
-    for family in (stencil7, stencil27, fem3dof, road, circuit, rmat20, uniform, pruned)
+    **{each.__name__: each for each in (stencil7, stencil27, fem3dof, fem6dof, road, circuit)},
+    **{each.__name__: each for each in (rmat20, uniform, communities)},
+    "communities-shuffled": partial(communities, is_shuffled=True),
+    "pruned": pruned,
+    "pruned-70": partial(pruned, kept=0.3),
+    **{name: partial(_masked, name) for name in masks.MASKS},
 }
 
 
@@ -109,6 +137,10 @@ def _near(random: Generator, rows: NDArray[Any], deviation: int, size: int) -> N
     """Columns normal about the diagonal, wrapping at the edges."""
     distances = np.rint(deviation * random.standard_normal(len(rows), np.float32))
     return np.asarray((rows + distances.astype(np.int32)) % size)
+
+
+def _from_mask(mask: NDArray[np.bool_]) -> Sparsity:
+    return Sparsity(_offsets(mask.sum(axis=1)), np.nonzero(mask)[1].astype(np.int32))
 
 
 def _from_entries(rows: NDArray[Any], columns: NDArray[Any], size: int) -> Sparsity:

@@ -50,7 +50,9 @@ def main(argv: Sequence[str]) -> int:
     )
     add_filter("--format", _one_of(measuring.FORMATS), "the matrix's format (default: csr)")
     add_filter(
-        "--width", cli.positive_integer, "dense columns (default: 8,32,128 for spmm, else 64)"
+        "--width",
+        cli.positive_integer,
+        "dense columns (default: 8,32,47,128,256 for spmm, else 64)",
     )
     add_filter("--dtype", str, "types of the values and operands (default: float32)")
     add = parser.add_argument

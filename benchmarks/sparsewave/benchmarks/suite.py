@@ -86,6 +86,10 @@ def load(
     return in_parallel(load_one, sources)
 
 
+def generator_of(family: str) -> np.random.Generator:
+    return np.random.default_rng(list(family.encode()))
+
+
 def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Threads are enough, since the work is NumPy's."""
     with ThreadPoolExecutor(os.cpu_count()) as threads:
@@ -109,7 +113,7 @@ def _family(name: str, shrink: int, cache: str | Path | None) -> Csr:
     path = Path(cache, f"{name}-{shrink}-v{_PATTERNS_VERSION}.npz") if cache else None
     if path and path.exists():
         return _kept(path)
-    pattern = FAMILIES[name](np.random.default_rng(list(name.encode())), shrink)
+    pattern = FAMILIES[name](generator_of(name), shrink)
     if path:
         path.parent.mkdir(parents=True, exist_ok=True)
         with atomic_file(path) as file:

@@ -16,12 +16,13 @@ from sparsewave.runtime.devices.gpu import Gpu, checked
 SECONDS_A_LAUNCH = 1e-3
 BANDWIDTH = 1e9
 SECONDS = {
-    "SpMV": {0: 5e-3, 2: 4e-3, 3: 6e-3},
+    "SpMV": {0: 5e-3, 2: 4e-3, 3: 6e-3, 5: 4.5e-3},
     "SpMM": {0: 9e-3, 4: 9e-3, 6: 3e-3, 12: 2e-3},
     "SDDMM": {0: 8e-3},
 }
 """By the library's numbers for its algorithms."""
 _NOT_INITIALIZED, _INVALID_VALUE, _NOT_SUPPORTED = 1, 7, 10
+_SELL = 5
 _DTYPES = {0: np.float32, 1: np.float64, 2: np.float16}
 
 
@@ -94,7 +95,7 @@ class SparseLibrary:
                 buffer._obj.value = 64
             elif phase == "preprocess":
                 self._preprocessed.add((buffer, *arguments[-7:-1]))
-            elif (buffer, *arguments[-7:-1]) not in self._preprocessed:
+            elif algorithm != _SELL and (buffer, *arguments[-7:-1]) not in self._preprocessed:
                 return _NOT_INITIALIZED
             else:
                 is_idle = (routine, algorithm) in self.idle
@@ -127,6 +128,17 @@ class SparseLibrary:
                 structure = fetch(indices, nnz, np.int32), fetch(offsets, rows + 1, np.int32)
                 arrays = fetch(values, nnz, _DTYPES[kind]), *structure
                 return csr_array(arrays, shape=(rows, columns)), values
+            case rows, columns, nnz, slots, height, offsets, indices, values, 2, 2, 0, kind:
+                starts = fetch(offsets, -(-rows // height) + 1, np.int32)
+                slices = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+                places = (
+                    slices * height + np.arange(slots) % height,
+                    fetch(indices, slots, np.int32),
+                )
+                used = places[1] != -1
+                assert used.sum() == nnz
+                entries = fetch(values, slots, _DTYPES[kind])[used], [each[used] for each in places]
+                return csr_array(entries, shape=(rows, columns)), values
         raise AssertionError(self.descriptors[descriptor])
 
 

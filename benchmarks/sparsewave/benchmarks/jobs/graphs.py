@@ -8,7 +8,6 @@ from torch_geometric.utils import scatter
 
 import sparsewave.torch as sw
 from sparsewave.benchmarks.jobs.job import Contender, Job, Scene
-from sparsewave.runtime.devices.gpu import Gpu
 from sparsewave.runtime.tuning.samples import WrongResultError
 
 _SOURCES, _TARGETS, _EDGES, _FEATURES = 400_000, 70_000, 1_000_000, 128
@@ -16,8 +15,7 @@ _SOURCES, _TARGETS, _EDGES, _FEATURES = 400_000, 70_000, 1_000_000, 128
 
 def new_graph(scene: Scene) -> Iterator[Job]:
     """The mean of each node's neighbours, forward and backward, from an `edge_index`."""
-    device = scene.device
-    place = torch.device("cuda", device.index) if isinstance(device, Gpu) else torch.device("cpu")
+    place = scene.torch_device
     sources, targets, edges = (count // scene.shrink for count in (_SOURCES, _TARGETS, _EDGES))
     torch.manual_seed(0)
     edge_index = torch.stack([torch.randint(n, (edges,), device=place) for n in (sources, targets)])

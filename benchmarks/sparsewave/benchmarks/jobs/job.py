@@ -25,6 +25,10 @@ class Scene:
     shrink: int = 1
     patterns: str | Path | None = None
 
+    @property
+    def torch_device(self) -> str:
+        return f"cuda:{self.device.index}" if isinstance(self.device, Gpu) else "cpu"
+
     def matrices(self, dtype: DTypeLike = "float32") -> Iterator[suite.SuiteMatrix]:
         """Yields the chosen matrices one at a time, since all of them take much memory."""
         for source in self.sources:
@@ -53,11 +57,11 @@ class Job(NamedTuple):
         if not isinstance(device, Gpu):
             return []
         # The sides take turns, so that both meet the same host.
-        turns = [[_seconds_of(side, device) for side in sides] for _ in range(_TURNS)]
+        turns = [[seconds_of(side, device) for side in sides] for _ in range(_TURNS)]
         return [statistics.median(times) for times in zip(*turns, strict=True)]
 
 
-def _seconds_of(side: Contender, device: Device) -> float:
+def seconds_of(side: Contender, device: Device) -> float:
     device.synchronize()
     start, _result = time.perf_counter(), side.run()  # Freeing the result is not timed.
     device.synchronize()

@@ -17,6 +17,8 @@ JOBS = {
     "cg": "solvers.our_cg",
     "spgemm": "algebra.squares",
     "triangular": "algebra.lower_solves",
+    "attention": "half_precision.masked_attention",
+    "pruned-layer": "half_precision.pruned_layer",
 }
 """The function that yields each one's `Job`s. It is imported late, since its peer may be absent."""
 

@@ -24,6 +24,7 @@ _CONSTANTS = {
     "SPMV_ALG_DEFAULT": 0,
     "SPMV_CSR_ALG1": 2,
     "SPMV_CSR_ALG2": 3,
+    "SPMV_SELL_ALG1": 5,
     "SPMM_ALG_DEFAULT": 0,
     "SPMM_CSR_ALG1": 4,
     "SPMM_CSR_ALG2": 6,

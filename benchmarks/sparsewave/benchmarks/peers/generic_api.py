@@ -4,7 +4,7 @@ import ctypes
 import enum
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -106,10 +106,16 @@ class Descriptors(ExitStack):
         columns: DeviceArray,
         values: DeviceArray,
     ) -> Any:
-        index = self._api.constants[f"INDEX_{8 * columns.dtype.itemsize}I"]
-        arrays = map(address_of, (offsets, columns, values))
-        types = index, index, self._api.constants["INDEX_BASE_ZERO"], self._type(values)
+        arrays, types = map(address_of, (offsets, columns, values)), self._types(columns, values)
         return self._create("Csr", "SpMat", *shape, *values.shape, *arrays, *types)
+
+    def sliced_ell(
+        self, shape: tuple[int, int], nnz: int, slice_size: int, arrays: Sequence[DeviceArray]
+    ) -> Any:
+        """`arrays` are the slices' offsets, the columns and the values."""
+        _, columns, values = arrays
+        sizes, addresses = (*shape, nnz, *values.shape, slice_size), map(address_of, arrays)
+        return self._create("SlicedEll", "SpMat", *sizes, *addresses, *self._types(columns, values))
 
     def vector(self, array: DeviceArray) -> Any:
         return self._create("DnVec", "DnVec", *array.shape, address_of(array), self._type(array))
@@ -147,7 +153,8 @@ class Descriptors(ExitStack):
             api.constants[f"{routine.upper()}_{algorithm}"],
         )
         buffer = self._buffer(api.buffer_size(routine, *arguments))
-        self._preprocess(routine, *arguments, buffer)
+        if not algorithm.startswith("SELL"):  # That format is its own preprocessing.
+            self._preprocess(routine, *arguments, buffer)
 
         def enqueue(stream: int) -> None:
             api.call("SetStream", api.handle, ctypes.c_void_p(stream))
@@ -168,6 +175,10 @@ class Descriptors(ExitStack):
         descriptor = self._api.create(kind, *arguments)
         self.callback(self._api.call, f"Destroy{destroyed_as}", descriptor)
         return descriptor
+
+    def _types(self, columns: DeviceArray, values: DeviceArray) -> tuple[Any, ...]:
+        index = self._api.constants[f"INDEX_{8 * columns.dtype.itemsize}I"]
+        return index, index, self._api.constants["INDEX_BASE_ZERO"], self._type(values)
 
     def _type(self, array: DeviceArray) -> Any:
         return self._api.constants[_DATA_TYPES[element_of(array.dtype)]]

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 
 from sparsewave.benchmarks.peers import cusparse, rocsparse, softmax
 from sparsewave.benchmarks.peers.generic_api import Descriptors, GenericApi
+from sparsewave.benchmarks.peers.sliced_ell import SLICE, SlicedEll
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.devices.device import Enqueue
 from sparsewave.runtime.devices.gpu import Gpu
@@ -64,6 +65,23 @@ def algorithms(
     else:
         for names in itertools.product(_SDDMM, spmm):
             yield " + ".join(names), partial(_attention, names, a, scale, arrays)
+
+
+def converted_algorithms(
+    api: GenericApi, operation: str, a: PlainCsr, arrays: Sequence[DeviceArray]
+) -> Iterator[Algorithm]:
+    """Yields those that read another format. Converting to it is no part of their set-up."""
+    if operation == "spmv" and "SPMV_SELL_ALG1" in api.constants and (sell := SlicedEll.of(a.host)):
+        yield "SELL_ALG1", partial(_sliced_spmv, sell, a, arrays)
+
+
+def _sliced_spmv(
+    sell: SlicedEll, a: PlainCsr, arrays: Sequence[DeviceArray], made: Descriptors
+) -> Enqueue:
+    (x, y), stored = arrays, [made.enter_context(DeviceArray.from_numpy(a.device, n)) for n in sell]
+    matrix = made.sliced_ell(a.host.shape, a.host.nnz, SLICE, stored)
+    operands = matrix, made.vector(x), made.vector(y)
+    return made.prepare("SpMV", "SELL_ALG1", (_PLAIN,), operands, y.dtype)
 
 
 def _spmv(name: str, a: PlainCsr, arrays: Sequence[DeviceArray], made: Descriptors) -> Enqueue:

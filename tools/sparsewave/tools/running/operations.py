@@ -106,7 +106,7 @@ SPMV = ToolOperation(
     builtin.spmv, {"x": Axis.COLUMNS}, "y", Axis.ROWS, reference.product, row_shape=lambda _: ()
 )
 SPMM = ToolOperation(
-    builtin.spmm, {"b": Axis.COLUMNS}, "c", Axis.ROWS, reference.product, (8, 32, 128)
+    builtin.spmm, {"b": Axis.COLUMNS}, "c", Axis.ROWS, reference.product, (8, 32, 47, 128, 256)
 )
 SDDMM = ToolOperation(
     builtin.sddmm,

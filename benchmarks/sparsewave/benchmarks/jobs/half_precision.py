@@ -1,0 +1,143 @@
+"""Masked attention and a pruned layer in float16, against peers that use the matrix units."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.attention.flex_attention import create_block_mask, flex_attention
+
+import sparsewave.torch as sw
+from sparsewave import sparse
+from sparsewave.benchmarks import masks, suite
+from sparsewave.benchmarks.jobs.job import Contender, Job, Scene, seconds_of
+from sparsewave.runtime.devices.gpu import Gpu
+from sparsewave.runtime.tuning.samples import WrongResultError
+
+_HEADS, _DEPTH, _LAYER = 16, 64, 8192
+_CALLS = 20
+"""One call is shorter than the host's wait for it, so a GPU's turn has several."""
+_FLEX_BLOCKS = (128, 64, 32)
+_FLEX_TILES = ("BLOCK_M", "BLOCK_N", "BLOCK_M1", "BLOCK_N1", "BLOCK_M2", "BLOCK_N2")
+
+MaskMod = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
+
+
+def masked_attention(scene: Scene) -> Iterator[Job]:
+    """The suite's masks. Both sides keep their form of the mask, as a model's layers do."""
+    place, tokens = scene.torch_device, masks.token_count(scene.shrink)
+    for name in (source.name for source in scene.sources if source.name in masks.MASKS):
+        on_device = partial(torch.as_tensor, device=place)
+        attends = masks.MASKS[name](suite.generator_of(name), tokens, on_device)
+        for has_gradients in (False, True):
+            yield _attention_job(scene, name, attends, tokens, has_gradients)
+
+
+def pruned_layer(scene: Scene) -> Iterator[Job]:
+    place, size = scene.torch_device, max(round(_LAYER / scene.shrink**0.5) // 8, 1) * 8
+    torch.manual_seed(0)
+    for kept in (0.5, 0.3):
+        weight = (torch.randn(size, size) * (torch.rand(size, size) < kept)).half()
+        rows, columns = np.nonzero(weight.numpy())
+        offsets = np.searchsorted(rows, np.arange(size + 1))
+        values = weight.numpy()[rows, columns]
+        A = sparse.upload_csr(offsets, columns, values, (size, size), device=scene.device.name)
+        weight = weight.to(place)
+        for tokens in (1, 16, 512):
+            x = torch.randn(size, tokens, device=place).half()
+            out, expected = torch.empty_like(x), weight.float() @ x.float()
+            product, shape = (sparse.spmv, (size,)) if tokens == 1 else (sparse.spmm, x.shape)
+            # The emulator takes the host's memory as NumPy's arrays.
+            ours_x, ours_out = (
+                each.view(shape) if each.is_cuda else each.view(shape).numpy() for each in (x, out)
+            )
+            calls = (
+                partial(product, A, ours_x, out=ours_out),
+                partial(torch.mm, weight, x, out=out),
+            )
+            check = partial(_check_output, out, expected)
+            ours, peer = (_repeated(scene, call, check) for call in calls)
+            name = f"A pruned layer, {_CALLS} times, at {tokens} token{'s' * (tokens > 1)}"
+            yield Job(name, f"{size}², {kept:.0%} kept", ours, "The dense product", peer)
+
+
+def _attention_job(
+    scene: Scene, name: str, attends: masks.Predicate, tokens: int, has_gradients: bool
+) -> Job:
+    place, heads = scene.torch_device, max(_HEADS // scene.shrink, 1)
+    torch.manual_seed(0)
+    *operands, gradient = torch.randn(4, tokens, heads, _DEPTH, device=place).half()
+
+    def mask_mod(batch: Tensor, head: Tensor, query: Tensor, key: Tensor) -> Tensor:
+        return attends(query, key)
+
+    def step(
+        attend: Callable[..., Tensor], arrange: Callable[[Tensor], Tensor]
+    ) -> Callable[[], Any]:
+        """Returns a call on operands in the layout that `attend` takes."""
+        *own, own_gradient = (arrange(each).clone() for each in (*operands, gradient))
+        own = [each.requires_grad_(has_gradients) for each in own]
+
+        def call() -> list[Tensor]:
+            out = attend(*own)
+            return [out, *(torch.autograd.grad(out, own, own_gradient) if has_gradients else ())]
+
+        return call
+
+    numbers = torch.arange(tokens, device=place)
+    dense = partial(
+        torch.nn.functional.scaled_dot_product_attention,
+        attn_mask=attends(numbers[:, None], numbers),
+    )
+    first_head = [each[0] for each in step(dense, lambda each: each[None, :, 0].float())()]
+
+    graph = sw.Graph.from_mask(mask_mod, tokens, tokens, place)
+    ours = _repeated(
+        scene,
+        step(partial(sw.attention, graph), lambda each: each.transpose(0, 1)),
+        lambda found: _compare([each[0] for each in found], first_head),
+    )
+    title = f"Masked attention, {_CALLS} times{', forward and backward' * has_gradients}"
+    if not isinstance(scene.device, Gpu):
+        return Job(title, name, ours)
+    peers = [
+        _repeated(
+            scene,
+            step(attend, lambda each: each.transpose(0, 1)[None].contiguous()),
+            lambda found: _compare([each[0, 0] for each in found], first_head),
+        )
+        for attend in _flex_attentions(mask_mod, tokens, place)
+    ]
+    best = min(peers, key=lambda peer: min(seconds_of(peer, scene.device) for _ in range(3)))
+    return Job(title, name, ours, "FlexAttention at its best block size", best)
+
+
+def _flex_attentions(mask_mod: MaskMod, tokens: int, place: str) -> Iterator[Callable[..., Tensor]]:
+    torch.compiler.reset()  # Otherwise the masks would pass the limit on recompiling.
+    compiled = torch.compile(flex_attention, dynamic=False, fullgraph=True)
+    for size in _FLEX_BLOCKS:
+        blocks = create_block_mask(mask_mod, None, None, tokens, tokens, place, BLOCK_SIZE=size)
+        tiles = dict.fromkeys(_FLEX_TILES, size) if size < _FLEX_BLOCKS[0] else None
+        yield partial(compiled, block_mask=blocks, kernel_options=tiles)
+
+
+def _repeated(scene: Scene, call: Callable[[], Any], check: Callable[[Any], None]) -> Contender:
+    def run() -> Any:
+        for _ in range(_CALLS - 1 if isinstance(scene.device, Gpu) else 0):
+            call()
+        return call()
+
+    return Contender(run, check)
+
+
+def _check_output(out: Tensor, expected: Tensor, _: object) -> None:
+    _compare([out], [expected])
+    out.fill_(torch.nan)  # The other side gets no credit for it.
+
+
+def _compare(results: Sequence[Tensor], expected: Sequence[Tensor]) -> None:
+    for found, wanted in zip(results, expected, strict=True):
+        if not torch.allclose(found.float(), wanted, 0.01, 0.01 * wanted.abs().max().item()):
+            raise WrongResultError("a result differs from the dense one in float32")
