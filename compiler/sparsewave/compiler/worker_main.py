@@ -26,7 +26,7 @@ from sparsewave.compiler.ir import activity
 
 
 @dataclass(frozen=True)
-class Job:
+class WorkerJob:
     """A call of `module:function`, with the state of the parent that it depends on."""
 
     function: str

@@ -38,7 +38,7 @@ _idle: list["_Worker"] = []
 
 def call(function: str, *arguments: object, **keywords: object) -> Any:
     """Returns what `module:function` returns in a worker. Any thread may call."""
-    job = worker_main.Job(function, arguments, keywords, dict(os.environ), _folder())
+    job = worker_main.WorkerJob(function, arguments, keywords, dict(os.environ), _folder())
     try:
         worker = _idle_worker() or _Worker(_spawn)
         try:
@@ -90,7 +90,7 @@ class _Worker:
                     self.disown()
                     raise
 
-    def result(self, job: worker_main.Job | None = None) -> Any:
+    def result(self, job: worker_main.WorkerJob | None = None) -> Any:
         """Waits for the job's end, and passes on its warnings, its output and its exception."""
         self.is_reusable = False
         activity, output = Activity(), bytearray()
