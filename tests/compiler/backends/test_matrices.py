@@ -34,7 +34,8 @@ def attention_request(element, target, unit=None, height=64, width=64):
     )
 
 
-def check_attention(request, program, element, height=64, size=1.0):
+def check_attention(request, program, element, height=64, size=1.0, odd=0.0):
+    """`odd` is one element of the values: zero, or an infinity."""
     csr, dtype, (rows, columns) = cases.blocky(), dtype_of(element), cases.SHAPE
     packed = reference_planner.window_arrays(csr, height, CAPACITY)
     arrays = {name: np.array(array, np.int64).astype(np.int32) for name, array in packed.items()}
@@ -46,10 +47,14 @@ def check_attention(request, program, element, height=64, size=1.0):
         cases.normal(dtype, columns, 1, 32),
         np.zeros((rows, 1, 32), dtype),
     )
+    v[3, 0, 5] = 0
+    expected = cases.attention(csr, q, k, v, 0.3 / size)
+    v[3, 0, 5] = odd
     operands = {"query": q, "key": k, "messages": v, "out": out, "capacity": CAPACITY}
     del arrays["order"]
     launch(request, None, program, **arrays, **operands, scale=0.3 / size, alpha=1.0, beta=0.0)
-    cases.assert_close(out, cases.attention(csr, q, k, v, 0.3 / size))
+    expected[cases.dense(csr, 1)[:, 3] == 1, 0, 5] += odd
+    cases.assert_close(out, expected)
 
 
 @pytest.mark.parametrize(
@@ -108,7 +113,7 @@ def test_nvidia_s_layout_on_a_model_of_its_instruction(monkeypatch):
     monkeypatch.setattr(amdgpu, "_product", lambda op, target: nvptx.product(op))
     monkeypatch.setattr(MatrixMultiply, "require_unit_of", lambda op, target: None)
     request = attention_request("f16", Target.of("gfx1101"), MMA_SYNC, height=32, width=32)
-    check_attention(request, compilation.compile_request(request), "f16", height=32)
+    check_attention(request, compilation.compile_request(request), "f16", height=32, odd=np.inf)
 
 
 def test_a_chip_refuses_another_s_unit():

@@ -52,7 +52,7 @@ class WindowSums:
             start, is_second, _ = last
             states = walk.by_tiles(self._fold, nothing, start, only_finite=is_second)
             with when(~_are_finite(states)):
-                alarm[0] = 1
+                alarm.relaxed_update("ori", 0, constant(1, alarm.element))
             thread.barrier()
             is_alarmed = alarm[0] != 0
             return select(is_alarmed & ~is_second, first, end), is_alarmed, states
