@@ -13,7 +13,7 @@ def test_the_mean_on_a_new_graph_equals_pyg_s(capsys):
 
 
 def test_masked_attention_equals_the_dense_one(capsys):
-    flags = ["--device", "emulator:gfx942", "--shrink", "64", "--matrix", "documents"]
+    flags = ["--device", "emulator", "--shrink", "64", "--matrix", "documents"]
     assert main.main(["--jobs", "attention", *flags]) == 0
     assert "forward and backward | documents |" in capsys.readouterr().out
 

@@ -88,7 +88,9 @@ class TileWalk:
 
         staged = partial(StagedRows, scope=scope, thread=thread, lane=lane)
         self._keys = [staged(dot.of_column, depth) for dot in products.dots]
-        self._queries = [self._left_operands(dot.of_row, depth) for dot in products.dots]
+        self._queries = [self._own_rows(dot.of_row, depth) for dot in products.dots]
+        # An operand may take twice a share's registers, so several are made for each tile anew.
+        self._kept_operands = self._left_operands() if len(products.dots) == 1 else None
         width = computation.tiling.panel
         self.messages = {term: staged(each.row, width) for term, each in products.rows.items()}
         self._staged = [*self._keys, *self.messages.values()]
@@ -158,11 +160,13 @@ class TileWalk:
             position = position.to(offsets.element)
         return _Row(lane.at_row(row).hoisted(), in_window, wanted < rows, position)
 
-    def _left_operands(self, dense: DenseRow, depth: int) -> list[Value]:
+    def _own_rows(self, dense: DenseRow, depth: int) -> list[Fragment]:
         tiling = shared_out(self._unit, depth, self._thread.block_size)
         panels = {dense.axis: Panel(tiling, self._lane.part * VECTOR, constant(depth))}
-        shares = [dense.evaluate(row.scope.bind({}, panels)) for row in self.rows]
-        return list(map(self._lane.left, runs_of(self._unit, shares)))
+        return [dense.evaluate(row.scope.bind({}, panels)) for row in self.rows]
+
+    def _left_operands(self) -> list[list[Value]]:
+        return [list(map(self._lane.left, runs_of(self._unit, rows))) for rows in self._queries]
 
     def _columns(self, tile: Value) -> list[list[Value]]:
         return [rows.columns(self._storage["tile_columns"], tile) for rows in self._staged]
@@ -188,7 +192,8 @@ class TileWalk:
         self, tile: Value, loads: _Ahead, positions: Sequence[Value | None]
     ) -> Iterator[list[TileSlot]]:
         columns = _scalars(self._share(self._storage["tile_columns"], tile, VECTOR // 2))
-        dots = list(map(StagedRows.dot_products, self._keys, self._queries))
+        operands = self._kept_operands or self._left_operands()
+        dots = list(map(StagedRows.dot_products, self._keys, operands))
         totals = [dot.contraction.total.handle for dot in self.products.dots]
         for at, (row, mask) in enumerate(zip(self.rows, loads.masks, strict=True)):
             values, slots = _scalars(loads.values[at]), []
