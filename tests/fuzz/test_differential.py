@@ -3,7 +3,7 @@
 import pytest
 from hypothesis import given, note
 
-from sparsewave.runtime.kernels.source import PACK_VARIABLE
+from sparsewave.runtime.kernels.source import PACK_VARIABLE, KernelSource
 from tests.fuzz import long, running, strategies
 from tests.fuzz.recipes import Recipe, Sample
 from tests.fuzz.settings import seeded
@@ -36,7 +36,7 @@ def test_a_plan_runs_without_a_disassembler(monkeypatch):
     monkeypatch.setattr(running, "needs_assembly", lambda chip: True)
     monkeypatch.setattr("sparsewave.runtime.emulator.module.disassemble", None)
     recipe = Recipe("spmv", True, "gfx1102", 64, "f32", "i32")
-    running.check(recipe, Sample([(9, 3)]), running.kernel_source())
+    running.check(recipe, Sample([(9, 3)]), KernelSource([], None, running.compile_drawn))
 
 
 def test_exported_cases_run_from_their_pack_alone(tmp_path, monkeypatch, capsys):
