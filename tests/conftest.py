@@ -27,6 +27,7 @@ def pytest_addoption(parser):
         help="run the cases that did not pass in the JUnit reports in FOLDER, and one of each test",
     )
     parser.addoption("--kernel-cache", type=Path, help="share compiled kernels with other runs")
+    parser.addoption("--no-pool", action="store_true", help="give each array its own allocation")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -77,4 +78,8 @@ def isolated_environment(pytestconfig, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SPARSEWAVE_CACHE_DIR", str(cache.absolute()))
         patch.setenv("PYTHONPATH", os.pathsep.join(roots), prepend=os.pathsep)
+        if pytestconfig.getoption("no_pool"):
+            pool = "sparsewave.runtime.devices.pool.Pool"
+            patch.setattr(f"{pool}.allocate", lambda pool, size: pool._device.allocate(size))
+            patch.setattr(f"{pool}.free", lambda pool, address: pool._device.free(address))
         yield

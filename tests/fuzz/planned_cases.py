@@ -10,15 +10,18 @@ from sparsewave.bundle.elements import dtype_of
 from sparsewave.runtime.execution import dense, routines
 from sparsewave.runtime.execution.queues import Queue
 from sparsewave.runtime.formats import csr_schedules, planner
+from sparsewave.runtime.formats.window_plans import WindowSchedule
 from sparsewave.runtime.matrices.csr import Csr
 from sparsewave.runtime.patterns.matrix import Matrix
 from sparsewave.runtime.tuning.candidates import candidates_for
 from sparsewave.tools.running import reference
 from tests.fuzz.recipes import Recipe, Sample, SampleInputs
+from tests.fuzz.thresholds import lowered_thresholds
 from tests.support.launch import mirror
 from tests.support.workloads import requests_of, structure_of, trace_of
 
-OPERATIONS = ("spmv", "spmm", "sddmm", "attention", "merged_spmm", "rowwise_spmm")
+WINDOWED = ("windowed_spmm", "windowed_sddmm", "windowed_attention")
+OPERATIONS = ("spmv", "spmm", "sddmm", "attention", "merged_spmm", "rowwise_spmm", *WINDOWED)
 _SCALINGS = [(1.0, 0.0), (-1.5, 0.0), (2.0, 1.0), (0.5, -0.25)]
 _SCALE = 0.75
 
@@ -77,18 +80,24 @@ class PlannedCase:
 
     def _plan(self, structure):
         workload = self._trace.workloads[self.recipe.layout != "misaligned"]
-        target, attributes = structure.target, self.recipe.attributes
-        match self.recipe.operation:
-            case "spmv" if "candidate" in attributes:
-                offered = candidates_for(workload, structure)
-                plan = offered[attributes["candidate"] % len(offered)].plan()
-            case "merged_spmm":
-                plan = self._merge_path(csr_schedules.kernels_for(workload, target))
-            case "rowwise_spmm":
+        target, attributes = structure.target, dict(self.recipe.attributes)
+        with lowered_thresholds(attributes.pop("scale", 1), target.chip):
+            if "candidate" in attributes:
+                plan = self._candidate(workload, structure).plan()
+            elif self.recipe.operation == "merged_spmm":
+                work = self._csr.shape[0] + self._csr.nnz
+                plan = csr_schedules.kernels_for(workload, target).merge_path(work)
+            elif self.recipe.operation == "rowwise_spmm":
                 plan = self._rowwise(csr_schedules.kernels_for(workload, target))
-            case _:
+            else:
                 plan = planner.plan(workload, structure, **attributes)
         return plan._replace(steps=tuple(map(self._with_options, plan.steps)))
+
+    def _candidate(self, workload, structure):
+        offered = candidates_for(workload, structure)
+        if self.recipe.operation in WINDOWED and self._csr.nnz:
+            offered = [each for each in offered if isinstance(each.schedule, WindowSchedule)]
+        return offered[self.recipe.attributes["candidate"] % len(offered)]
 
     def _with_options(self, step):
         options = {**step.request.options, **self.recipe.options}
@@ -100,21 +109,15 @@ class PlannedCase:
         groups = settings["block_size"] // settings["lanes"]
         return kernels.rowwise(self._csr.shape[0], int(self.sample.seed % groups.bit_length()))
 
-    def _merge_path(self, kernels):
-        """A kernel of `plan=False`, with tiles as long as in a matrix `scale` times ours."""
-        threads = max(csr_schedules._BUSY_THREADS // self.recipe.attributes["scale"], 1)
-        with patch.object(csr_schedules, "_BUSY_THREADS", threads):
-            return kernels.merge_path(self._csr.shape[0] + self._csr.nnz)
-
     def _operands(self):
         """The inputs, the output's shape, and its reference given the scaling."""
         csr, sample, reals = self._csr, self.sample, self._inputs.reals
         rows, columns = csr.shape
-        match self.recipe.operation:
+        match self.recipe.operation.rpartition("_")[2]:
             case "spmv":
                 x = self._with_specials(reals(columns))
                 return [x], (rows,), partial(reference.product, csr, x)
-            case "spmm" | "merged_spmm" | "rowwise_spmm":
+            case "spmm":
                 b = self._with_specials(reals(columns, sample.width))
                 return [b], (rows, sample.width), partial(reference.product, csr, b)
             case "sddmm":

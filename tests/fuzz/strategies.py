@@ -3,6 +3,7 @@
 from dataclasses import replace
 from random import Random
 
+from hypothesis import assume
 from hypothesis import strategies as st
 
 from sparsewave.bundle.chips import CHIPS, MAX_BLOCK_SIZE, Target
@@ -43,6 +44,7 @@ _ATTRIBUTES = {
     "position_reduce": {"kind": st.just("sum")},
 }
 _SIZES = [1, 0, 2, 3, 4, 5, 8, 16, 31, 32, 33, 64, 65, 100, 128, 132]
+_WINDOW_SIZES = [8, 16, 24, 32, 40, 64, 72, 128]
 _MAX_ENTRIES = 12_000
 """Two matrices of this many still fit 16-bit indices."""
 _MAX_PRODUCTS = 60_000
@@ -68,10 +70,15 @@ def families():
 def recipes(draw, family, chips, cases):
     operation, planned = family
     random = Random(draw(st.binary(min_size=8, max_size=8)))
-    chip = draw(st.sampled_from(chips))
-    target = Target.of(chip, draw(st.sampled_from(CHIPS[chip].wave_sizes)))
+    targets = [Target.of(chip, size) for chip in chips for size in CHIPS[chip].wave_sizes]
+    is_windowed = operation in planned_cases.WINDOWED
+    targets = [each for each in targets if each.matrix_unit or not is_windowed]
+    assume(targets)
+    target = draw(st.sampled_from(targets))
     options = {"opt-level": draw(st.sampled_from([2, 3, 1, 2, 3, 0]))}
-    if planned:
+    if is_windowed:
+        index, layout = "i32", "dynamic"
+    elif planned:
         index = draw(st.sampled_from(["i32", "i32", "i64"]))
         layout = draw(st.sampled_from(["dynamic", "dynamic", "misaligned"]))
     else:
@@ -87,9 +94,9 @@ def recipes(draw, family, chips, cases):
     recipe = Recipe(
         operation,
         planned,
-        chip,
+        target.chip.name,
         target.wave_size,
-        draw(st.sampled_from(["f32", *FLOATS])),
+        draw(st.sampled_from(["f16", "bf16"] if is_windowed else ["f32", *FLOATS])),
         index,
         layout,
         options,
@@ -101,14 +108,17 @@ def recipes(draw, family, chips, cases):
 
 def _planner_options(operation):
     """The classic mappings are left out: they are drawn as operations of the dialect."""
-    if operation == "merged_spmm":
-        return st.fixed_dictionaries({"scale": st.sampled_from([1, 1, 100, 1000, 10**6])})
+    scales, candidates = st.sampled_from([1, 100, 10**4, 10**6]), st.sampled_from(range(36))
+    if operation in planned_cases.WINDOWED:
+        return st.fixed_dictionaries({"scale": scales, "candidate": candidates})
+    if operation in ("merged_spmm", "rowwise_spmm"):
+        return st.fixed_dictionaries({"scale": scales})
+    by_rank = st.fixed_dictionaries({"scale": scales}, optional={"candidate": candidates})
     if operation != "spmv":
-        return st.just({})
+        return by_rank
     mappings = st.sampled_from([name for name in MAPPINGS["spmv"] if name not in SPMV_GROUPS])
     block_sizes = st.sampled_from([None, 64, 128, 192, 512, 1024])
-    by_name = st.fixed_dictionaries({"mapping": mappings, "block_size": block_sizes})
-    return by_name | st.fixed_dictionaries({"candidate": st.sampled_from(range(30))})
+    return by_rank | st.fixed_dictionaries({"mapping": mappings, "block_size": block_sizes})
 
 
 @st.composite
@@ -154,12 +164,15 @@ def _samples(recipe, count, random):
 def _dense_sizes(recipe, first, random):
     if first and recipe.planned:
         return {"width": first.width, "depth": first.depth, "heads": first.heads}
-    width, depth = random.choices(_SIZES, k=2)
+    is_windowed = recipe.operation in planned_cases.WINDOWED
+    width, depth = random.choices(_WINDOW_SIZES if is_windowed else _SIZES, k=2)
     heads = first.heads if first else random.choice([1, 2, 3])
     return {
         "width": width if recipe.operation.endswith(("spmm", "attention")) else 1,
-        "depth": depth if recipe.operation in ("sddmm", "attention", "position_reduce") else 1,
-        "heads": heads if recipe.operation == "attention" else 1,
+        "depth": depth
+        if recipe.operation.endswith(("sddmm", "attention", "position_reduce"))
+        else 1,
+        "heads": heads if recipe.operation.endswith("attention") else 1,
     }
 
 

@@ -1,0 +1,31 @@
+"""Has the planners give small matrices the schedules that only large or blocky ones get."""
+
+from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
+
+from sparsewave.runtime.formats import (
+    csr_schedules,
+    scalar_schedules,
+    segment_plans,
+    window_schedules,
+)
+
+_SIZES = {
+    csr_schedules: "_BUSY_THREADS",
+    scalar_schedules: "_FILLS_THE_GPU _FILLS_DEEP_SELL _REPAYS_A_LAUNCH _LEAVES_THE_CACHE",
+    segment_plans: "_REPAY_A_LAUNCH",
+}
+_ANY_WINDOWS = {"_FEWEST_ENTRIES": 1, "_LEAST_FILL_OF_A_RIVAL": 0, "_CAPACITIES": (4, 256)}
+
+
+@contextmanager
+def lowered_thresholds(scale, chip):
+    """Plans as for a matrix `scale` times as large, and offers row windows at any fill."""
+    with ExitStack() as patches:
+        for module, names in _SIZES.items():
+            sizes = {name: max(getattr(module, name) // scale, 1) for name in names.split()}
+            patches.enter_context(patch.multiple(module, **sizes))
+        patches.enter_context(patch.multiple(window_schedules, **_ANY_WINDOWS))
+        smaller = {"compute_units": chip.compute_units / scale, "plans_on_matrix_unit": True}
+        patches.enter_context(patch.dict(vars(chip), smaller))
+        yield
