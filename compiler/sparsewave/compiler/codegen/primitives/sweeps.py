@@ -85,6 +85,8 @@ class SweepShare:
             return is_last.to(types.integer(32), signed=False)
 
         is_last = cond(block.member == 0, arrive, constant(0, types.integer(32)))
+        # Only the leader acquired the other blocks' sums, and a shuffle orders no memory access.
+        block.thread.barrier()
         with when(wave.broadcast(is_last, 0) != 0):
 
             @for_loop(wave.lane, blocks, wave.size, initial=zero)
