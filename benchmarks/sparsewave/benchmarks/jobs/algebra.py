@@ -3,7 +3,7 @@
 import time
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -36,7 +36,7 @@ def _square_jobs(name: str, host: Any, scene: Scene, peer: CusparseAlgebra | Non
     A = sparse.upload(host, device=scene.device.name)
     ours = Contender(partial(sparse.spgemm, A, A), partial(_check_square, host))
     ours.check(ours.run())
-    if theirs := _fastest_square(peer, host) if peer else None:
+    if theirs := _fastest_square(peer, name, host) if peer else None:
         yield Job("A @ A", name, ours, "cuSPARSE's best", theirs)
     else:
         yield Job("A @ A, with no peer that succeeds", name, ours)
@@ -66,18 +66,23 @@ def _square_matrices(scene: Scene) -> Iterator[tuple[str, Any]]:
             yield matrix.name, matrix.csr.to_scipy()
 
 
-def _fastest_square(peer: CusparseAlgebra, host: Any) -> Contender | None:
+def _fastest_square(peer: CusparseAlgebra, name: str, host: Any) -> Contender | None:
+    """Returns cuSPARSE's fastest algorithm among those that succeed, and warns of the others."""
+
     def check(arrays: Any) -> None:
         offsets, columns, values = arrays
         _check_square(host, sparse.upload_csr(offsets, columns, values, host.shape, plan=False))
 
     plain, timed = peer.upload(host), []
-    for run in (partial(peer.square, plain, algorithm) for algorithm in SPGEMM_ALGORITHMS):
-        with suppress(DeviceError, MemoryError):
+    for algorithm in SPGEMM_ALGORITHMS:
+        run = partial(peer.square, plain, algorithm)
+        try:
             run()
             start = time.perf_counter()
             run()
             timed.append((time.perf_counter() - start, Contender(run, check)))
+        except DeviceError as error:
+            warnings.warn(f"cuSPARSE's {algorithm} fails on {name}: {error}", stacklevel=1)
     return min(timed, key=lambda each: each[0])[1] if timed else None
 
 
