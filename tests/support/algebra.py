@@ -12,7 +12,7 @@ EMULATOR = "emulator:gfx1101"
 class Wrapped(Preconditioner):
     """Multiplies by its matrix."""
 
-    def apply(self, source, destination, stream):
+    def _enqueue(self, source, destination, stream):
         sparse.spmv(sparse.SparseMatrix(self._matrix), source, out=destination, stream=stream)
 
 

@@ -1,12 +1,12 @@
 """The matrix that users hold."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
-from scipy._lib._sparse import SparseABC, issparse
 
 from sparsewave.bundle.errors import InputError, warn
 from sparsewave.runtime.algebra import dense_elements, entrywise
@@ -22,10 +22,23 @@ from sparsewave.runtime.operations import arithmetic
 from sparsewave.runtime.operations.operation import SparseOperation
 from sparsewave.runtime.patterns.matrix import Matrix, Parts
 from sparsewave.sparse import operators
-from sparsewave.sparse.operators import canonical, unsupported
+from sparsewave.sparse.operators import canonical, is_sparse, unsupported
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+
+_METHODS_OF_UFUNCS: dict[np.ufunc, tuple[str, ...]] = {
+    np.absolute: ("__abs__",),
+    np.conjugate: ("conj",),
+    np.negative: ("__neg__",),
+    np.add: ("__add__", "__radd__"),
+    np.subtract: ("__sub__", "__rsub__"),
+    np.multiply: ("__mul__", "__rmul__"),
+    np.divide: ("__truediv__", "__rtruediv__"),
+    np.matmul: ("__matmul__", "__rmatmul__"),
+}
+"""The method for a matrix that is the first operand, and for one that is the second."""
 
 
 def _refusal(what: str) -> Callable[..., NoReturn]:
@@ -35,7 +48,6 @@ def _refusal(what: str) -> Callable[..., NoReturn]:
     return refuse
 
 
-@SparseABC.register  # Or SciPy's `expm_multiply` would subtract a dense identity from it.
 class SparseMatrix:
     """An immutable sparse matrix on a device, from `read`, `upload` or `upload_csr`.
 
@@ -43,7 +55,6 @@ class SparseMatrix:
     `close()`, a `with` block or collection frees its memory. Threads may share it.
     """
 
-    __array_ufunc__ = None  # NumPy must not wrap it in an array of objects.
     ndim, format = 2, "csr"
     _kept_adjoint: "SparseMatrix | None" = None
 
@@ -99,12 +110,29 @@ class SparseMatrix:
         return self._copy_of(canonical(parts_of(self))[0].pattern.arrays["offsets"])
 
     def __matmul__(self, x: Any) -> Any:
-        if issparse(x):
+        if is_sparse(x):
             return SparseMatrix(*operators.sparse_product(parts_of(self), self._peer(x)))
+        if isinstance(x, np.ndarray):  # From 1.18 on, SciPy's solvers call this for `matvec`.
+            return self.matvec(x)
         return operators.product(parts_of(self), x)
 
     def __rmatmul__(self, x: Any) -> Any:
-        return operators.left_product(x, parts_of(self))
+        if is_sparse(x):
+            return SparseMatrix(*self._peer(x)) @ self
+        return operators.left_product(
+            self._rounded(x) if isinstance(x, np.ndarray) else x, parts_of(self)
+        )
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        """NumPy calls this for `np.conj(A)` and its kin, and for an array left of an operator."""
+        name = f"numpy.{ufunc.__name__}"
+        if method != "__call__" or ufunc not in _METHODS_OF_UFUNCS:
+            raise unsupported(name if method == "__call__" else f"{name}.{method}")
+        if options:
+            raise unsupported(f"{name} in place or with options")
+        place = 0 if inputs[0] is self else 1
+        others = inputs[:place] + inputs[place + 1 :]
+        return getattr(self, _METHODS_OF_UFUNCS[ufunc][place])(*others)
 
     def __add__(self, other: Any) -> Any:
         return self._plus(other, arithmetic.add, 1.0)
@@ -122,7 +150,7 @@ class SparseMatrix:
         return SparseMatrix(*entrywise.absolute(canonical(parts_of(self))))
 
     def __truediv__(self, other: Any) -> "SparseMatrix":
-        if issparse(other):
+        if is_sparse(other):
             raise unsupported("division by a sparse matrix")
         return SparseMatrix(*operators.weighted(parts_of(self), other, arithmetic.divide))
 
@@ -132,14 +160,31 @@ class SparseMatrix:
         scaled_rows = A.multiply(weights[:, None])
         """
         parts = parts_of(self)
-        if issparse(other):
+        if is_sparse(other):
             return SparseMatrix(*operators.combined(parts, self._peer(other), arithmetic.multiply))
         return SparseMatrix(*operators.weighted(parts, other, arithmetic.multiply))
 
+    def __rmul__(self, other: Any) -> "SparseMatrix":
+        if is_sparse(other):  # A csr_matrix means @ by it, and a csr_array means multiply.
+            raise InputError(
+                f"{type(other).__name__} * A is ambiguous; write B @ A or A.multiply(B)"
+            )
+        return self.multiply(other)
+
+    def __eq__(self, other: object) -> bool:
+        """Our matrices compare by identity. `A != 0` must not pass for a mask, as True would."""
+        if isinstance(other, SparseMatrix):
+            return self is other
+        if operators.is_number(other) or hasattr(other, "shape"):
+            raise unsupported("comparing a matrix's elements")
+        return NotImplemented
+
+    __hash__ = object.__hash__
     __radd__ = __add__
-    __mul__ = __rmul__ = multiply
+    __mul__ = multiply
     __rtruediv__ = _refusal("division by a sparse matrix")
     __pow__ = _refusal("**")
+    __round__ = _refusal("round")
     __lt__ = __le__ = __gt__ = __ge__ = _refusal("comparing a matrix's elements")
     __getitem__ = __setitem__ = _refusal("indexing")
 
@@ -147,7 +192,7 @@ class SparseMatrix:
         """Returns `A @ other`, or `A * other` for a number. An array goes to `matvec`."""
         if operators.is_number(other):
             return self * other
-        return self @ other if issparse(other) else self.matvec(other)
+        return self @ other if is_sparse(other) else self.matvec(other)
 
     def matvec(self, x: Any) -> Any:
         """Returns `A @ x` for the solvers of SciPy and CuPy, as an array of their own.
@@ -161,8 +206,10 @@ class SparseMatrix:
             if type(x).__module__.partition(".")[0] == "cupy":
                 out = type(x)((self._shape[0], *x.shape[1:]), holding(self._dtype, x.dtype))
             return operators.product(parts_of(self), x, out=out)
-        x = narrowed("x", host_array("x", x, may_be_complex=True), parts_of(self)[0])
-        return (self @ x[:, 0])[:, None] if x.shape[1:] == (1,) else self @ x
+        parts, x = parts_of(self), self._rounded(x)
+        if x.shape[1:] == (1,):
+            return operators.product(parts, x[:, 0])[:, None]
+        return operators.product(parts, x)
 
     def matmat(self, X: Any) -> Any:
         """Returns `A.dot(X)`, which is one SpMM for a block of vectors."""
@@ -188,6 +235,12 @@ class SparseMatrix:
     def diagonal(self, k: int = 0) -> NDArray[Any]:
         """Returns on the host the elements `A[i, i + k]`, with zeros where nothing is stored."""
         return operators.joined(parts := parts_of(self), operators.diagonal(parts, k)).to_numpy()
+
+    def transpose(self, axes: Any = None, copy: bool = False) -> "SparseMatrix":
+        """Returns `T`. Without it, `np.transpose` would wrap the matrix, and leave it as it is."""
+        if axes is not None and tuple(axes) != (1, 0):
+            raise InputError(f"axes must be None or (1, 0), not {axes!r}")
+        return self.T
 
     def conj(self, copy: bool = True) -> "SparseMatrix":
         """Returns the complex conjugate. A matrix is immutable, so `copy` changes nothing."""
@@ -258,10 +311,15 @@ class SparseMatrix:
         return csr.to_scipy()
 
     def asformat(self, format: str | None, copy: bool = False) -> Any:
-        """Returns `to_scipy()` in that format. SciPy's constructors call this, and `tocsc`."""
+        """Returns `to_scipy()` in that format, and warns, since it is SciPy that calls this."""
+        warn(
+            "SciPy copies this matrix to the host, and computes there; to stay on the device, "
+            "upload the other operand, and to copy without a warning, call to_scipy()"
+        )
         return self.to_scipy().asformat(format)
 
     def tocsc(self, copy: bool = False) -> Any:
+        """Returns `asformat("csc")`, which SciPy's factorizations ask for by this name."""
         return self.asformat("csc")
 
     def explain(self) -> str:
@@ -305,7 +363,7 @@ class SparseMatrix:
 
     def _plus(self, other: Any, operation: SparseOperation, sign: float) -> Any:
         parts = parts_of(self)
-        if issparse(other):
+        if is_sparse(other):
             return SparseMatrix(*operators.combined(parts, self._peer(other), operation))
         if not operators.is_number(other):
             return operators.plus_dense(parts, sign, other)
@@ -313,8 +371,11 @@ class SparseMatrix:
             raise unsupported("adding a number other than 0 to a sparse matrix")
         return SparseMatrix(*canonical(parts))
 
+    def _rounded(self, x: Any) -> NDArray[Any]:
+        return narrowed("x", host_array("x", x, may_be_complex=True), parts_of(self)[0])
+
     def _peer(self, other: Any) -> Parts:
-        """Returns another sparse operand. One of SciPy's goes to this matrix's device."""
+        """Returns another sparse operand. One of SciPy's or CuPy's goes to this matrix's device."""
         if isinstance(other, SparseMatrix):
             return parts_of(other)
         matrix = parts_of(self)[0]
@@ -323,14 +384,23 @@ class SparseMatrix:
         )
 
     def _copy_of(self, array: DeviceArray) -> DeviceArray:
-        """DLPack cannot make PyTorch or CuPy leave an array as it is, and kernels trust ours."""
+        """Returns a copy, since PyTorch and CuPy could write to a view that kernels trust."""
         setup = parts_of(self)[0].pattern.setup
         copy = setup.allocate(array.layout)
         dense.copy(setup.kernels, array, copy, setup.stream)
         return copy
 
 
+# Unless `issparse(A)` is true, `expm_multiply` subtracts a dense identity from A. SciPy has no
+# public way to say so, and before 1.16 no way at all, so nothing else depends on this one.
+with contextlib.suppress(ImportError):
+    from scipy._lib._sparse import SparseABC
+
+    SparseABC.register(SparseMatrix)
+
+
 def parts_of(A: SparseMatrix, name: str = "A") -> Parts:
+    """Returns an open matrix's real part, followed by its imaginary part if it has one."""
     if not isinstance(A, SparseMatrix):
         raise InputError(
             f"{name} must come from sparse.upload or its kin, not be a {type(A).__name__}"

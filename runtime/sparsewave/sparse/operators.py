@@ -1,5 +1,6 @@
 """What a matrix's operators make of their other operand: SciPy's rules for types and shapes."""
 
+import math
 import numbers
 from typing import Any
 
@@ -27,6 +28,7 @@ from sparsewave.runtime.operations.operation import SparseOperation
 from sparsewave.runtime.patterns.matrix import Matrix, Parts
 
 ON_THE_HOST = "to_scipy() gives a csr_array on the host"
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 class UnsupportedError(InputError, TypeError):
@@ -40,6 +42,11 @@ def unsupported(what: str) -> UnsupportedError:
 def is_number(given: Any) -> bool:
     is_numpy_scalar = isinstance(given, np.ndarray | np.generic) and not given.ndim
     return is_numpy_scalar or isinstance(given, numbers.Number)
+
+
+def is_sparse(given: Any) -> bool:
+    """Returns whether it is a sparse matrix of ours, of SciPy or of CuPy."""
+    return hasattr(given, "nnz")
 
 
 def common_type(own: np.dtype[Any], other: np.dtype[Any]) -> np.dtype[Any]:
@@ -132,15 +139,18 @@ def combined(A: Parts, B: Parts, operation: SparseOperation) -> Parts:
 
 
 def scaled(A: Parts, factor: Any, inverts: bool) -> Parts:
-    """A Python number keeps the matrix's precision, and one of NumPy's may widen it."""
+    """Returns `A * factor`, or `A / factor` if it `inverts`. Only NumPy's numbers may widen A."""
     dtype = type_of(A)
     if hasattr(factor, "dtype"):
         dtype, factor = common_type(dtype, _numbers("the factor", factor).dtype), factor.item()
     number = complex_number("the factor", factor)
     if inverts and number == 0:
         raise InputError("a matrix cannot be divided by zero")
+    number = 1 / number if inverts else number
+    if part_type(dtype) != np.float64 and _LARGEST_FLOAT32 < abs(number) < math.inf:
+        raise InputError(f"the factor {number:.3g} overflows float32; widen the matrix with astype")
     A = converted(A, complex_type(dtype) if isinstance(number, complex) else dtype)
-    return entrywise.scaled(A, 1 / number if inverts else number)
+    return entrywise.scaled(A, number)
 
 
 def weighted(A: Parts, given: Any, operation: SparseOperation) -> Parts:
@@ -154,14 +164,14 @@ def weighted(A: Parts, given: Any, operation: SparseOperation) -> Parts:
 
 
 def plus_dense(A: Parts, weight: float, given: Any) -> Any:
-    """Returns `A + weight * given`, where `given` is."""
+    """Returns the dense `A + weight * given`, on the host or the device as `given` is."""
     A, dense = _with_dense(A, given)
     sums = [dense_elements.plus(own, weight, other) for own, other in zip(A, dense, strict=True)]
     return joined(A, sums) if is_on_device(given) else joined(A, sums).to_numpy()
 
 
 def summed(A: Parts, axis: Any) -> Any:
-    if axis is None or axis in ((0, 1), (1, 0)):
+    if axis is None or (isinstance(axis, tuple) and axis in ((0, 1), (1, 0))):
         return total(A, entrywise.values_of(canonical(A)))
     if not isinstance(axis, numbers.Integral) or axis not in (-2, -1, 0, 1):
         raise InputError(f"axis must be None, 0, 1, -1 or -2, not {axis!r}")
@@ -201,7 +211,7 @@ def _numbers(name: str, given: Any) -> np.ndarray[Any, Any]:
 
 
 def _with_dense(A: Parts, given: Any) -> tuple[Parts, list[Broadcast]]:
-    """Returns both operands in one type."""
+    """Returns the parts of A and of a dense operand that broadcasts to it, in one type."""
     name, setup, shape = "the operand", A[0].pattern.setup, A[0].shape
     arrays = CallArrays(A[0], None, [given])
     given = arrays.shared(name, given, None) or _numbers(name, given)

@@ -1,6 +1,8 @@
 """A matrix's operators give what those of SciPy's `csr_array` do."""
 
 import operator
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -43,6 +45,7 @@ def test_reductions_and_copies(device, pair):
     assert_same(A.toarray(), a.toarray())
     for axis in (None, 0, -1):
         assert_same(A.sum(axis), a.sum(axis))
+    assert_same(A.sum(np.int64(0)), a.sum(0))
     for offset in (0, 2, -3, 10**6):
         assert_same(A.diagonal(offset), a.diagonal(offset))
         assert_same(A.trace(offset), a.trace(offset))
@@ -79,7 +82,7 @@ def test_a_long_sum(device):
         *("sum([A, A, -A])", "np.float32(2) * A", "A * np.array(2)", "A.astype('f4')"),
         *("A.astype('f4') * 0.5", "A.astype('f4') * np.float64(2)", "A.astype('f4') + A"),
         *("A.astype('f4') * np.arange(9)", "A * list(range(9))", "np.sum(A)", "A.ndim"),
-        *("A.sum(dtype='f4')", "A.dot(np.ones((9, 1)))", "scipy.sparse.csc_array(A).toarray()"),
+        *("A.sum(dtype='f4')", "A.dot(np.ones((9, 1)))", "np.arange(9) * A"),
     ],
 )
 def test_an_expression(a, expression):
@@ -121,11 +124,14 @@ def test_writing_to_data_leaves_the_matrix_as_it_is():
 
 @pytest.mark.parametrize(
     "expression",
-    ["A + 1", "1 / A", "A / A", "A ** 2", "A > 0", "A[0]", "A.power(2)", "A.sum(out=np.ones(1))"],
+    [
+        *("A + 1", "1 / A", "A / A", "A ** 2", "A > 0", "A != 0", "A == a", "A[0]", "A.power(2)"),
+        *("A.sum(out=np.ones(1))", "np.sqrt(A)", "np.max(A)", "operator.iadd(a.toarray(), A)"),
+    ],
 )
 def test_what_is_unsupported_points_to_scipy(a, expression):
     with pytest.raises((sparse.SparseWaveError, AttributeError), match=r"to_scipy\(\)"):
-        eval(expression, globals(), {"A": sparse.upload(a, device=EMULATOR)})
+        eval(expression, globals(), {"A": sparse.upload(a, device=EMULATOR), "a": a})
 
 
 @pytest.mark.parametrize(
@@ -138,6 +144,8 @@ def test_what_is_unsupported_points_to_scipy(a, expression):
         ("A * 'text'", "must hold"),
         ("A + None", "not a NoneType"),
         ("A / 0", "divided by zero"),
+        ("A.astype('f4') / 1e-40", r"the factor 1e\+40 overflows float32"),
+        ("A.transpose((0, 1))", "axes must be"),
         ("A.sum(2)", "axis must be"),
         ("A.trace(0.5)", "must be an integer"),
         ("A.astype(int)", "dtype must be one of"),
@@ -149,6 +157,38 @@ def test_bad_operands(a, expression, message):
         eval(expression, globals(), {"A": sparse.upload(a, device=EMULATOR), "a": a})
 
 
+def test_matrices_compare_by_identity(a):
+    A, B = (sparse.upload(a, device=EMULATOR) for _ in range(2))
+    assert [None, A, B].index(B) == {A: 1, B: 2}[B] == 2
+
+
+def test_scipy_does_not_compute_on_the_host_in_silence(a):
+    A = sparse.upload(a, device=EMULATOR)
+    with pytest.warns(UserWarning, match="SciPy copies this matrix to the host"):
+        assert_same((a.T @ A).toarray(), (a.T @ a).toarray())
+
+
+def test_a_scipy_that_does_not_know_the_matrix_leaves_the_product_to_it(a):
+    """Before 1.16, SciPy's operators return NotImplemented."""
+    A = sparse.upload(a, device=EMULATOR)
+    assert_same(A.__rmatmul__(a.T).toarray(), (a.T @ a).toarray())
+    with pytest.raises(sparse.SparseWaveError, match="ambiguous"):
+        A.__rmul__(scipy.sparse.csr_matrix(a))
+
+
+def test_the_library_needs_no_private_part_of_scipy():
+    code = "import sys; sys.modules['scipy._lib._sparse'] = None; import sparsewave.sparse"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_the_operator_rounds_a_wider_array_as_dot_does(a):
+    x = np.arange(9) / 7
+    for product in (lambda A: A @ x, lambda A: x @ A.T):
+        with pytest.warns(UserWarning, match="x is rounded from float64"):
+            found = product(sparse.upload(a, "float32", EMULATOR))
+        np.testing.assert_allclose(found, np.float32(a @ x), atol=1e-6, strict=True)
+
+
 @pytest.mark.filterwarnings("error")
 def test_scipys_exponential():
     a, B = -laplacian(4) / 8, np.random.default_rng(0).random((16, 2))
@@ -156,7 +196,7 @@ def test_scipys_exponential():
     np.testing.assert_allclose(found, linalg.expm_multiply(a, B), rtol=1e-12)
 
 
-@pytest.mark.filterwarnings("ignore:splu converted")
+@pytest.mark.filterwarnings("ignore:splu converted", "ignore:SciPy copies")
 def test_scipys_eigensolvers(monkeypatch):
     a, X = laplacian(4), np.random.default_rng(0).random((16, 2))
     A, exact = sparse.upload(a, device=EMULATOR), np.linalg.eigvalsh(a.toarray())

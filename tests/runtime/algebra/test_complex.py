@@ -47,6 +47,8 @@ def test_products_and_arithmetic(device, shape):
         *("(1 + 2j) * A", "A.real * 1j", "A / 2j", "A * D", "A.real * x", "D - A", "A.real + D"),
         *("A.real - A", "A / (1j * 2 ** D.real)", "A.sum()", "A.sum(0)", "A.trace(1)"),
         *("A.diagonal()", "A.astype('c8')", "A.real.astype('f4') * 1j", "A.real.astype(complex)"),
+        *("np.conj(A)", "np.abs(A.real)", "np.transpose(A)", "np.negative(A)"),
+        "scipy.sparse.linalg.aslinearoperator(A).H @ x[:6]",
     ],
 )
 def test_an_expression(expression):
@@ -157,7 +159,7 @@ def test_dropping_the_imaginary_part_warns():
         ("A.real.with_values(a.data)", "complex values are unsupported"),
         ("sparse.spmv(A, x, out=np.zeros(6))", "out has type float64"),
         ("A @ x[1:]", r"x has shape \(8,\)"),
-        ("A.astype('c8') @ x", "x has type complex128"),
+        ("sparse.spmv(A.astype('c8'), x)", "x has type complex128"),
         ("A.real.astype('f2') @ x", "x is complex, but the matrix has float16"),
         (
             "sparse.linalg.cg(sparse.upload(a.real[:, :6], device=EMULATOR), x.real[:6], x[:6])",

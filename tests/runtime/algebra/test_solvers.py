@@ -61,7 +61,8 @@ def test_each_kind_of_preconditioner_and_first_guess():
     a, b = system_for("cg", 12)
     A, exact = sparse.upload(a, device=EMULATOR), np.linalg.inv(a.toarray())
     M = sparse.upload(scipy.sparse.csr_array(exact), device=EMULATOR)
-    for each in (M, M.__matmul__, Wrapped(M._matrix), Wrapped(M.astype("f4")._matrix)):
+    wrapped = Wrapped(M._matrix), Wrapped(M.astype("f4")._matrix)
+    for each in (M, M.to_scipy(), M.__matmul__, *wrapped):
         x, info = linalg.cg(A, b[:, None], M=each, maxiter=1)
         assert_solves(a, x, b, info, 1e-5)
     for x0 in ("Mb", exact @ b, sparse.to_device(exact @ b, "f4", EMULATOR)):

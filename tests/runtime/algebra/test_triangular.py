@@ -103,11 +103,11 @@ def test_a_pattern_is_analysed_once_and_a_device_b_stays_there(device, monkeypat
 def test_applying_ilu0_neither_allocates_nor_waits(device, monkeypatch):
     M = ilu0(upload(np.float32([[2, 1], [1, 4.5]]), device))
     b, x = (sparse.to_device(np.float32([4, 10]), device=device) for _ in range(2))
-    M.apply(b, x, 0)
+    M._enqueue(b, x, 0)
     with monkeypatch.context() as patch:
         for name in ("allocate", "synchronize", "read"):
             patch.setattr(open_device(device), name, None)
-        M.apply(x, b, 0)
+        M._enqueue(x, b, 0)
     assert b.to_numpy().tolist() == [0.3125, 0.375]
 
 
@@ -152,6 +152,7 @@ def test_other_bad_input_is_refused(device):
         (lambda: spsolve_triangular(A, b[:1]), r"b has shape \(1,\), but needs 2 rows"),
         (lambda: spsolve_triangular(half, b), "needs float32 or a wider type"),
         (lambda: ilu0(upload(np.ones((1, 2)), device)), "needs a square matrix"),
+        (lambda: ilu0(A).T @ b, "has no transpose"),
     ]:
         with pytest.raises(sparse.SparseWaveError, match=message):
             call()

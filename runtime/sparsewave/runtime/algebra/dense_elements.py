@@ -16,7 +16,7 @@ _DIAGONAL = Routine(
     "read_diagonal", _PATTERN, values="V[:]", row="index", column="index", diagonal="V[:]"
 )
 _SUM = Routine("sum_shares", terms="V[:]", sums="A[:]")
-_TERMS_A_BLOCK, _MOST_BLOCKS = 2048, 1024
+_TERMS_PER_BLOCK, _MOST_BLOCKS = 2048, 1024
 
 
 class Broadcast(NamedTuple):
@@ -65,7 +65,7 @@ def diagonal(matrix: Matrix, offset: int = 0) -> DeviceArray:
 
 def total(setup: Setup, terms: DeviceArray) -> float:
     """Waits for a vector's sum, whose order of additions depends only on the length."""
-    for blocks in (min(terms.shape[0] // _TERMS_A_BLOCK + 1, _MOST_BLOCKS), 1):
+    for blocks in (min(terms.shape[0] // _TERMS_PER_BLOCK + 1, _MOST_BLOCKS), 1):
         sums = setup.empty(blocks, accumulator_of(element_of(terms.dtype)))
         setup.run(_SUM, terms=terms, sums=sums)
         terms = sums

@@ -80,6 +80,7 @@ def bilinear(
     for i, part in enumerate(A):
         for j, factor in enumerate(factors):
             matrix, operation, operands, alpha = term(part, factor)
+            # The term is imaginary if one factor is, and changes its sign if both are.
             so_far, alpha = sums.get(i ^ j), -alpha if i & j else alpha
             sums[i ^ j] = run(matrix, operation, (so_far, *operands, alpha, float(bool(so_far))))
     return tuple(map(matrix.adopting, sums.values()))
@@ -129,7 +130,7 @@ def combined(A: Parts, B: Parts, operation: SparseOperation) -> Parts:
 
 
 def without_zeros(A: Parts) -> Parts:
-    """Returns the matrix itself if it stores no zero, so that it keeps its plans."""
+    """Drops the stored zeros. A matrix with none is returned as it is, and so keeps its plans."""
     [matrix] = A if len(A) == 1 else absolute(A)
     setup, (offsets, columns) = matrix.pattern.setup, structure(matrix).values()
     starts = setup.counts(matrix.nnz)

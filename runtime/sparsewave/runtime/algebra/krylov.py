@@ -72,7 +72,10 @@ def _recur(
     limit: int,
     watch: Watch,
 ) -> int:
-    """Runs a method whose residual follows a recurrence, which rounding makes drift."""
+    """Runs CG or BiCGSTAB, whose residual follows a recurrence and so drifts from the true one.
+
+    `start` resets the method's vectors, before the first `iteration` and at each restart.
+    """
     done, status, before = 0, SolverStatus.RUNNING, math.inf
     while True:
         norm = system.residual()
@@ -82,7 +85,7 @@ def _recur(
             return 0
         if status < 0:
             return int(status)
-        if done == limit or norm >= before:  # The second means that rounding allows no better.
+        if done == limit or norm >= before:  # If a restart gains nothing, the type is too narrow.
             return done
         start()
         system.restart(
@@ -111,6 +114,7 @@ def gmres(
 ) -> int:
     """Restarts after `length` iterations. `M` applies on the left, as in SciPy.
 
+    `limit` counts restart cycles if `counts_cycles`, and otherwise iterations.
     Gram-Schmidt is classical, which takes all projections in one launch, and runs twice.
     """
     x, r, v, w, basis = system.x, system.r, system.vector(), system.vector(), system.vector(length)
@@ -128,7 +132,7 @@ def gmres(
         system.run(_ROTATE, h=h, correction=correction, cosines=cosines, sines=sines, **solved)
 
     # The device sees the preconditioned residual, so its target adapts to what the true one does.
-    scale, caution, done = system.norm(system.preconditioned(system.b, w)), 1.0, 0
+    scale, safety, done = system.norm(system.preconditioned(system.b, w)), 1.0, 0
     target, norm = scale * min(1, tolerance / system.norm(system.b)), system.residual()
     while math.isfinite(norm) and norm > tolerance and done < limit:
         if system.preconditioned(r, w) is r:
@@ -150,9 +154,9 @@ def gmres(
         after_cycle()
         if status == SolverStatus.INVARIANT and norm >= before:
             break
-        is_hasty = status == SolverStatus.AT_TARGET
-        caution = max(system.epsilon, caution / 4) if is_hasty else min(1, 1.5 * caution)
-        target = scalars[Register.NORM] * min(caution, tolerance / (norm or 1))
+        stopped_early = status == SolverStatus.AT_TARGET
+        safety = max(system.epsilon, safety / 4) if stopped_early else min(1, 1.5 * safety)
+        target = scalars[Register.NORM] * min(safety, tolerance / (norm or 1))
     if not math.isfinite(norm):
         return _not_finite(system, limit)
     return 0 if norm <= tolerance else limit

@@ -22,8 +22,8 @@ Apply = Callable[[DeviceArray, DeviceArray, int], object]
 
 Scalars = Mapping[Register, float]
 
-_ELEMENTS_A_BLOCK, _MOST_BLOCKS = 1024, 1024
-_ITERATIONS_A_GRAPH = 10
+_ELEMENTS_PER_BLOCK, _MOST_BLOCKS = 1024, 1024
+_ITERATIONS_PER_GRAPH = 10
 """More would spare the host some waits, but multiply in vain for longer after the solver halts."""
 _LEAST_MAGNITUDE = 1e-130
 """Below this, the squares of a residual could underflow, and so pass for convergence."""
@@ -36,7 +36,11 @@ class SolverRoutine:
     def __init__(
         self, name: str, vectors: str, scalars: str = "", *others: str, sums: bool = True
     ) -> None:
-        """`vectors` have the system's type, and `scalars` 64-bit parts. It `sums`, or only maps."""
+        """Declares the routine's parameters.
+
+        `vectors` names the arrays of the system's type, and `scalars` those of float64 or
+        complex128. A routine that `sums` also takes the partial sums and their arrival counters.
+        """
         others += ("partials: f64[:,:,:]", "arrivals: i32[:]") if sums else ()
         self.forms = {
             kind: Routine(
@@ -76,7 +80,10 @@ class System:
         M: Apply | None,
         replays: bool,
     ) -> None:
-        """`precise_A` has 64-bit parts. Unless it `replays`, the host sees each iteration."""
+        """`precise_A` is A with its sums and result in 64-bit floats, for the true residual.
+
+        If it `replays`, a GPU runs the iterations as a graph. Otherwise the host sees each one.
+        """
         self.setup, self._A, self._precise_A, self.b, self._M = setup, A, precise_A, b, M
         self._replays = replays and isinstance(setup.device, Gpu)
         self._replay: Enqueue | None = None
@@ -96,7 +103,7 @@ class System:
 
     def reserve_reductions(self, count: int) -> None:
         """Makes room for a kernel that takes so many sums at once."""
-        shape = count, min(self.size // _ELEMENTS_A_BLOCK + 1, _MOST_BLOCKS), SUMS
+        shape = count, min(self.size // _ELEMENTS_PER_BLOCK + 1, _MOST_BLOCKS), SUMS
         self._shared = {
             "state": self._state.as_real(),
             "partials": self.setup.empty(math.prod(shape), "f64").reshaped(shape),
@@ -163,7 +170,7 @@ class System:
         device, stream = self.setup.device, self.setup.stream
 
         def batch(_: int) -> None:
-            for _ in range(_ITERATIONS_A_GRAPH):
+            for _ in range(_ITERATIONS_PER_GRAPH):
                 iteration()
 
         while True:

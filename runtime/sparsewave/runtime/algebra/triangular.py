@@ -138,7 +138,10 @@ _schedules: weakref.WeakKeyDictionary[Pattern, dict[bool, LevelSchedule]]
 _schedules = weakref.WeakKeyDictionary()
 _ByLastPart = weakref.WeakKeyDictionary[Matrix, dict[bool, tuple[DeviceArray, _Faults]]]
 _triangles: weakref.WeakKeyDictionary[Matrix, _ByLastPart] = weakref.WeakKeyDictionary()
-"""By a matrix's first and last parts: its values in one array, and each triangle's faults."""
+"""Each checked triangle's values in one array, and its faults.
+
+The keys are the matrix's real part, its imaginary part or else the real one again, and `is_upper`.
+"""
 
 
 def checked_square(A: Parts, purpose: str) -> Parts:
@@ -156,7 +159,7 @@ def joined_values(A: Parts) -> DeviceArray:
 
 
 def checked_triangle(A: Parts, is_upper: bool, is_unit: bool) -> tuple[LevelSchedule, DeviceArray]:
-    """Returns the schedule and the values of a canonical matrix that is a regular triangle."""
+    """Returns a canonical matrix's schedule and values, if it is a nonsingular triangle."""
     schedule = LevelSchedule.of(A[0].pattern, is_upper)
     known = _triangles.setdefault(A[0], weakref.WeakKeyDictionary()).setdefault(A[-1], {})
     if is_upper not in known:

@@ -28,7 +28,7 @@ def run_complex(
     choice: tuple[Any, ...],
     stream: Any,
 ) -> Any:
-    """Is `call.run` for SpMV or SpMM, where the matrix or the dense operand is complex."""
+    """Does what `call.run` does, for an SpMV or SpMM whose matrix or dense operand is complex."""
     (out, given, alpha, beta), matrix = arguments, A[0]
     alpha, beta = complex_number("alpha", alpha), complex_number("beta", beta)
     arrays = CallArrays(matrix, stream, arguments)

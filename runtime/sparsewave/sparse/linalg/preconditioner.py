@@ -1,7 +1,7 @@
 """What the solvers ask of a preconditioner that is not a matrix."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,13 +21,13 @@ class Preconditioner(LinearOperator, ABC):  # type: ignore[misc]
     """
 
     def __init__(self, matrix: Matrix, dtype: np.dtype[Any] | None = None) -> None:
-        """`matrix` is kept, and gives the shape, the device and, unless it is complex, the type."""
+        """Keeps `matrix`, which gives the shape and the device, and by default the type."""
         super().__init__(matrix.dtype if dtype is None else dtype, matrix.shape)
         self._matrix, self.device = matrix, matrix.device.name
 
     @abstractmethod
-    def apply(self, source: DeviceArray, destination: DeviceArray, stream: int) -> None:
-        """Enqueues `destination = M @ source`, for contiguous vectors of `dtype` that are apart.
+    def _enqueue(self, source: DeviceArray, destination: DeviceArray, stream: int) -> None:
+        """Enqueues `destination = M @ source`, for separate, contiguous vectors of `dtype`.
 
         After its first call on a stream it neither allocates nor waits, so a graph can hold it.
         """
@@ -42,6 +42,9 @@ class Preconditioner(LinearOperator, ABC):  # type: ignore[misc]
         x = host_array("x", x, may_be_complex=self.dtype.kind == "c").ravel()
         return self._applied(narrowed("x", x, self._matrix)).to_numpy()
 
+    def _rmatvec(self, x: NDArray[Any]) -> NoReturn:
+        raise InputError("this preconditioner has no transpose, which bicg and qmr need")
+
     def _applied(self, x: Any) -> DeviceArray:
         arrays = CallArrays(self._matrix, None, [x])
         source = arrays.array("x", x, self.dtype)
@@ -49,5 +52,5 @@ class Preconditioner(LinearOperator, ABC):  # type: ignore[misc]
             raise InputError(f"x has shape {source.shape}, but M needs {self.shape[1:]}")
         destination = DeviceArray.empty(self._matrix.device, source.shape, self.dtype)
         destination.stream = arrays.stream
-        self.apply(source, destination, arrays.stream)
+        self._enqueue(source, destination, arrays.stream)
         return destination

@@ -22,11 +22,12 @@ from sparsewave.runtime.operations import arithmetic, builtin
 from sparsewave.runtime.patterns.matrix import Parts
 from sparsewave.sparse.linalg.preconditioner import Preconditioner
 from sparsewave.sparse.matrix import SparseMatrix, parts_of
-from sparsewave.sparse.operators import common_type, on_device
+from sparsewave.sparse.operators import common_type, is_sparse, on_device
+from sparsewave.sparse.uploads import upload
 
 
 class SolverProblem:
-    """As in SciPy, the type is the wider of A's and b's, and at least float32."""
+    """The arguments of one solve. It has the wider of A's and b's types, and at least float32."""
 
     def __init__(self, A: SparseMatrix, b: Any, x0: Any, M: Any, callback: Any) -> None:
         self._A = parts_of(A)
@@ -38,6 +39,8 @@ class SolverProblem:
             raise InputError(f"callback must be callable, not a {type(callback).__name__}")
         if isinstance(x0, str) and x0 != "Mb":
             raise InputError(f'x0 must be a vector or "Mb", not {x0!r}')
+        if is_sparse(M) and not isinstance(M, SparseMatrix):
+            M = upload(M, device=A.device)
         self._check_preconditioner(M)
         self._M, self._callback, self._stays_on_device = M, callback, is_on_device(b)
         self._arrays = CallArrays(matrix, None, [b, x0])
@@ -51,8 +54,9 @@ class SolverProblem:
     def solve(
         self, method: Callable[[System, float], int], tolerance: Callable[[float], float]
     ) -> tuple[Any, int]:
+        """Runs `method`, and returns x and `info`. `tolerance` is a function of the norm of b."""
         device, stream = self._matrix.device, self._arrays.stream
-        # The user's own code runs on the user's stream, and at every iteration.
+        # A graph cannot hold the user's own code, which also expects the user's stream.
         replays = self._callback is None and not self._is_function(self._M)
         with contextlib.ExitStack() as stack:
             if replays:
@@ -112,8 +116,8 @@ class SolverProblem:
             return
         if not isinstance(M, SparseMatrix | Preconditioner):
             raise InputError(
-                "M must be a preconditioner of sparse.linalg, a SparseMatrix, or a function of a "
-                f"device array, not a {type(M).__name__}; for one that works on the host, pass A "
+                "M must be a preconditioner of sparse.linalg, a sparse matrix, or a function of "
+                f"a device array, not a {type(M).__name__}; for one that works on the host, pass A "
                 "to SciPy's solver"
             )
         if M.shape != self._matrix.shape:
@@ -128,23 +132,24 @@ class SolverProblem:
         if not isinstance(M, Preconditioner):
             return None if M is None else self._call
         if M.dtype == self._dtype:
-            return M.apply
+            return M._enqueue
         before, after = (parts.allocated(self._setup, (self.size,), M.dtype) for _ in range(2))
         return partial(self._apply_in_own_type, before, after)
 
     def _apply_in_own_type(
         self, before: DeviceArray, after: DeviceArray, x: DeviceArray, y: DeviceArray, stream: int
     ) -> None:
-        """A real M takes the parts of a complex vector one after the other."""
+        """Sets `y = M @ x` through vectors of M's type. A real M takes x's parts in turn."""
         own = range(count_parts(before.dtype))
         for first in range(0, count_parts(self._dtype), len(own)):
             for at in own:
                 parts.copy(self._setup, x, first + at, before, at)
-            self._M.apply(before, after, stream)
+            self._M._enqueue(before, after, stream)
             for at in own:
                 parts.copy(self._setup, after, at, y, first + at)
 
     def _call(self, x: DeviceArray, y: DeviceArray, stream: int) -> None:
+        """Sets `y = M(x)` for the user's function, which may work on another stream."""
         returned = self._M(self._lent(x))
         arrays = CallArrays(self._matrix, None, [returned])
         result = self._vector("the result of M", returned, arrays)

@@ -33,7 +33,7 @@ def cg(
     `norm(b - A @ x) <= max(rtol * norm(b), atol)`, and otherwise the iterations that were taken.
 
     `x0` is the first guess, or "Mb" for `M @ b`. `maxiter` is ten times the rows by default. `M`
-    approximates the inverse of A: it is a preconditioner, a `SparseMatrix`, or a function of a
+    approximates the inverse of A: it is a preconditioner, a sparse matrix, or a function of a
     device array. `callback(x)` is called after each iteration.
 
         x, info = cg(A, b, rtol=1e-8, M=jacobi(A))

@@ -33,7 +33,7 @@ def spsolve_triangular(
     overwrite_b: bool = False,
     unit_diagonal: bool = False,
 ) -> Any:
-    """Returns the x for which `A @ x` is b, where b is: on the host or on the device.
+    """Solves `A x = b` for a triangular A, and returns x on the host or the device, as `b` is.
 
     A is lower triangular, or upper with `lower=False`, and b is a vector or has one in each column.
     With `unit_diagonal`, A's diagonal counts as ones. Nothing is ever overwritten. The first call
@@ -78,7 +78,7 @@ class _IncompleteLU(Preconditioner):
         halfway = Scratch(element_of(matrix.dtype), (matrix.shape[0], len(A)))
         self._workspaces = OwnWorkspaces(matrix.pattern.setup, {"halfway": halfway})
 
-    def apply(self, source: DeviceArray, destination: DeviceArray, stream: int) -> None:
+    def _enqueue(self, source: DeviceArray, destination: DeviceArray, stream: int) -> None:
         queue = queue_of(self._matrix.device, stream)
         memory = self._workspaces(queue)["halfway"]
         halfway = DeviceArray(source.layout, memory.address, memory)

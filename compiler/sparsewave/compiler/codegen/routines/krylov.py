@@ -12,6 +12,8 @@ from sparsewave.compiler.ir.builder.values import Value
 
 @routine
 def measure(grid: Grid, state: Registers, partials: Array, arrivals: Array, v: Numbers) -> None:
+    """Stores the 2-norm of v, and the sum of its elements' magnitudes."""
+
     def term(at: Value) -> tuple[Value, Value]:
         return (element := v[at]).square(), element.magnitude()
 
@@ -25,6 +27,7 @@ def measure(grid: Grid, state: Registers, partials: Array, arrivals: Array, v: N
 def subtract_product(
     grid: Grid, state: Registers, b: Numbers, product: Numbers, r: Numbers
 ) -> None:
+    """r = b - product."""
     with grid.threads(r.size()) as at, when(state.is_running()):
         r[at] = b[at] - product[at]
 

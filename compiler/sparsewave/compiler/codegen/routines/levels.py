@@ -55,7 +55,7 @@ class _Pattern(NamedTuple):
 
 
 def inwards(span: Range, number: Value, is_upper: Value) -> Value:
-    """Counts towards the diagonal, since the rows that are far from it tend to be ready first."""
+    """Returns that position of a span, counted towards the diagonal: far rows are ready first."""
     return select(is_upper, span.end - 1 - number, span.begin + number)
 
 
@@ -76,7 +76,10 @@ def check_triangle(
     upper: Value,
     first_rows: Array,
 ) -> None:
-    """Lowers `first_rows` to a row with no pivot, a zero pivot, and a nonzero on the other side."""
+    """Finds the first row with no pivot, with a zero pivot, and with a nonzero on the other side.
+
+    They go into the three elements of `first_rows`, which must start with all bits set.
+    """
     pattern, false = _Pattern(offsets, columns, diagonals), constant(0, types.integer(1))
     with grid.threads(diagonals.size()) as row:
         has_pivot, others = pattern.has_diagonal(row), pattern.side(row, upper == 0)
@@ -126,7 +129,10 @@ def find_levels(
             return columns[inwards(span, number, is_upper)]
 
         def rest_of_head(now: _Progress) -> tuple[Value, Value]:
-            """The head reads no unfinished row of this wave, so all lanes can wait for it."""
+            """If the first unfinished row is long, all lanes read it together.
+
+            That row reads no unfinished one of this wave, so they may wait.
+            """
             span, read = map_values(partial(wave.broadcast, lane=now.head), (entries, now.read))
 
             def together() -> tuple[Value, Value]:
