@@ -1,7 +1,7 @@
 """Keeps the memory that set-up lets go of, since a driver takes long to free and allocate."""
 
 import threading
-from typing import NamedTuple
+from collections import defaultdict
 
 from sparsewave.runtime.devices.device import Allocator, Device
 from sparsewave.runtime.memo import fork_safe
@@ -12,59 +12,68 @@ _MOST_IDLE_BLOCKS = 256
 _LEAST_BYTES = 512
 
 
-class _Idle(NamedTuple):
-    size: int
-    waits: int
-    """How often the pool had begun to wait for the device when the block came back."""
-
-
 class Pool(Allocator):
-    """A block may still be in use on any stream when it comes back, so its reuse waits for all."""
+    """A block may still be in use on any stream when it comes back, so its reuse waits for all.
+
+    Garbage collection may call `free` in the middle of any method. So the lock is reentrant, loops
+    run over copies, and a block belongs to whoever `_take`s it.
+    """
 
     def __init__(self, device: Device) -> None:
         self._device = device
         self._most = min(device.free_memory() // _SHARE_OF_MEMORY, MOST_IDLE_BYTES)
-        # The lock is reentrant, because collection may free an array at any point.
         self._lock = fork_safe(threading.RLock())
         self._sizes: dict[int, int] = {}
-        self._idle: dict[int, _Idle] = {}
-        """By address, with the oldest first."""
-        self._waits = self._waits_ended = self.idle_bytes = 0
+        self._idle: dict[int, int] = {}
+        """For each idle block's address, its number in the order in which blocks came back."""
+        self._idle_of_size: defaultdict[int, list[int]] = defaultdict(list)
+        self._returned = self.idle_bytes = 0
+        self._settled = 0
+        """The blocks up to this number came back before the last wait, so no kernel uses them."""
 
     def allocate(self, nbytes: int) -> int:
         # Sizes go up in eighths of a power of two, so that arrays of about one size share blocks.
         size = nbytes + -nbytes % max((1 << nbytes.bit_length()) // 16, _LEAST_BYTES)
         with self._lock:
-            for address, block in list(self._idle.items()):
-                if block.size == size and self._take(address):
-                    if block.waits >= self._waits_ended:
-                        self._waits += 1
-                        self._device.synchronize()
-                        self._waits_ended = self._waits
+            for address in self._idle_of_size[size].copy():
+                if self._idle.get(address, 0) > self._settled:
+                    returned = self._returned
+                    self._device.synchronize()
+                    self._settled = returned
+                if self._take(address):
                     return address
-        address = self._device.allocate(size)
+        # A block that is too large to be kept will serve no other array, so it is not rounded up.
+        address = self._device.allocate(size if size <= self._most else nbytes)
         self._sizes[address] = size
         return address
 
     def free(self, address: int) -> None:
         with self._lock:
-            self._idle[address] = _Idle(self._sizes[address], self._waits)
-            self.idle_bytes += self._sizes[address]
-            if self._sizes[address] > self._most:
+            size = self._sizes[address]
+            self._idle_of_size[size].append(address)
+            self._returned += 1
+            self._idle[address] = self._returned
+            self.idle_bytes += size
+            if size > self._most:
                 self._release(address)
-            while self.idle_bytes > self._most or len(self._idle) > _MOST_IDLE_BLOCKS:
-                self._release(next(iter(self._idle)))
+            if self.idle_bytes > self._most or len(self._idle) > _MOST_IDLE_BLOCKS:
+                self.release(self._most)
 
-    def release(self) -> None:
-        """Gives all idle memory back to the driver."""
+    def release(self, kept_bytes: int = 0) -> None:
+        """Gives idle memory back to the driver, the oldest first."""
         with self._lock:
-            while self._idle:
-                self._release(next(iter(self._idle)))
+            for address in list(self._idle):
+                if self.idle_bytes <= kept_bytes and len(self._idle) <= _MOST_IDLE_BLOCKS:
+                    break
+                self._release(address)
 
     def _take(self, address: int) -> bool:
-        block = self._idle.pop(address, None)
-        self.idle_bytes -= block.size if block else 0
-        return block is not None
+        if self._idle.pop(address, None) is None:
+            return False
+        size = self._sizes[address]
+        self.idle_bytes -= size
+        self._idle_of_size[size].remove(address)
+        return True
 
     def _release(self, address: int) -> None:
         if self._take(address):
