@@ -14,7 +14,8 @@ _FIND_OFFSETS = Routine("find_offsets", rows="I[:]", offsets="I[:]")
 _INVERT = Routine("invert", permutation="I[:]", inverse="I[:]")
 
 _SHARE, _MOST_BLOCKS = 2048, 512
-"""A block surveys at least so many rows and entries. The host reads each block's findings."""
+"""A block surveys `_SHARE` rows and entries, or more once there are `_MOST_BLOCKS`, since the host
+reads each block's findings."""
 
 
 class Survey(NamedTuple):
@@ -31,9 +32,8 @@ class Survey(NamedTuple):
         blocks = min((offsets.shape[0] + columns.shape[0]) // _SHARE + 1, _MOST_BLOCKS)
         findings = setup.empty(blocks * FIELDS)
         setup.run(_SURVEY_ROWS, offsets=offsets, columns=columns, findings=findings)
-        found = setup.read(findings)
-        *counts, lengths = (found[field::FIELDS] for field in range(FIELDS))
-        return Survey._make([*map(sum, counts), max(lengths)])
+        found = setup.download(findings).reshape(blocks, FIELDS).T.copy()
+        return Survey._make([*found[:-1].sum(axis=1).tolist(), int(found[-1].max())])
 
 
 def rows_of(setup: Setup, offsets: DeviceArray, nnz: int) -> DeviceArray:

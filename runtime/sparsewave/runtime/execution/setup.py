@@ -65,13 +65,18 @@ class Setup:
             self.device.write(array.address, np.ascontiguousarray(host), self.stream)
         return array
 
-    def read(self, array: DeviceArray, first: int = 0) -> list[Any]:
+    def download(self, array: DeviceArray, first: int = 0) -> NDArray[Any]:
         """Waits for a vector's elements from `first` on, which counts from the end if negative."""
-        first = slice(first, None).indices(array.shape[0])[0]
-        host = np.empty(array.shape[0] - first, array.dtype)
-        if len(host):
-            self.device.read(host, array.address + first * host.itemsize, self.stream)
-        return list(host.tolist())
+        _, dtype, (count,), _ = array.layout
+        wanted = range(count)[first:]
+        host = np.empty(len(wanted), dtype)
+        if wanted:
+            self.device.read(host, array.address + wanted.start * dtype.itemsize, self.stream)
+        return host
+
+    def read(self, array: DeviceArray, first: int = 0) -> list[Any]:
+        """Returns what `download` does, as Python's numbers."""
+        return list(self.download(array, first).tolist())
 
     def run(self, routine: Routine, /, **operands: Any) -> None:
         routine.launch(queue_of(self.device, self.stream), self.kernels, **operands)

@@ -1,5 +1,6 @@
 """The plan that SELL or tiles make of a structure."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -68,27 +69,30 @@ class ScalarSchedule(Schedule):
         return replace(packing, arrays={**packing.arrays, **arrays}, reasons=reasons)
 
 
+@functools.lru_cache(1024)
 def scalar_requests(
     workload: Workload,
     kernel: SellKernel | TileKernel,
     target: Target,
     is_compact: bool,
     sorts_x: bool,
-) -> Iterator[Request]:
-    """Yields the request of each step."""
+) -> tuple[Request, ...]:
+    """Returns the request of each step. Matrices share these, whose keys are slow to work out."""
 
     def from_sorted(node: Expression) -> Expression:
         is_sorted = sorts_x and node.operands == (COLUMN,)
         return replace(node, detail=f"sorted_{node.detail}") if is_sorted else node
 
     order = Operand("x_order", workload.types.index)
-    for name, element in sortable_arrays(workload.computation).items() if sorts_x else ():
-        yield Request(
+    vectors = sortable_arrays(workload.computation) if sorts_x else {}
+    gathers = (
+        Request(
             "gather", (Operand(name, element), order, Operand(f"sorted_{name}", element)), target
         )
-    yield kernel.request(
-        workload.computation.rewritten(from_sorted), workload.types, target, is_compact
+        for name, element in vectors.items()
     )
+    computation = workload.computation.rewritten(from_sorted)
+    return *gathers, kernel.request(computation, workload.types, target, is_compact)
 
 
 def sortable_arrays(computation: Computation) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """The plan that segments make of a structure."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -47,7 +48,7 @@ class SegmentSchedule(Schedule):
         key = is_map, has_entries, tiling.lanes, tiling.chunk, tiling.block_size, self.cut
         packing = structure.packed(key, lambda: self._pack(structure, is_map, has_entries))
         index = element_of(packing.arrays["slice_starts"].dtype)
-        request = segments.request(computation, workload.types, tiling, structure.target, index)
+        request = _request(workload, tiling, structure.target, index)
         lanes = workload.panels(tiling.panel) * packing.parts * tiling.lanes
         workspace = {
             "partials": Scratch(computation.word, (lanes * computation.words(tiling.features),)),
@@ -61,8 +62,7 @@ class SegmentSchedule(Schedule):
         return Plan("segments", packing.reasons, tuple(steps), workspace)
 
     def requests(self, workload: Workload, target: Target) -> Iterator[Request]:
-        types = workload.types
-        yield segments.request(workload.computation, types, self.tiling, target, types.index)
+        yield _request(workload, self.tiling, target, workload.types.index)
         if workload.computation.kind is not Kind.MAP:
             yield empty_rows_request(workload, target)
 
@@ -79,6 +79,13 @@ class SegmentSchedule(Schedule):
         return replace(packing, arrays={**packing.arrays, "slot_entries": entries})
 
 
+@functools.lru_cache(1024)
+def _request(workload: Workload, tiling: Tiling, target: Target, index: str) -> Request:
+    """Matrices share their requests, since working out one's key takes as long as ten launches."""
+    return segments.request(workload.computation, workload.types, tiling, target, index)
+
+
+@functools.lru_cache(1024)
 def empty_rows_request(workload: Workload, target: Target) -> Request:
     computation, settings = workload.computation, {"block_size": mappings.DEFAULT_BLOCK_SIZE}
     storage = csr.operands(computation, workload.types)
