@@ -96,9 +96,10 @@ def _contenders(
     torch.compiler.reset()
     backend = "inductor" if place.type == "cuda" else "eager"
     compiled = torch.compile(layer(torch_geometric.nn), backend=backend, dynamic=not is_kept)
+    as_graph = partial(sw.Graph.from_edge_index, plan=is_kept)
     contenders = {
         "sparsewave.torch": _Contender(layer(geometric), lambda edges, _: edges.clone()),
-        "sparsewave.torch, on a Graph": _Contender(layer(geometric), sw.Graph.from_edge_index),
+        f"sparsewave.torch, on a Graph with plan={is_kept}": _Contender(layer(geometric), as_graph),
         "PyG": _Contender(layer(torch_geometric.nn), lambda edges, _: edges.clone()),
         "PyG, compiled": _Contender(compiled, lambda edges, _: edges.clone()),
         "PyG, on a CSR adjacency": _Contender(layer(torch_geometric.nn), _adjacency),

@@ -151,7 +151,7 @@ def _measure(enqueue: Callable[[], object], held: int) -> Cost:
 
 
 def _bytes_held() -> int:
-    """Tensors, and all that is outside PyTorch's allocator, as plans are."""
+    """Tensors and plans, and all that is outside PyTorch's allocator, as loaded kernels are."""
     free, total = torch.cuda.mem_get_info()
     return int(total - free - torch.cuda.memory_reserved() + torch.cuda.memory_allocated())
 
