@@ -1,12 +1,14 @@
 """`sparsewave.torch` on a GPU. The tests in tests/pytorch that take a `place` run there too."""
 
+import gc
+
 import pytest
 
 torch = pytest.importorskip("torch")
 
 import sparsewave.torch as sw
 from sparsewave import sparse
-from tests.support.torch_cases import CASES, check, skewed
+from tests.support.torch_cases import CASES, check, edges, skewed
 
 SKEWED = skewed()
 
@@ -26,11 +28,68 @@ def test_result_and_gradients(place, name, dtype, depth, width):
     check(case, SKEWED, case.operands(SKEWED.graph, depth, width, (2,), dtype), place)
 
 
+@pytest.mark.parametrize("name", ["sum", "sddmm", "attention"])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_sixteen_bits(place, name, dtype):
+    e, case = skewed(longest=40), CASES[name]
+    check(case, e, case.operands(e.graph, 64, 64, (2,), dtype), place)
+
+
 @pytest.mark.parametrize("name", ["mean", "attention"])
 def test_compiled(place, name):
     case = CASES[name]
     compiled = torch.compile(case.ours, fullgraph=True, backend="aot_eager")
     check(case, SKEWED, case.operands(SKEWED.graph, 64, 64, dtype=torch.float32), place, compiled)
+
+
+def tanh_sum(graph, x):
+    return sw.aggregate(graph, lambda e, x: x[e.col].tanh(), 2 * x) + sw.spmm(graph, x)
+
+
+def test_inductors_cuda_graphs_follow_the_pattern(place):
+    compiled = torch.compile(tanh_sum, fullgraph=True, mode="reduce-overhead")
+    x = torch.randn(4, 8, device=place)
+    graphs = [edges(lengths, 4).graph for lengths in ([3, 0, 2], [1, 4, 0])]
+    for graph in (*[graphs[0]] * 4, graphs[1]):  # The first calls warm up, record and replay.
+        torch.testing.assert_close(compiled(graph, x).clone(), tanh_sum(graph, x))
+
+
+def test_a_cuda_graph_replays_both_passes(place):
+    x = torch.randn(SKEWED.graph.shape[1], 64, device=place, requires_grad=True)
+
+    def step():
+        y = tanh_sum(SKEWED.graph, x)
+        return y.detach(), *torch.autograd.grad(y.square().sum(), x)
+
+    step()
+    with torch.cuda.graph(captured := torch.cuda.CUDAGraph()):
+        found = step()
+    x.detach().normal_()
+    captured.replay()
+    torch.testing.assert_close(found, step())
+
+
+@pytest.mark.filterwarnings("ignore:The CUDA Graph is empty")
+def test_a_cuda_graph_refuses_an_edge_index(place):
+    pytest.importorskip("torch_geometric")
+    from sparsewave.torch.geometric import SAGEConv
+
+    layer, x = SAGEConv(4, 4).to(place), torch.ones(2, 4, device=place)
+    layer(x, edge_index := torch.tensor([[0], [1]], device=place))
+    with pytest.raises(ValueError, match="Pass a Graph"), torch.cuda.graph(torch.cuda.CUDAGraph()):
+        layer(x, edge_index)
+
+
+def test_a_graphs_memory_is_pytorchs_and_goes_with_the_graph(place):
+    edge_index = torch.randint(1000, (2, 100_000), device=place)
+    x = torch.ones(1000, 64, device=place)
+    gc.collect()
+    before = torch.cuda.memory_allocated()
+    graph = sw.Graph.from_edge_index(edge_index, 1000)
+    assert sw.spmm(graph, x, reduce="mean").allclose(x)
+    assert torch.cuda.memory_allocated() - before >= 4 * graph.nnz
+    del graph
+    assert torch.cuda.memory_allocated() == before
 
 
 def test_work_goes_on_the_current_stream(place):

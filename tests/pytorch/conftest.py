@@ -7,3 +7,14 @@ def place(request):
     if request.param == "cuda" and not pytest.importorskip("torch").cuda.is_available():
         pytest.skip("this PyTorch sees no GPU")
     return request.param
+
+
+@pytest.fixture
+def traces(monkeypatch):
+    """Gets an item whenever a function of tensors is traced. None is kept from another test."""
+    from sparsewave.torch import recipes
+
+    trace, traces = recipes._trace, []
+    monkeypatch.setattr(recipes, "_recipes", {})
+    monkeypatch.setattr(recipes, "_trace", lambda *given: traces.append(1) or trace(*given))
+    return traces

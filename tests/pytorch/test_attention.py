@@ -89,6 +89,21 @@ def test_a_kept_trace_follows_the_batch():
         torch.testing.assert_close(found, dense(*operands, score_mod=score_mod))
 
 
+def test_a_kept_trace_follows_a_modules_tables(traces):
+    module = torch.nn.Module()
+    operands = tensors((2, 3, 4, 2), (2, 3, 5, 2), (2, 3, 5, 2))
+
+    def score_mod(score, b, h, q, kv):
+        return score + module.slopes[h] * (kv - q) + module.relative[h, q - kv]
+
+    for factor in (1, 2):
+        tables = [torch.nn.Parameter(factor * each) for each in tensors((3,), (3, 9))]
+        module.slopes, module.relative = tables
+        found = sw.attention(GRAPH, *operands, score_mod=score_mod)
+        assert_alike(found, dense(*operands, score_mod=score_mod), tables)
+    assert len(traces) == 1
+
+
 def test_autocast_leaves_the_bias_in_float32():
     *operands, bias = (t.float() for t in tensors((1, 1, 4, 8), (1, 1, 5, 8), (1, 1, 5, 8), (9,)))
     with torch.autocast("cpu", torch.bfloat16):

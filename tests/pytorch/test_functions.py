@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,7 +10,6 @@ torch = pytest.importorskip("torch")
 F = torch.nn.functional
 
 import sparsewave.torch as sw
-from sparsewave.torch import evaluation
 from tests.fuzz.settings import SCALE
 from tests.support.function_cases import (
     check_like_a_loop,
@@ -21,6 +21,7 @@ from tests.support.function_cases import (
 from tests.support.torch_cases import edges
 
 SQUARE, OBLONG = edges([2, 0, 4, 1], 4), edges([2, 0, 3], 5)
+HOLDER = SimpleNamespace(factor=torch.ones((), dtype=torch.float64), numbers=[0])
 
 
 def weighted(e, x, w):
@@ -183,15 +184,57 @@ def test_vmap():
     )
 
 
-def test_a_function_is_traced_again_only_if_it_changes(monkeypatch):
-    traced, traces = evaluation._recipe_of, []
-    monkeypatch.setattr(evaluation, "_recipe_of", lambda *a: traces.append(a) or traced(*a))
+def test_a_function_is_traced_again_only_if_it_changes(traces):
     x, _ = operands_for(SQUARE, "n2 e")
     for factor, number in ((3.0, 0.0), (3.0, 7.0), (4.0, 7.0)):
         function = lambda e, x, number, factor=factor: x[e.col] * factor + number  # noqa: E731
         found = sw.aggregate(SQUARE.graph, function, x, number)
         torch.testing.assert_close(found, looped(SQUARE, function, x, number))
     assert len(traces) == 2
+
+
+def test_a_kept_trace_reads_the_tensors_that_are_captured_now(traces):
+    (x,) = operands_for(SQUARE, "n2")
+    for layer in (Layer(), Layer()):
+        results = layer(SQUARE.graph, x), looped(SQUARE, layer.message, x, reduce="mean")
+        found, expected = ([y, *torch.autograd.grad(y.sum(), layer.weight)] for y in results)
+        torch.testing.assert_close(found, expected)
+    assert len(traces) == 1
+
+
+def test_a_kept_trace_tells_tensors_apart_that_once_were_one():
+    x, y, z = operands_for(SQUARE, "n2 n2 n2")
+    for first, second, operand in ((x, x, x), (x, x, y), (x, y, x), (y, z, x)):
+        function = lambda e, x, a=first, b=second: x[e.col] + a[e.col] * b[e.row]  # noqa: E731
+        found = sw.aggregate(SQUARE.graph, function, operand)
+        torch.testing.assert_close(found, looped(SQUARE, function, operand))
+
+
+def factor_of(holder):
+    return holder.factor
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda e, x: x[e.col] * HOLDER.factor.item(),
+        lambda e, x: x[e.col] * (3 if HOLDER.factor > 3 else 4),
+        lambda e, x: x[e.col] * HOLDER.factor.neg().neg(),
+        lambda e, x: x[e.col] * HOLDER.factor.noted,
+        lambda e, x: x[e.col] * factor_of(HOLDER).noted,
+        lambda e, x: x[e.col] * (HOLDER if x.ndim else None).number,
+        lambda e, x: x[e.col] * HOLDER.numbers[0],
+    ],
+)
+def test_what_python_reads_of_a_captured_object_is_never_stale(function):
+    (x,) = operands_for(SQUARE, "n2")
+    for HOLDER.number in (3.0, 5.0):
+        HOLDER.factor.fill_(HOLDER.number)
+        HOLDER.numbers[0] = HOLDER.number
+        if "noted" in function.__code__.co_names:
+            HOLDER.factor.noted = HOLDER.number
+        found = sw.aggregate(SQUARE.graph, function, x)
+        torch.testing.assert_close(found, looped(SQUARE, function, x))
 
 
 X = torch.ones(4, 2)

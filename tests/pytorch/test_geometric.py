@@ -115,6 +115,21 @@ def test_an_edge_index_reuses_its_graph_until_it_changes(monkeypatch):
     assert len(graphs._seen) == before - 1
 
 
+def test_edges_that_know_their_size_count_the_targets():
+    (ours, theirs), x = layers("SAGEConv", (3, 5), root_weight=False), (drawn(SOURCES, 3), None)
+    edges = pyg.EdgeIndex(EDGES, sparse_size=(SOURCES, TARGETS))
+    for sized in (edges, sw.Graph.from_edge_index(EDGES, (SOURCES, TARGETS))):
+        torch.testing.assert_close(ours(x, sized), theirs(x, edges))
+
+
+def test_saved_tensors_may_be_copied():
+    """`save_on_cpu` copies them all into pinned memory, the graph's handle too."""
+    (ours, theirs), x = layers("SAGEConv"), drawn(SOURCES, 3)
+    with torch.autograd.graph.saved_tensors_hooks(torch.clone, lambda tensor: tensor):
+        found = outcome(ours, [x], x, EDGES)
+    torch.testing.assert_close(found, outcome(theirs, [x], x, EDGES))
+
+
 @pytest.mark.parametrize("name", ["GCNConv", "GATConv"])
 def test_a_compiled_layer_takes_any_edge_index(name):
     ours, theirs = layers(name, **{"heads": 2} if name == "GATConv" else {})
@@ -127,6 +142,11 @@ def test_a_compiled_layer_takes_any_edge_index(name):
 class Custom(geometric.SAGEConv):
     def message(self, x_j):
         return -x_j
+
+
+class Propagating(geometric.GATConv):
+    def propagate(self, *arguments, **options):
+        return -super().propagate(*arguments, **options)
 
 
 def hooked():
@@ -144,9 +164,11 @@ X = torch.ones(SOURCES, 3)
         (lambda: geometric.SAGEConv(3, 2, aggr="lstm"), "aggr must be .* not 'lstm'"),
         (lambda: geometric.SAGEConv(3, 2, aggr=["sum", "max"]), "aggr must be"),
         (lambda: Custom(3, 2), "Custom overrides message"),
+        (lambda: Propagating(3, 2), "Propagating overrides propagate"),
+        (lambda: geometric.SAGEConv(3, 2)(X.numpy(), EDGES), "x must be a tensor or a pair"),
         (lambda: hooked()(X, EDGES), "message_forward_hooks"),
         (lambda: geometric.GCNConv(3, 2)((X, X), EDGES), "no bipartite"),
-        (lambda: geometric.GCNConv(3, 2)(X, X.to_sparse()), "edge_index must be a dense tensor"),
+        (lambda: geometric.GCNConv(3, 2)(X, X.to_sparse()), "not a torch.sparse_coo tensor"),
         (lambda: geometric.GCNConv(3, 2)(X[:4], EDGES), "is 4, which is not below"),
         (lambda: geometric.GCNConv(3, 2)(X, torch.tensor([[9], [9]])), "is 9, which is not below"),
         (lambda: geometric.SAGEConv(3, 2)(X, EDGES, size=(5, 6)), r"x\[0\] has 6 nodes"),

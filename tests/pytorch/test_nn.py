@@ -44,12 +44,22 @@ def test_loading_takes_the_pattern_too_even_once_compiled(amount, tmp_path):
         torch.testing.assert_close(same(x), other(x))
 
 
+def test_a_pruned_bias_is_read_as_it_is_now():
+    dense = prune.l1_unstructured(pruned(0), "bias", 1)
+    with torch.no_grad():
+        dense.bias_orig += 1
+        layer = SparseLinear.from_dense(dense)
+    assert torch.equal(layer.bias, dense.bias_orig * dense.bias_mask)
+
+
 def test_errors_name_their_cause():
     layer = SparseLinear.from_dense(pruned(0))
-    with pytest.raises(RuntimeError, match="values, offsets, columns load only together"):
+    with pytest.raises(
+        RuntimeError, match="values, offsets, columns, dense_shape load only together"
+    ):
         layer.load_state_dict({"values": layer.values + 1}, strict=False)
-    with pytest.raises(RuntimeError, match="no matrix of 3 rows"):
-        layer.load_state_dict(SparseLinear(torch.eye(5)).state_dict())
+    with pytest.raises(RuntimeError, match=r"shape \[3, 4\], and not \[3, 5\]"):
+        layer.load_state_dict(SparseLinear(torch.eye(3, 4)).state_dict())
     with pytest.raises(ValueError, match=r"\(5, 2\), but in_features is 5"):
         layer(torch.ones(5, 2))
     with pytest.raises(ValueError, match=r"nn\.Linear, not a ReLU"):

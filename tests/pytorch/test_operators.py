@@ -101,6 +101,15 @@ def test_opcheck(name):
     assert set(outcomes.values()) == {"SUCCESS"}
 
 
+def test_inductor_is_told_to_capture_no_operator():
+    """Its CUDA graph would replay the first pattern for every later one."""
+    names = [n for n in torch._C._dispatch_get_all_op_names() if n.startswith("sparsewave::")]
+    assert len(names) > len(opcheck_arguments())
+    for name in names:
+        operator = getattr(torch.ops.sparsewave, name.removeprefix("sparsewave::"))
+        assert torch.Tag.cudagraph_unsafe in operator.default.tags, name
+
+
 @pytest.mark.parametrize("name", OPERATORS)
 def test_compiled_code_serves_any_pattern(name):
     case = CASES[name]

@@ -12,7 +12,6 @@ from sparsewave.runtime.tracing.equation import ROWS
 from sparsewave.torch import dropout, score_mods
 from sparsewave.torch.call import ELEMENTS, as_batch, as_heads, check_floats, common_batch
 from sparsewave.torch.evaluation import evaluate
-from sparsewave.torch.functions import evaluation_of
 from sparsewave.torch.graph import Graph, handle_of
 from sparsewave.torch.matrices import Sparse, graph_and_values
 from sparsewave.torch.operands import check_operand, check_same_device, checked_operands
@@ -51,31 +50,37 @@ def attention(
         raise InputError(f"scale must be a real number, not a {type(scale).__name__}")
     if enable_gqa:
         key, value = _for_each_head("key", key, query), _for_each_head("value", value, query)
-    if bias is None and score_mod is None and dropout_p == 0:
-        return operators.attention(handle_of(graph), query, key, value, scale)
     if not (score_mod is None or callable(score_mod)):
         raise InputError(f"score_mod must be callable, not a {type(score_mod).__name__}")
-    return _with_options(graph, query, key, value, float(scale), bias, score_mod, dropout_p)
+    batch = _checked_batch((*graph.shape, graph.nnz), query, key, value, bias)
+    # They are put in the kernels' order here, so that the backward pass need not copy them again.
+    dense = [as_heads(each, batch, each.dim() - 2).contiguous() for each in (query, key, value)]
+    if bias is not None or score_mod is not None or dropout_p != 0:
+        result = _with_options(graph, dense, batch, float(scale), bias, score_mod, dropout_p)
+    elif math.prod(batch) == 1:
+        query, key, value = (each.squeeze(1) for each in dense)
+        result = operators.attention(handle_of(graph), query, key, value, scale).unsqueeze(1)
+    else:
+        result = operators.attention(handle_of(graph), *dense, scale)
+    return as_batch(result, batch)
 
 
 def _with_options(
     graph: Graph,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
+    dense: list[Tensor],
+    batch: tuple[int, ...],
     scale: float,
     bias: Tensor | None,
     score_mod: Callable[..., Any] | None,
     dropout_p: float,
 ) -> Tensor:
-    evaluation = evaluation_of(graph, (query,), ROWS, "softmax")
-    batch = _checked_batch(evaluation.sizes, query, key, value, bias)
-    evaluation = Evaluation(*evaluation[:5], element=ELEMENTS[query.dtype])
+    """`dense` has the query, the key and the value, as tokens x heads x features."""
+    sizes, device, element = (*graph.shape, graph.nnz), dense[0].device, ELEMENTS[dense[0].dtype]
+    evaluation = Evaluation(handle_of(graph), sizes, device, ROWS, "softmax", element=element)
     count, extents = math.prod(batch), (math.prod(batch[:-1]), math.prod(batch[-1:]))
-    dense = [as_heads(tensor, batch, tensor.dim() - 2) for tensor in (query, key, value)]
     if bias is not None and bias.dim() > 1:
-        bias = as_heads(bias, batch, bias.dim() - 1)
-    items = None if score_mod is None else torch.arange(count, device=query.device)
+        bias = as_heads(bias, batch, bias.dim() - 1).contiguous()
+    items = None if score_mod is None else torch.arange(count, device=device)
     b, h = (None, None) if items is None else (items // extents[1], items % extents[1])
 
     def term(e: Any, query: Any, key: Any, value: Any, *options: Any) -> Any:
@@ -91,9 +96,8 @@ def _with_options(
             scores = scores.to_type(message.type)
         return scores, message
 
-    operands = (*dense, scale, bias, b, h, *dropout.draw(dropout_p, count, query.device))
-    result = evaluate(evaluation, term, operands, identity=("attention", score_mod))
-    return as_batch(result, batch)
+    operands = (*dense, scale, bias, b, h, *dropout.draw(dropout_p, count, device))
+    return evaluate(evaluation, term, operands, identity=("attention", score_mod, extents))
 
 
 def _checked_batch(

@@ -76,23 +76,24 @@ def apply(
     batches = operation.batch_of([*shapes, *[()] * len(numbers)], matrix.sizes, is_batched=True)
     batch = common_batch(dict(zip(named, batches, strict=True)))
     if not batch:
-        return _results(matrix, operation, tensors, numbers)
+        return compute(matrix, operation, tensors, numbers)
     pairs, count = list(zip(tensors, batches, strict=True)), math.prod(batch)
     if count == 1:
-        results = _results(matrix, operation, [t[(0,) * len(own)] for t, own in pairs], numbers)
+        results = compute(matrix, operation, [t[(0,) * len(own)] for t, own in pairs], numbers)
         return [result.view(*batch, *result.shape) for result in results]
     if is_columnwise and not any(own for t, own in pairs if t.dim() == len(own) + 1):
         # The items share the entries' values, so they lie side by side in one wide matrix.
         wide = [as_heads(t, batch, len(own)).flatten(1) if t.dim() > 1 else t for t, own in pairs]
-        results = _results(matrix, operation, wide, numbers)
+        results = compute(matrix, operation, wide, numbers)
         return [as_batch(r.unflatten(1, (count, model.shape[-1])), batch) for r in results]
     headed = [as_heads(tensor, batch, len(own)) for tensor, own in pairs]
-    return [as_batch(result, batch) for result in _results(matrix, operation, headed, numbers)]
+    return [as_batch(result, batch) for result in compute(matrix, operation, headed, numbers)]
 
 
-def _results(
+def compute(
     matrix: Matrix, operation: SparseOperation, tensors: list[Tensor], numbers: Sequence[float]
 ) -> list[Tensor]:
+    """Returns the operation's results, for tensors that have just the axes that it declares."""
     types = [ArrayType(tuple(t.shape), dtype_of(ELEMENTS[t.dtype])) for t in tensors]
     trace = operation.trace(matrix.types, matrix.sizes, [*types, *numbers])
     results = [
@@ -104,8 +105,11 @@ def _results(
 
 
 def common_batch(batches: dict[str, Sequence[int]]) -> tuple[int, ...]:
+    first, *others = batches.values()
+    if all(other == first for other in others):  # `broadcast_shapes` takes longer than a launch.
+        return tuple(first)
     try:
-        return tuple(torch.broadcast_shapes(*batches.values())) if any(batches.values()) else ()
+        return tuple(torch.broadcast_shapes(*batches.values()))
     except RuntimeError:
         listed = ", ".join(f"{name} has {tuple(own)}" for name, own in batches.items())
         raise InputError(f"the batch dimensions do not broadcast: {listed}") from None

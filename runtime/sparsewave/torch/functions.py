@@ -9,10 +9,11 @@ from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.operations import user
 from sparsewave.runtime.operations.reductions import REDUCTIONS
 from sparsewave.runtime.tracing.equation import ENTRIES, ROWS
-from sparsewave.torch.evaluation import TRACED, evaluate
+from sparsewave.torch.evaluation import evaluate
 from sparsewave.torch.graph import handle_of, home_of
 from sparsewave.torch.matrices import Sparse, graph_and_values
 from sparsewave.torch.operands import checked_reduction
+from sparsewave.torch.recipes import TRACED
 from sparsewave.torch.tracing import Evaluation
 from torch import Tensor
 
@@ -55,7 +56,7 @@ def aggregate_by(
     if not (empty is None or isinstance(empty, numbers.Real)):
         raise InputError(f"empty must be a real number or a boolean, not {empty!r}")
     empty = empty if empty is None or isinstance(empty, int) else float(empty)
-    evaluation = evaluation_of(graph, operands, ROWS, reduce, empty)
+    evaluation = _evaluation_of(graph, operands, ROWS, reduce, empty)
     total = evaluate(evaluation, function, operands)
     if epilogue is None:
         return total
@@ -75,10 +76,10 @@ def map_entries(graph: Sparse, function: Callable[..., Any], *operands: Any) -> 
 
         squares = sw.map_entries(graph, lambda e, p: ((p[e.row] - p[e.col]) ** 2).sum(-1), points)
     """
-    return evaluate(evaluation_of(graph, operands, ENTRIES), function, operands)
+    return evaluate(_evaluation_of(graph, operands, ENTRIES), function, operands)
 
 
-def evaluation_of(
+def _evaluation_of(
     graph: Sparse,
     operands: tuple[Any, ...],
     over: int,

@@ -12,7 +12,7 @@ from sparsewave.runtime.calls.uploads import indices_of
 from sparsewave.runtime.matrices.structure import checked_shape
 from sparsewave.runtime.patterns.intake import GivenIndices
 from sparsewave.torch.operators import graphs
-from sparsewave.torch.patterns import Edges, edges_of, register
+from sparsewave.torch.patterns import Edges, edges_of, new_handle
 
 _MASK_AT_ONCE = 2**22
 
@@ -102,7 +102,7 @@ class Graph:
     def __reduce__(self) -> tuple[object, ...]:
         """It holds only tensors and numbers, which `torch.load` takes by default."""
         edges = edges_of(self._handle)
-        rows, columns = (torch.tensor(each.astype(np.int64)) for each in edges.coordinates())
+        rows, columns = (torch.from_numpy(each.astype(np.int64)) for each in edges.coordinates())
         return Graph, (rows, columns, self.shape, edges.is_planned)
 
     def __repr__(self) -> str:
@@ -117,7 +117,7 @@ def _built(make: Callable[..., Edges], *arguments: Any) -> Graph:
     if torch.compiler.is_dynamo_compiling():
         return torch.compiler.disable(_built)(make, *arguments)  # type: ignore[no-any-return]
     edges = make(*arguments)
-    return graph_of(register(edges), edges.shape, edges.nnz, edges.home)
+    return graph_of(new_handle(edges), edges.shape, edges.nnz, edges.home)
 
 
 def _is_compiled_with(shape: Any) -> bool:
@@ -129,12 +129,13 @@ def _is_compiled_with(shape: Any) -> bool:
 def _edges_from_mask(mask_mod: Callable[..., Any], shape: tuple[int, int], device: Any) -> Edges:
     from torch.nn.attention.flex_attention import create_mask  # It imports PyTorch's compiler.
 
+    if not callable(mask_mod):
+        hint = "; pass its mask_mod" * hasattr(mask_mod, "mask_mod")
+        raise InputError(f"mask_mod must be callable, not a {type(mask_mod).__name__}{hint}")
     rows, width = shape = checked_shape(shape)
     device = torch.get_default_device() if device is None else device
-    zero, step = (
-        torch.zeros(1, dtype=torch.int64, device=device),
-        _MASK_AT_ONCE // (width or 1) or 1,
-    )
+    zero = torch.zeros(1, dtype=torch.int64, device=device)
+    step = max(_MASK_AT_ONCE // max(width, 1), 1)
     lengths, columns = [zero], [zero[:0]]
     for first in range(0, rows if width else 0, step):
 
@@ -175,7 +176,8 @@ def graph_of(
 
 def check_edge_index(edges: object) -> None:
     if not isinstance(edges, torch.Tensor) or edges.layout != torch.strided:
-        raise InputError(f"edge_index must be a dense tensor, not this {type(edges).__name__}")
+        kind = f"{edges.layout} tensor" if isinstance(edges, torch.Tensor) else type(edges).__name__
+        raise InputError(f"edge_index must be a dense tensor of shape (2, edges), not a {kind}")
     if edges.dim() != 2 or edges.size(0) != 2:
         raise InputError(f"edge_index must have shape (2, edges), but has {tuple(edges.shape)}")
     if edges.is_floating_point():

@@ -11,7 +11,7 @@ from sparsewave.runtime.patterns.pattern import Pattern
 from sparsewave.sparse.matrix import SparseMatrix, opened
 from sparsewave.torch.graph import Graph, graph_of
 from sparsewave.torch.operators.graphs import reused
-from sparsewave.torch.patterns import Edges, register, tensor_of
+from sparsewave.torch.patterns import Edges, new_handle, tensor_of
 from torch import Tensor
 
 Sparse: TypeAlias = Graph | SparseMatrix | Tensor
@@ -53,4 +53,4 @@ def _of_tensor(given: Tensor) -> tuple[Graph, Tensor]:
     layout, *indices = torch_formats.indices(matrix)
     key = layout, matrix.shape
     edges = reused(given, indices, key, lambda: Edges(*indices_of(matrix), matrix.shape))
-    return graph_of(register(edges), edges.shape, edges.nnz), matrix.values()
+    return graph_of(new_handle(edges), edges.shape, edges.nnz), matrix.values()

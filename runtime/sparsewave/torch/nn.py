@@ -12,14 +12,15 @@ from torch import Tensor, nn
 
 __all__ = ["SparseLinear"]
 
-_MATRIX = ("values", "offsets", "columns")
+_MATRIX = ("values", "offsets", "columns", "dense_shape")
 
 
 class SparseLinear(nn.Module):  # type: ignore[misc]
     """A pruned `nn.Linear`, which stores and trains only the elements of `weight` that are not 0.
 
     `weight` is out x in, and is copied, as `bias` is. The parameter `values` and the buffers
-    `offsets` and `columns` are the weights in CSR. Loading a `state_dict` replaces all three.
+    `offsets` and `columns` are the weights in CSR. Loading a `state_dict` replaces all three, if
+    its buffer `dense_shape` is the same.
 
         layer = SparseLinear.from_dense(torch.nn.utils.prune.l1_unstructured(linear, "weight", 0.9))
     """
@@ -44,18 +45,15 @@ class SparseLinear(nn.Module):  # type: ignore[misc]
         )
         self.offsets = nn.Buffer(nn.functional.pad(is_kept.sum(1).cumsum(0), (1, 0)).to(index))
         self.columns = nn.Buffer(is_kept.nonzero()[:, 1].to(index, copy=True))
+        self.dense_shape = nn.Buffer(torch.tensor(weight.shape, device=weight.device))
 
     @classmethod
     def from_dense(cls, linear: nn.Linear) -> Self:
         """Returns the layer that gives what `linear` gives, and trains if that does."""
         if not isinstance(linear, nn.Linear):
             raise InputError(f"linear must be an nn.Linear, not a {type(linear).__name__}")
-        # The weight of a layer that `prune` has masked is as old as its last forward pass.
-        is_masked = hasattr(linear, "weight_mask")
-        weight = linear.weight_orig if is_masked else linear.weight
-        layer = cls(weight * linear.weight_mask if is_masked else weight, linear.bias)
-        layer.values.requires_grad_(weight.requires_grad)
-        return layer
+        with torch.enable_grad():  # A weight that is computed then tells whether it trains.
+            return cls(_current(linear, "weight"), _current(linear, "bias"))
 
     def forward(self, x: Tensor) -> Tensor:
         check_operand("x", x)
@@ -63,8 +61,8 @@ class SparseLinear(nn.Module):  # type: ignore[misc]
         if x.shape[-1:] != shape[1:]:
             raise InputError(f"x has shape {tuple(x.shape)}, but in_features is {shape[1]}")
         handle = graphs.of_csr(self.offsets, self.columns, *shape, True, True)
-        tokens = x[None].flatten(0, -2)
-        y = spmm(graph_of(handle, shape, self.values.size(0)), tokens.T, self.values).T.contiguous()
+        features = x[None].flatten(0, -2).T.contiguous()  # The backward pass reads this copy too.
+        y = spmm(graph_of(handle, shape, self.values.size(0)), features, self.values).T.contiguous()
         y = y if self.bias is None else y + self.bias.to(y.dtype)
         return y.view(*x.shape[:-1], shape[0])
 
@@ -82,11 +80,21 @@ class SparseLinear(nn.Module):  # type: ignore[misc]
             errors.append(f"{', '.join(prefix + name for name in _MATRIX)} load only together")
             return
         if given:
-            values, offsets, columns = given.values()
-            if offsets.shape != self.offsets.shape or values.shape != columns.shape:
-                errors.append(f"{prefix}values is no matrix of {self.out_features} rows")
+            values, _, columns, dense_shape = given.values()
+            saved, own = dense_shape.tolist(), [self.out_features, self.in_features]
+            if saved != own:
+                errors.append(f"{prefix}values is of a weight of shape {saved}, and not {own}")
+                return
+            if values.shape != columns.shape:
+                errors.append(f"{prefix}values and {prefix}columns differ in length")
                 return
             if values.shape != self.values.shape:
                 self.values.data, self.values.grad = self.values.new_empty(values.shape), None
                 self.columns = self.columns.new_empty(columns.shape)
         super()._load_from_state_dict(state, prefix, *others)
+
+
+def _current(linear: nn.Linear, name: str) -> Any:
+    """Returns a parameter. One that `prune` has masked is only as new as the last forward pass."""
+    mask = getattr(linear, f"{name}_mask", None)
+    return getattr(linear, name) if mask is None else getattr(linear, f"{name}_orig") * mask

@@ -40,9 +40,11 @@ class Edges:
         plan: bool = True,
     ) -> None:
         self.is_planned = plan
+        self.key = secrets.randbits(63)  # A handle from another process must not name this graph.
+        _LIVE[self.key] = self
         self._matrices: Memo[torch.device, Matrix] = Memo()
         weakref.finalize(self, _wait, self._matrices).atexit = False
-        self._row_lengths: Memo[torch.device, torch.Tensor] = Memo()
+        self._offsets: Memo[torch.device, torch.Tensor] = Memo()
         self._on_host: tuple[NDArray[Any], ...] = ()
         tensors = [each.array for each in (rows, columns) if is_tensor(each.array)]
         home = next((tensor.device for tensor in tensors if tensor.is_cuda), None)
@@ -65,10 +67,11 @@ class Edges:
         )
 
     def row_lengths(self, place: torch.device) -> torch.Tensor:
-        def count() -> torch.Tensor:
-            return tensor_of(self.on(place).pattern.arrays["offsets"]).diff().long()
-
-        return self._row_lengths.get_or_create(place, count)
+        """Returns a new tensor. One that was kept would not be ready for another stream."""
+        offsets = self._offsets.get_or_create(
+            place, lambda: tensor_of(self.on(place).pattern.arrays["offsets"])
+        )
+        return offsets.diff().long()
 
     def coordinates(self) -> tuple[NDArray[Any], ...]:
         """Returns the entries' rows and columns on the host, in their numbers' order."""
@@ -114,21 +117,23 @@ def _listed(indices: GivenIndices) -> NDArray[Any]:
     return expand_offsets(indices.array) if indices.are_offsets else np.array(indices.array)
 
 
-_REGISTERED: dict[int, Edges] = {}
+_LIVE = weakref.WeakValueDictionary[int, Edges]()
 
 
-def register(edges: Edges) -> torch.Tensor:
-    """Returns a handle. The edges live as long as its storage, which backward passes keep."""
-    key = secrets.randbits(63)  # A handle from another process must not name some other graph.
-    _REGISTERED[key] = edges
-    storage = np.array([key], np.int64)
-    weakref.finalize(storage, _REGISTERED.pop, key).atexit = False
+class _HandleStorage(np.ndarray[Any, Any]):
+    edges: Edges
+
+
+def new_handle(edges: Edges) -> torch.Tensor:
+    """Returns a tensor of the edges' key. Its storage keeps them, as backward passes keep it."""
+    storage = np.array([edges.key], np.int64).view(_HandleStorage)
+    storage.edges = edges
     with torch.inference_mode(False):
         return torch.from_numpy(storage)
 
 
 def edges_of(handle: torch.Tensor) -> Edges:
-    edges = _REGISTERED.get(handle.item())
+    edges = _LIVE.get(handle.item())
     if edges is None:
         raise InputError("the graph is gone, or was made by another process")
     return edges

@@ -84,7 +84,8 @@ class _Table(Traced):
         if any(i.extent > size for i, size in zip(indices, tensor.shape, strict=False)):
             extents = tuple(index.extent for index in indices)
             raise TraceError(f"b and h need {extents} of a tensor of shape {tuple(tensor.shape)}")
-        return _hidden(self._inputs.tensor(tensor[tuple(i.tensor for i in indices)])).expression
+        numbers = [index.tensor for index in indices]
+        return _hidden(self._inputs.derived(lambda t, *at: t[at], tensor, *numbers)).expression
 
     def __getitem__(self, index: Any) -> Traced:
         first, *rest = index if isinstance(index, tuple) and index else [index]
@@ -107,7 +108,7 @@ class _Table(Traced):
             inputs.range_checks.append(is_in_range := (index >= -extent) & (index < extent))
             row = row * extent + where(is_in_range, where(index < 0, index + extent, index), 0)
         place = len(inputs.given)
-        inputs.add("a captured tensor", self._tensor.flatten(0, count - 1))
+        inputs.derived(lambda tensor: tensor.flatten(0, count - 1), self._tensor)
         inputs.tables.add(place)
         indices = [cast(row.expression, "index"), *axes.trailing(self.ndim)]
         return cast(load(str(place), self.type.element, indices), self.type.arithmetic)

@@ -17,11 +17,11 @@ from sparsewave.bundle.computation.expression import COLUMN, ENTRY, ROW, cast, l
 from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.tracing.equation import COLUMNS, ENTRIES, Equation, EquationArgument
 from sparsewave.torch import functional
-from sparsewave.torch.evaluation import traced
 from sparsewave.torch.functions import aggregate_by
 from sparsewave.torch.graph import Graph, handle_of
 from sparsewave.torch.operands import NoDerivativeError, check_operand
 from sparsewave.torch.patterns import edges_of
+from sparsewave.torch.recipes import traced
 from sparsewave.torch.tracing import Evaluation
 from torch import Tensor, distributed
 
@@ -110,7 +110,8 @@ class ShardedGraph:
         )
         device = next((t.device for t in given if isinstance(t, Tensor)), evaluation.device)
         if device not in self._entries_on:
-            self._entries_on[device] = self.entries.to(device)
+            with torch.inference_mode(False):  # A later backward pass may have to keep it.
+                self._entries_on[device] = self.entries.to(device)
         given += [*gathered, self.rows.start, self._entries_on[device]]
         equation, places = _for_a_shard(equation)
         return evaluation.run(equation, [given[place] for place in places])

@@ -21,6 +21,9 @@ from torch import Tensor
 
 SYMBOLIC = torch.SymInt | torch.SymFloat | torch.SymBool
 
+Derivation = tuple[Callable[..., Tensor], tuple[Tensor, ...]]
+"""A function, and the tensors of which it makes an argument of the kernel."""
+
 
 class Evaluation(NamedTuple):
     """What is to be done with a function's terms, and over which graph."""
@@ -82,6 +85,10 @@ class TensorInputs(Inputs):
         """For each such integer, whether it is in range."""
         self.on_capture: Callable[[Tensor], Traced] | None = None
         """It takes the place of `tensor` while it is set."""
+        self.derivations: dict[int, Derivation] = {}
+        """For the place of each tensor that is no operand, how it came from what was captured."""
+        self.is_repeatable = True
+        """Whether the function has left its captured tensors' elements to the kernel."""
         self._places: dict[int, int] = {}
 
     def coordinates(self) -> tuple[Traced, Traced, Traced]:
@@ -117,8 +124,15 @@ class TensorInputs(Inputs):
         """Returns what stands for a captured tensor, which is the same each time."""
         if id(tensor) not in self._places:
             self._places[id(tensor)] = len(self.values)
-            self.add("a captured tensor", tensor)
+            self.derived(lambda tensor: tensor, tensor)
         return self.arrays[self._places[id(tensor)]]
+
+    def derived(self, make: Callable[..., Tensor], *tensors: Tensor) -> Traced:
+        """Returns what stands for `make(*tensors)`, which a kept trace makes again at each call."""
+        self.derivations[len(self.values)] = make, tensors
+        was_repeatable, tensor = self.is_repeatable, make(*tensors)
+        self.is_repeatable = was_repeatable
+        return self.add("a captured tensor", tensor)
 
     def equation(self, evaluation: Evaluation, returned: Any) -> tuple[Equation, list[int]]:
         """Returns the equation of what a function returned, and its arguments' places here."""
@@ -140,6 +154,7 @@ class TensorInputs(Inputs):
     def release(self) -> None:
         super().release()
         self.given.clear()
+        self.derivations.clear()
         self.on_capture = None
 
     def _argument(self, place: int) -> EquationArgument:

@@ -38,17 +38,17 @@ class _AttentionLayer(FusedLayer):
     def _edges(
         self, edges: Any, attributes: Any, pair: tuple[Any, Any], size: Size, has_weights: bool
     ) -> _Edges:
-        self.check_options()
-        shape, edge_index = self.shape_of(pair, size), None
+        self._check_options()
+        shape, edge_index = self._shape_of(edges, pair, size), None
         loops = min(shape) if getattr(self, "add_self_loops", False) else None
-        if has_weights or self.reduce != "sum" or (attributes is not None and loops is not None):
+        if has_weights or self._reduce != "sum" or (attributes is not None and loops is not None):
             edge_index = edge_index_of(edges, pair[0])
         if edge_index is None or loops is None:
-            graph = self.graph_for(edges, pair[0], shape, loops)
+            graph = self._graph_for(edges, pair[0], shape, loops)
         else:
             edge_index, attributes = remove_self_loops(edge_index, attributes)
             edge_index, attributes = add_self_loops(edge_index, attributes, self.fill_value, loops)
-            graph = self.graph_for(edges, pair[0], shape, loops, edge_index.size(1))
+            graph = self._graph_for(edges, pair[0], shape, loops, edge_index.size(1))
         if attributes is not None and attributes.dim() == 1:
             attributes = attributes[:, None]
         projected = self._heads(self.lin_edge, attributes)
@@ -70,14 +70,14 @@ class _AttentionLayer(FusedLayer):
         def weighted(e: Any, weights: Any, *operands: Any) -> Any:
             return weights[e.index][..., None] * term(e, *operands)[1]
 
-        if edges.edge_index is None and self.reduce == "sum":
+        if edges.edge_index is None and self._reduce == "sum":
             dropout = draw(p, self.heads, operands[0].device)
             out = aggregate(graph, fused, *dropout, *operands, reduce="softmax")
         else:
             scores = map_entries(graph, lambda e, *operands: term(e, *operands)[0], *operands)
             weights = softmax(graph, scores.T).T.contiguous()
             kept = F.dropout(weights, p)
-            out = self.gathered(graph, weighted, kept, *operands)
+            out = self._gathered(graph, weighted, kept, *operands)
         return out.flatten(1) if self.concat else out.mean(1), weights, kept
 
     def _finished(self, edges: _Edges, targets: Any, out: Tensor, _: Any, kept: Any) -> Attended:

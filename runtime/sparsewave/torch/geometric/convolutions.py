@@ -32,7 +32,7 @@ class GCNConv(FusedLayer, nn.GCNConv):  # type: ignore[misc]
     def forward(
         self, x: Tensor, edge_index: Tensor | Graph, edge_weight: Tensor | None = None
     ) -> Tensor:
-        self.check_options()
+        self._check_options()
         if not isinstance(x, Tensor):
             raise InputError("GCNConv takes no bipartite input: x must be one tensor")
         weighted = self._cached_edge_index or self._weighted(x, edge_index, edge_weight)
@@ -43,12 +43,15 @@ class GCNConv(FusedLayer, nn.GCNConv):  # type: ignore[misc]
 
     def _weighted(self, x: Tensor, edges: Any, weight: Any) -> tuple[Graph, Any, Any]:
         """Returns the graph, its entries' weights, and each node's factor for normalizing them."""
-        shape, weight = self.shape_of((x, x)), None if weight is None else weight.reshape(-1)
+        shape, weight = (
+            self._shape_of(edges, (x, x)),
+            None if weight is None else weight.reshape(-1),
+        )
         loops = shape[0] if self.add_self_loops else None
         if weight is not None and loops is not None:
             fill = 2.0 if self.improved else 1.0
             _, weight = add_remaining_self_loops(edge_index_of(edges, x), weight, fill, loops)
-        graph = self.graph_for(
+        graph = self._graph_for(
             edges, x, shape, loops, UNKNOWN if weight is None else weight.size(0)
         )
         if not self.normalize:
@@ -65,9 +68,10 @@ class SAGEConv(FusedLayer, nn.SAGEConv):  # type: ignore[misc]
     """
 
     def forward(self, x: Nodes, edge_index: Tensor | Graph, size: Size = None) -> Tensor:
-        self.check_options()
+        self._check_options()
         sources, targets = pair_of(x)
-        graph = self.graph_for(edge_index, sources, self.shape_of((sources, targets), size))
+        shape = self._shape_of(edge_index, (sources, targets), size)
+        graph = self._graph_for(edge_index, sources, shape)
         sources = self.lin(sources).relu() if self.project else sources
         out = self.lin_l(_convolved(self, sources, graph))
         if self.root_weight and targets is not None:
@@ -80,7 +84,7 @@ def _convolved(
 ) -> Tensor:
     """Aggregates x, whose axes other than the nodes' are all taken for features."""
     nodes_first = x.movedim(layer.node_dim, 0)
-    out = layer.gathered(graph, _message, nodes_first[..., None].flatten(1), weight, factor)
+    out = layer._gathered(graph, _message, nodes_first[..., None].flatten(1), weight, factor)
     return out.view(out.size(0), *nodes_first.shape[1:]).movedim(0, layer.node_dim).contiguous()
 
 

@@ -25,7 +25,10 @@ _REDUCTIONS = {
     aggr.MaxAggregation: "max",
     aggr.MinAggregation: "min",
 }
-_FUSED_METHODS = ("message", "aggregate", "message_and_aggregate", "update", "edge_update")
+_FUSED_METHODS = (
+    *("propagate", "message", "aggregate", "message_and_aggregate", "update"),
+    *("edge_updater", "edge_update"),
+)
 _HOOKS = tuple(
     f"_{stage}_forward_{when}hooks"
     for stage in ("propagate", "message", "aggregate", "message_and_aggregate", "edge_update")
@@ -38,21 +41,27 @@ class FusedLayer(MessagePassing):  # type: ignore[misc]
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        if type(self.aggr_module) not in _REDUCTIONS:
-            raise InputError(f"aggr must be sum, mean, max or min, not {self.aggr!r}")
-        self.reduce = _REDUCTIONS[type(self.aggr_module)]
+        self._check_options()
         for name in _FUSED_METHODS:
-            if not getattr(self, name).__module__.startswith("torch_geometric."):
+            # PyG gives each class copies of two methods, from a module that it names after each.
+            module = getattr(self, name).__module__
+            if not (module.startswith("torch_geometric.") or module.endswith(f"_{name}")):
                 raise InputError(
                     f"{type(self).__name__} overrides {name}, which a fused layer never calls; "
                     "write the layer with sparsewave.torch.aggregate"
                 )
 
     @property
-    def is_reversed(self) -> bool:
+    def _reduce(self) -> str:
+        return _REDUCTIONS[type(self.aggr_module)]
+
+    @property
+    def _is_reversed(self) -> bool:
         return bool(self.flow == "target_to_source")
 
-    def shape_of(self, pair: Sequence[Tensor | None], size: Size = None) -> tuple[int, int]:
+    def _shape_of(
+        self, edges: Any, pair: Sequence[Tensor | None], size: Size = None
+    ) -> tuple[int, int]:
         """Returns the graph's shape, given the features of the sources and of the targets."""
         counts = [None if x is None else x.size(self.node_dim) for x in pair]
         for at, given in enumerate(size or ()):
@@ -62,11 +71,13 @@ class FusedLayer(MessagePassing):  # type: ignore[misc]
         columns, rows = counts
         if columns is None or pair[0] is None:
             raise InputError("x has no features for the sources")
-        if self.is_reversed and rows is not None and rows != columns:
+        if rows is None and isinstance(edges, Graph | EdgeIndex):
+            rows = edges.shape[0] if isinstance(edges, Graph) else edges.num_cols
+        if self._is_reversed and rows is not None and rows != columns:
             raise InputError('flow="target_to_source" takes no bipartite input')
         return columns if rows is None else rows, columns
 
-    def graph_for(
+    def _graph_for(
         self,
         edges: Any,
         x: Tensor,
@@ -81,9 +92,9 @@ class FusedLayer(MessagePassing):  # type: ignore[misc]
         """
         if not isinstance(edges, Graph):
             edges = _plain(edges)
-            handle = graphs.of_edge_index(edges, *shape, True, self.is_reversed, loops)
+            handle = graphs.of_edge_index(edges, *shape, True, self._is_reversed, loops)
             return graph_of(handle, shape, edges.size(1) if loops is None else entries)
-        if self.is_reversed:
+        if self._is_reversed:
             raise InputError('flow="target_to_source" takes an edge_index, and not a Graph')
         if edges.shape != shape:
             raise InputError(f"the graph has shape {edges.shape}, but the nodes need {shape}")
@@ -91,17 +102,19 @@ class FusedLayer(MessagePassing):  # type: ignore[misc]
             return edges
         return graph_of(graphs.with_loops(handle_of(edges), loops, x.device), shape, entries)
 
-    def check_options(self) -> None:
+    def _check_options(self) -> None:
+        if type(self.aggr_module) not in _REDUCTIONS:
+            raise InputError(f"aggr must be sum, mean, max or min, not {self.aggr!r}")
         if self.explain:
             raise InputError("explain needs each edge's message, which a fused layer never stores")
         for name in _HOOKS:
             if getattr(self, name):
                 raise InputError(f"a fused layer has no stage at which to run {name.lstrip('_')}")
 
-    def gathered(self, graph: Graph, message: Callable[..., Any], *operands: Any) -> Tensor:
+    def _gathered(self, graph: Graph, message: Callable[..., Any], *operands: Any) -> Tensor:
         """Returns the layer's aggregation of the messages. A lone node gets zeros."""
-        empty = 0.0 if self.reduce in ("max", "min") else None
-        return aggregate(graph, message, *operands, reduce=self.reduce, empty=empty)
+        empty = 0.0 if self._reduce in ("max", "min") else None
+        return aggregate(graph, message, *operands, reduce=self._reduce, empty=empty)
 
 
 def edge_index_of(edges: Any, x: Tensor) -> Tensor:
@@ -117,4 +130,8 @@ def _plain(edge_index: Any) -> Tensor:
 
 
 def pair_of(x: Nodes) -> tuple[Any, Any]:
-    return (x, x) if isinstance(x, Tensor) else (x[0], x[1])
+    if isinstance(x, Tensor):
+        return x, x
+    if not isinstance(x, tuple | list) or len(x) != 2:
+        raise InputError(f"x must be a tensor or a pair of them, not a {type(x).__name__}")
+    return x[0], x[1]

@@ -1,22 +1,21 @@
-"""Fused attention. Neither pass stores anything for an entry."""
+"""Fused attention of tokens x (heads x) features. Neither pass stores anything for an entry."""
 
 from typing import Any
 
-import torch
 from sparsewave.runtime.operations import autograd
-from sparsewave.torch.call import apply, check_floats
+from sparsewave.torch.call import compute, matrix_of
 from sparsewave.torch.operands import refuse_second_derivative
+from sparsewave.torch.operators.library import define
 from torch import Tensor
 
 
 def _attention(graph: Tensor, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-    check_floats(query=query, key=key, value=value)
-    return apply(autograd.attention, graph, [query, key, value], float(scale))[0]
+    matrix = matrix_of(graph, query.device)
+    return compute(matrix, autograd.attention, [query, key, value], [float(scale)])[0]
 
 
 def _traced(_: Tensor, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-    batch = torch.broadcast_shapes(query.shape[:-2], key.shape[:-2], value.shape[:-2])
-    return query.new_empty((*batch, query.shape[-2], value.shape[-1]))
+    return query.new_empty((*query.shape[:-1], value.shape[-1]))
 
 
 def _gradients(
@@ -28,18 +27,15 @@ def _gradients(
     gradient: Tensor,
     scale: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    inputs, scale = [query, key, value], float(scale)
-    of_query, *statistics = apply(
-        autograd.query_gradient, graph, [*inputs, output, gradient], scale
+    matrix, inputs, numbers = matrix_of(graph, query.device), [query, key, value], [float(scale)]
+    gradient = gradient.contiguous()  # Otherwise each launch would copy it.
+    of_query, *statistics = compute(
+        matrix, autograd.query_gradient, [*inputs, output, gradient], numbers
     )
-    of_key, of_value = apply(
-        autograd.key_value_gradient, graph, [*inputs, gradient, *statistics], scale, transposed=True
+    of_key, of_value = compute(
+        matrix.transposed(), autograd.key_value_gradient, [*inputs, gradient, *statistics], numbers
     )
-    return (
-        of_query.sum_to_size(query.shape),
-        of_key.sum_to_size(key.shape),
-        of_value.sum_to_size(value.shape),
-    )
+    return of_query, of_key, of_value
 
 
 def _keep(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
@@ -51,13 +47,11 @@ def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     return None, *attention_backward(*ctx.saved_tensors, gradient, ctx.scale), None
 
 
-attention = torch.library.custom_op("sparsewave::attention", _attention, mutates_args=())
+attention = define("attention", _attention)
 attention.register_fake(_traced)
 attention.register_autograd(_backward, setup_context=_keep)
 
-attention_backward = torch.library.custom_op(
-    "sparsewave::attention_backward", _gradients, mutates_args=()
-)
+attention_backward = define("attention_backward", _gradients)
 attention_backward.register_fake(
     lambda _, *operands: tuple(tensor.new_empty(tensor.shape) for tensor in operands[:3])
 )

@@ -11,6 +11,7 @@ from sparsewave.runtime.operations.gradients import BackwardPass, backward_passe
 from sparsewave.runtime.tracing.equation import COLUMNS, Equation
 from sparsewave.torch.call import ELEMENTS, TORCH_DTYPES, launch, matrix_of
 from sparsewave.torch.operands import NoDerivativeError
+from sparsewave.torch.operators.library import define
 from torch import Tensor
 from torch.types import Number
 
@@ -63,19 +64,23 @@ def _keep(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
     ctx.save_for_backward(graph, *(tensor if at in read else None for at, tensor in kept))
     if equation.reduce not in (None, "sum"):
         ctx.mark_non_differentiable(*output[1:])
+        ctx.set_materialize_grads(False)  # Otherwise each would get a cotangent of zeros.
 
 
 def _backward(ctx: Any, cotangents: list[Tensor]) -> tuple[Any, ...]:
     if not ctx.equation.has_derivative:
         raise NoDerivativeError('attention, and reduce="softmax", have no second derivative')
     (graph, *saved), count = ctx.saved_tensors, len(ctx.models)
+    no_numbers: Any = None if ctx.numbers else []  # PyTorch takes an empty list for one of tensors.
+    gradients: list[Tensor | None] = [None] * count
+    if cotangents[0] is None:
+        return None, None, gradients, no_numbers, None, None
     values = [*saved[:count], *ctx.numbers, *cotangents, *saved[count:]]
     if ctx.equation.reduce == "softmax":
         result, _, inverse = saved[count:]
         products = cotangents[0].to(inverse.dtype) * result
         values.append(products.sum(-1) if inverse.dim() < result.dim() else products)
         del products
-    gradients: list[Tensor | None] = [None] * count
     for each in ctx.passes:
         given = [values[place] for place in each.places]
         arrays = [value for value in given if isinstance(value, Tensor)]
@@ -87,7 +92,6 @@ def _backward(ctx: Any, cotangents: list[Tensor]) -> tuple[Any, ...]:
     for place, model in enumerate(ctx.models):
         if model and gradients[place] is None:  # The function only compares or rounds it.
             gradients[place] = torch.zeros(model[0], dtype=model[1], device=ctx.device)
-    no_numbers: Any = None if ctx.numbers else []  # PyTorch takes an empty list for one of tensors.
     return None, None, gradients, no_numbers, None, None
 
 
@@ -118,7 +122,7 @@ def _each_item(
     return stacked, [0] * len(stacked)
 
 
-evaluate = torch.library.custom_op("sparsewave::evaluate", _evaluate, mutates_args=())
+evaluate = define("evaluate", _evaluate)
 evaluate.register_fake(_allocate)
 evaluate.register_vmap(_each_item)
 evaluate.register_autograd(_backward, setup_context=_keep)

@@ -5,8 +5,10 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 
 import torch
+from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.patterns.intake import GivenIndices
-from sparsewave.torch.patterns import Edges, edges_of, register
+from sparsewave.torch.operators.library import define
+from sparsewave.torch.patterns import Edges, edges_of, new_handle
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
@@ -40,6 +42,11 @@ def reused(
     versions = [(id(t), t.data_ptr(), t._version) for t in indices] if is_tracked else None
     seen = _seen.get(owner)
     is_trusted = is_tracked and seen is not None and seen.versions == versions
+    if not is_trusted and owner.is_cuda and torch.cuda.is_current_stream_capturing():
+        raise InputError(
+            "a CUDA graph cannot capture the check of whether indices have changed. Pass a Graph "
+            "in the place of an edge_index or a sparse tensor, and make the same call once before"
+        )
     if not is_trusted and (seen is None or not all(map(torch.equal, seen.contents, indices))):
         # An index beyond 32 bits never equals its copy, so its graph is merely made again.
         seen = _seen[owner] = _Seen([tensor.to(torch.int32, copy=True) for tensor in indices])
@@ -77,7 +84,7 @@ def _of_edge_index(
         return edges_from_edge_index(oriented, (rows, columns), plan, loops)
 
     key = rows, columns, plan, is_reversed, loops
-    return register(reused(edge_index, [edge_index], key, build))
+    return new_handle(reused(edge_index, [edge_index], key, build))
 
 
 def _of_csr(
@@ -86,7 +93,9 @@ def _of_csr(
     def build() -> Edges:
         return edges_from_csr(offsets, indices, (rows, columns), plan)
 
-    return register(reused(indices, [offsets, indices], (rows, columns, plan), build, are_buffers))
+    return new_handle(
+        reused(indices, [offsets, indices], (rows, columns, plan), build, are_buffers)
+    )
 
 
 def _with_loops(graph: Tensor, loops: int, device: torch.device) -> Tensor:
@@ -95,21 +104,20 @@ def _with_loops(graph: Tensor, loops: int, device: torch.device) -> Tensor:
     if loops not in known:
         edge_index = edges.edge_index(device)
         known[loops] = edges_from_edge_index(edge_index, edges.shape, edges.is_planned, loops)
-    return register(known[loops])
+    return new_handle(known[loops])
 
 
-of_edge_index = torch.library.custom_op("sparsewave::graph", _of_edge_index, mutates_args=())
-of_csr = torch.library.custom_op("sparsewave::csr_graph", _of_csr, mutates_args=())
-with_loops = torch.library.custom_op("sparsewave::looped_graph", _with_loops, mutates_args=())
+def _edge_index(graph: Tensor, entries: int, device: torch.device) -> Tensor:
+    return edges_of(graph).edge_index(device)
+
+
+of_edge_index = define("graph", _of_edge_index)
+of_csr = define("csr_graph", _of_csr)
+with_loops = define("looped_graph", _with_loops)
 for _operator in (of_edge_index, of_csr, with_loops):
     _operator.register_fake(lambda *_: torch.empty(1, dtype=torch.int64, device="cpu"))
 
-edge_index = torch.library.custom_op(
-    "sparsewave::edge_index",
-    lambda graph, entries, device: edges_of(graph).edge_index(device),
-    mutates_args=(),
-    schema="(Tensor graph, SymInt entries, Device device) -> Tensor",
-)
+edge_index = define("edge_index", _edge_index)
 edge_index.register_fake(
     lambda _, entries, device: torch.empty(2, entries, dtype=torch.int64, device=device)
 )

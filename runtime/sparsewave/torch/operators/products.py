@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from sparsewave.runtime.operations import autograd
 from sparsewave.torch.call import apply, check_floats
+from sparsewave.torch.operators.library import define
 from sparsewave.torch.patterns import edges_of
 from torch import Tensor
 
@@ -13,9 +14,8 @@ def _spmm(graph: Tensor, values: Tensor | None, x: Tensor, rows: int, transposed
     tensors = {"x": x} if values is None else {"x": x, "values": values}
     check_floats(**tensors)
     operation = autograd.neighbour_sum if values is None else autograd.weighted_sum
-    return apply(operation, graph, [*tensors.values()], transposed=transposed, is_columnwise=True)[
-        0
-    ]
+    [y] = apply(operation, graph, [*tensors.values()], transposed=transposed, is_columnwise=True)
+    return y
 
 
 def traced_spmm(_: Tensor, values: Tensor | None, x: Tensor, rows: int, *__: bool) -> Tensor:
@@ -31,6 +31,8 @@ def _keep_for_spmm(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 def _spmm_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     (graph, values, x), of_values, of_x = ctx.saved_tensors, None, None
+    if gradient.dim() == 2:
+        gradient = gradient.contiguous()  # Otherwise each launch would copy it.
     if x is not None:
         sides = (x, gradient) if ctx.transposed else (gradient, x)
         of_values = sddmm(graph, *sides, values.shape[-1]).sum_to_size(values.shape)
@@ -63,18 +65,18 @@ def _sddmm_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
 
 
 def _row_lengths(graph: Tensor, rows: int, device: torch.device) -> Tensor:
-    return edges_of(graph).row_lengths(device).clone()
+    return edges_of(graph).row_lengths(device)
 
 
-spmm = torch.library.custom_op("sparsewave::spmm", _spmm, mutates_args=())
+spmm = define("spmm", _spmm)
 spmm.register_fake(traced_spmm)
 spmm.register_autograd(_spmm_backward, setup_context=_keep_for_spmm)
 
-sddmm = torch.library.custom_op("sparsewave::sddmm", _sddmm, mutates_args=())
+sddmm = define("sddmm", _sddmm)
 sddmm.register_fake(_traced_sddmm)
 sddmm.register_autograd(_sddmm_backward, setup_context=_keep_for_sddmm)
 
-row_lengths = torch.library.custom_op("sparsewave::row_lengths", _row_lengths, mutates_args=())
+row_lengths = define("row_lengths", _row_lengths)
 row_lengths.register_fake(
     lambda _, rows, device: torch.empty(rows, dtype=torch.int64, device=device)
 )

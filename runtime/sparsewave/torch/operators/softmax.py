@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import torch
 from sparsewave.runtime.operations import autograd
 from sparsewave.torch.call import apply, check_floats
 from sparsewave.torch.operands import refuse_second_derivative
+from sparsewave.torch.operators.library import define
 from torch import Tensor
 
 
@@ -30,12 +30,10 @@ def _backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:
     return None, softmax_backward(*ctx.saved_tensors, gradient)
 
 
-softmax = torch.library.custom_op("sparsewave::softmax", _softmax, mutates_args=())
+softmax = define("softmax", _softmax)
 softmax.register_fake(_traced)
 softmax.register_autograd(_backward, setup_context=_keep)
 
-softmax_backward = torch.library.custom_op(
-    "sparsewave::softmax_backward", _gradient, mutates_args=()
-)
+softmax_backward = define("softmax_backward", _gradient)
 softmax_backward.register_fake(_traced)
 refuse_second_derivative(softmax_backward, "softmax")
