@@ -146,6 +146,23 @@ def test_weights_beyond_the_range_of_f16_keep_their_digits(A, csr, dtype, size):
     assert_close(result, size * dense(csr) @ x.astype(float))
 
 
+@on(("emulator:gfx942", "f16"))
+def test_weights_may_have_any_size_that_f32_has(A, csr, dtype):
+    """In each row they also fall by 2 ** 70 after the first tiles, or rise by it."""
+    x, (rows, columns) = normal(dtype, COLUMNS, 8), cases.coordinates(csr)
+    sizes = 2.0 ** np.linspace(-110, 110, ROWS).round().astype(np.float32)
+    w = normal(np.float32, csr.nnz) * sizes[rows]
+    w[(columns < 100) == (rows % 2 == 0)] *= 2.0**-70
+    result = np.empty((ROWS, 8), dtype)
+
+    def unscaled(total, row, x, w, sizes):
+        return (total / sizes[row]).astype(dtype)
+
+    term = lambda e, x, w, _: w[e.index] * x[e.col]  # noqa: E731
+    sparse.aggregate(A, term, x, w, sizes, epilogue=unscaled, out=result)
+    assert_close(result, dense(csr, w) @ x.astype(float) / sizes[:, None])
+
+
 @on(CDNA)
 def test_a_product_in_which_zero_beats_infinity(A, csr, dtype):
     """Derived gradients have such products."""

@@ -20,6 +20,9 @@ from sparsewave.compiler.ir.builder.values import Value, constant, maximum, sele
 
 _FIXED_SCALE = 2.0**TOP_EXPONENT
 
+_Progress = tuple[list[State], list[list[Value]]]
+"""The rows' states and, for each of their sums, the rows' largest exponents for `scale_of`."""
+
 
 class WindowSums:
     """Reduces a lane's rows over its block's tiles.
@@ -44,13 +47,14 @@ class WindowSums:
         with when(thread.in_block == 0):  # The walk's barriers come before any other access.
             alarm[0] = 0
         nothing = [self._reduction.identity() for _ in walk.rows]
+        exponents = [[constant(0, types.integer(32))] * len(walk.rows)] * len(self._summed)
         (first, end), no = walk.tiles, constant(0, types.integer(1))
 
         # Were the first tile not carried, LLVM would hoist its loads and keep them in registers.
         @while_loop(lambda last: last[0] < end, initial=(first, no, nothing))
         def attempt(last: tuple[Value, Value, list[State]]) -> tuple[Value, Value, list[State]]:
             start, is_second, _ = last
-            states = walk.by_tiles(self._fold, nothing, start, only_finite=is_second)
+            states, _ = walk.by_tiles(self._fold, (nothing, exponents), start, only_finite=is_second)
             with when(~_are_finite(states)):
                 alarm.relaxed_update("ori", 0, constant(1, alarm.element))
             thread.barrier()
@@ -61,13 +65,14 @@ class WindowSums:
         states = list(map(self._finished, shares))
         return cond(is_alarmed, lambda: self._repaired(states), states)
 
-    def _fold(self, rows: list[list[TileSlot]], states: list[State]) -> list[State]:
+    def _fold(self, rows: list[list[TileSlot]], progress: _Progress) -> _Progress:
+        states, exponents = progress[0], list(map(list, progress[1]))
         peaks, sums, shares = zip(*map(self._softmax_step, rows, states), strict=True)
         for at, term in enumerate(self._summed):
-            totals = self._added(term, rows, shares, [each[at] for each in sums])
+            totals = self._added(term, rows, shares, [each[at] for each in sums], exponents[at])
             for each, total in zip(sums, totals, strict=True):
                 each[at] = total
-        return list(map(operator.add, peaks, sums))
+        return list(map(operator.add, peaks, sums)), exponents
 
     def _softmax_step(
         self, slots: Sequence[TileSlot], state: State
@@ -86,8 +91,9 @@ class WindowSums:
         rows: list[list[TileSlot]],
         shares: Sequence[list[Fragment]],
         totals: list[Fragment],
+        exponents: list[Value],
     ) -> list[Fragment]:
-        """Returns the rows' totals of a term, with a tile's slots taken in."""
+        """Returns the rows' totals of a term with a tile taken in, and updates `exponents`."""
         walk, weighted = self._walk, self._walk.products.rows.get(term)
         if weighted and (exact := self._narrow_weights(weighted, rows)):
             return walk.messages[term].weighted_sums([exact], totals)
@@ -105,7 +111,8 @@ class WindowSums:
             return summed(halves(weights, type), totals)
         if self._has_fixed_scale(term):
             return summed(halves(scaled(weights, [_FIXED_SCALE] * len(rows)), type), totals)
-        scales, inverses = zip(*(scale_of(row, walk.group) for row in weights), strict=True)
+        found = [scale_of(*row, walk.group) for row in zip(weights, exponents, strict=True)]
+        scales, inverses, exponents[:] = zip(*found, strict=True)
         return scaled(
             summed(halves(scaled(weights, scales), type), scaled(totals, scales)), inverses
         )
