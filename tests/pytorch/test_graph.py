@@ -26,6 +26,18 @@ def test_a_sparse_tensor_keeps_the_order_of_its_values(layout):
     assert torch.equal(sw.spmm(sw.Graph.from_sparse(matrix), EYE, matrix.values()), DENSE)
 
 
+def test_a_tensor_of_blocks(place):
+    kept = torch.tensor([[1, 0, 1], [0, 1, 1]]).kron(torch.ones(2, 3))
+    dense = (kept * torch.arange(1.0, 37).view(4, 9)).double().to(place)
+    blocks, x = dense.to_sparse_bsr((2, 3)).requires_grad_(), dense.T + 1
+    product = sw.spmm(blocks, x)
+    assert torch.equal(product, dense @ x)
+    [gradient] = torch.autograd.grad(product.sum(), blocks)
+    assert torch.equal(gradient.to_dense(), kept.to(place) * x.sum(1))
+    A = sparse.upload(blocks, device="auto" if dense.is_cuda else "emulator")
+    assert A.to_scipy().toarray().tolist() == dense.tolist()
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("dtype", ["bfloat16", "float64"])
 def test_upload_takes_sparse_tensors(layout, dtype):
@@ -91,8 +103,10 @@ def test_bad_edges(edge_index, nodes, message):
 @pytest.mark.parametrize("make", [sw.Graph.from_sparse, sparse.upload])
 def test_bad_sparse_tensors(make):
     unchecked = torch.sparse_csr_tensor([0, 1], [5], [1.0], (1, 2), check_invariants=False)
+    stray_block = torch.sparse_bsr_tensor([0, 1], [5], [[[1.0]]], (1, 2), check_invariants=False)
     for matrix, message in (
-        (DENSE, "must be sparse COO, CSR or CSC"),
+        (DENSE, "must be sparse COO, CSR, CSC or BSR"),
+        (stray_block, "is 5, which is not below the block column count"),
         (DENSE[None].to_sparse(), "two dimensions"),
         (unchecked, "is 5, which is not below the column count"),
     ):

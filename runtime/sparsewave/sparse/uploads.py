@@ -46,7 +46,7 @@ def read(
 
 
 def upload(matrix: Any, dtype: DTypeLike | None = None, device: str = "auto") -> SparseMatrix:
-    """Copies a sparse matrix of SciPy, or a COO, CSR or CSC one of CuPy or PyTorch, to `device`.
+    """Copies a sparse matrix of SciPy, CuPy or PyTorch to `device`.
 
     With no `dtype` it keeps its own float or complex type. By default, a matrix on a GPU stays on
     that GPU, and does not pass through the host.

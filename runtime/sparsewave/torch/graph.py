@@ -73,7 +73,7 @@ class Graph:
 
     @staticmethod
     def from_sparse(matrix: torch.Tensor) -> "Graph":
-        """The pattern of a COO, CSR or CSC tensor, in the order of its values."""
+        """The pattern of a COO, CSR, CSC or BSR tensor, in the order of its values."""
         return _built(lambda: Edges(*indices_of(matrix), matrix.shape))
 
     @staticmethod

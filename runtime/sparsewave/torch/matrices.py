@@ -53,4 +53,4 @@ def _of_tensor(given: Tensor) -> tuple[Graph, Tensor]:
     layout, *indices = torch_formats.indices(matrix)
     key = layout, matrix.shape
     edges = reused(given, indices, key, lambda: Edges(*indices_of(matrix), matrix.shape))
-    return graph_of(new_handle(edges), edges.shape, edges.nnz), matrix.values()
+    return graph_of(new_handle(edges), edges.shape, edges.nnz), matrix.values().flatten()

@@ -46,25 +46,25 @@ def readable(given: Any) -> Any:
 
 
 def indices(matrix: Any) -> tuple[str, Any, Any]:
-    """Returns a sparse tensor's layout, and the tensors of its rows and of its columns."""
+    """Returns a sparse tensor's layout, and the tensors of its or its blocks' rows and columns."""
     layout = _layout(matrix)
     if layout == "coo":
         return layout, matrix._indices()[0], matrix._indices()[1]
-    if layout == "csr":
+    if layout in ("csr", "bsr"):
         return layout, matrix.crow_indices(), matrix.col_indices()
     return layout, matrix.row_indices(), matrix.ccol_indices()
 
 
 def values(matrix: Any) -> Any:
-    return matrix._values() if _layout(matrix) == "coo" else matrix.values()
+    return matrix._values() if _layout(matrix) == "coo" else matrix.values().flatten()
 
 
 def _layout(matrix: Any) -> str:
     if not is_tensor(matrix):
         raise InputError(f"expected a sparse tensor, not a {type(matrix).__name__}")
     layout = str(matrix.layout).removeprefix("torch.sparse_")
-    if layout not in ("coo", "csr", "csc"):
-        raise InputError(f"the tensor must be sparse COO, CSR or CSC, but is {matrix.layout}")
+    if layout not in ("coo", "csr", "csc", "bsr"):
+        raise InputError(f"the tensor must be sparse COO, CSR, CSC or BSR, but is {matrix.layout}")
     if matrix.dim() != 2 or matrix.dense_dim():
         raise InputError(
             f"the tensor must have two dimensions, both sparse, but has {matrix.dim()}, "

@@ -84,6 +84,10 @@ def parts_of_values(setup: Setup, values: Any, dtype: np.dtype[Any]) -> Sequence
 def indices_of(tensor: Any) -> tuple[GivenIndices, GivenIndices]:
     """Returns the rows and the columns of a sparse tensor."""
     layout, *arrays = torch_formats.indices(tensor)
+    if layout == "bsr":
+        offsets, lefts = map(torch_formats.host_array, arrays)
+        blocks, shape = tensor.values(), tuple(tensor.shape)
+        arrays = [*scipy_formats.block_coordinates(offsets, lefts, blocks, shape)]
     rows, columns = GivenIndices.of_coordinates(*arrays)
     if layout == "csr":
         rows = rows._replace(name="the row offsets", are_offsets=True)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from numpy.typing import ArrayLike
 
 from sparsewave.bundle.errors import InputError
@@ -44,20 +45,26 @@ def _from_csc(matrix: Any) -> Coordinates:
     return rows, expand_offsets(offsets), matrix.data
 
 
-def _from_bsr(matrix: Any) -> Coordinates:
-    blocks = np.asarray(matrix.data)
+def block_coordinates(
+    indptr: Any, indices: Any, blocks: Any, shape: tuple[int, int]
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Returns the row and the column of each element of BSR's `blocks`, which it does not read."""
     height, width = blocks.shape[1:] if blocks.ndim == 3 else (0, 0)
-    if not height or not width or matrix.shape[0] % height or matrix.shape[1] % width:
-        raise InputError(f"data of shape {blocks.shape} does not tile a matrix of {matrix.shape}")
-    lefts = checked_indices("indices", matrix.indices, matrix.shape[1] // width, "block column")
+    if not height or not width or shape[0] % height or shape[1] % width:
+        raise InputError(f"data of shape {tuple(blocks.shape)} does not tile a matrix of {shape}")
+    lefts = checked_indices("indices", indices, shape[1] // width, "block column")
     check_same_length(indices=lefts, data=blocks)
-    block_rows = matrix.shape[0] // height
-    offsets = checked_offsets("indptr", matrix.indptr, block_rows, "block row", len(blocks))
+    offsets = checked_offsets("indptr", indptr, shape[0] // height, "block row", len(blocks))
     rows, columns = np.broadcast_arrays(
         expand_offsets(offsets)[:, None, None] * height + np.arange(height)[:, None],
         lefts.astype(np.int64)[:, None, None] * width + np.arange(width),
     )
-    return rows.ravel(), columns.ravel(), blocks.ravel()
+    return rows.ravel(), columns.ravel()
+
+
+def _from_bsr(matrix: Any) -> Coordinates:
+    blocks = np.asarray(matrix.data)
+    return *block_coordinates(matrix.indptr, matrix.indices, blocks, matrix.shape), blocks.ravel()
 
 
 def _from_dia(matrix: Any) -> Coordinates:
