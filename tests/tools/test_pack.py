@@ -134,6 +134,16 @@ def test_an_upgrade_adds_the_row_windows_that_took_calls_over_from_segments(oper
         assert operation is not builtin.spmm or old < today
 
 
+@pytest.mark.parametrize("value", ["f16", "f32"])
+def test_an_upgrade_gives_the_tuner_its_windows_only_if_it_had_its_segments(value):
+    [workload] = catalog.workloads(builtin.spmm, value, "i32")
+    for with_rivals in (False, True):
+        today = set(planner.catalog(workload, TARGET, with_rivals))
+        old = {request for request in today if not request.name.endswith("windows")}
+        assert {new for request in old for new in upgraded(request)} == today
+    assert old < today
+
+
 def test_a_line_that_the_first_release_printed_gets_today_s_kernel(tmp_path):
     old = OLD["spmv", 256, "thread-per-row"]
     line = replace(old, options={**old.options, "spmv-block-size": 96}).to_json()

@@ -13,7 +13,7 @@ from sparsewave.bundle.formats.tiles import TileKernel
 from sparsewave.bundle.formats.tiling import Tiling
 from sparsewave.bundle.request import Request
 from sparsewave.runtime.execution import dense, routines, validation
-from sparsewave.runtime.formats import planner, window_schedules
+from sparsewave.runtime.formats import planner
 from sparsewave.runtime.formats.csr_schedules import CsrKernels
 from sparsewave.runtime.formats.scalar_plans import scalar_requests
 from sparsewave.runtime.formats.segment_plans import empty_rows_request
@@ -63,18 +63,24 @@ def for_batches(old: Iterable[Request]) -> Iterator[Request]:
 
 
 def _row_windows_for(old: Request) -> Iterator[Request]:
-    """Yields the kernels of row windows, for the calls that they have taken over from segments."""
+    """Yields the kernels of row windows, for the calls that they have taken over from segments.
+
+    A pack with the tuner's segments gets its windows too, or no search could be remembered.
+    """
     if old.computation is None or old.name != "segments":
         return
     elements = {operand.name: operand.element for operand in old.operands}
     value = elements.get("slot_values") or elements.get("values", "f32")
     is_renumbered = not {"entries", "slot_entries"}.isdisjoint(elements)
-    for has_entries in {False, is_renumbered}:  # Segments number a matrix's entries as a graph's.
-        types = MatrixTypes(value, elements["slice_starts"], has_entries)
-        workload = Workload(old.computation, None, types, {}, is_aligned=True)
-        if window_schedules.supports(workload):
-            for schedule in window_schedules.windows_catalog(workload, old.target, False):
-                yield from schedule.requests(workload, old.target)
+    index, target = elements["slice_starts"], old.target
+    workloads = [  # Segments number a matrix's entries as a graph's.
+        Workload(old.computation, None, MatrixTypes(value, index, has_entries), {}, is_aligned=True)
+        for has_entries in {False, is_renumbered}
+    ]
+    is_rival = all(old not in planner.catalog(workload, target) for workload in workloads)
+    for workload in workloads:
+        requests = planner.catalog(workload, target, with_rivals=is_rival)
+        yield from (new for new in requests if new.name in ("row_windows", "short_windows"))
 
 
 def upgraded(old: Request) -> Iterator[Request]:

@@ -1,4 +1,4 @@
-"""Row windows: the format for computations that a matrix unit can run.
+"""Row windows: the format in which neighbouring rows share their columns' dense rows.
 
 A *window* is `height` consecutive rows. The columns that they name are listed once each, in rising
 order, and cut into *tiles* of 32. So a tile is far fuller than a block of the matrix would be. Its
@@ -16,14 +16,16 @@ CSR's rows must be sorted and without duplicates, since an entry's position is f
 the bits before its own. That is how values that are not padded are read, and how entries are
 numbered. `split_rows` has the parts' arrays, with a window for a row and a counter for each thread.
 
-The blocks take the parts, then the windows. The grid repeats for each panel of each head.
+The blocks take the parts, then the windows; with *short* windows, which need no matrix unit, the
+waves do. The grid repeats for each panel of each head.
 """
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.computation import Computation, Kind
 from sparsewave.bundle.formats import csr, split_rows
+from sparsewave.bundle.formats.tiling import Tiling
 from sparsewave.bundle.matrix_units import SIDE, MatrixUnit
 from sparsewave.bundle.operand import Operand, scalar
 from sparsewave.bundle.request import Request, Setting
@@ -59,16 +61,27 @@ class WindowKernel:
     def request(
         self, computation: Computation, types: csr.MatrixTypes, target: Target, unit: MatrixUnit
     ) -> Request:
-        storage = [
-            Operand("slot_values", each.element) if each.name == "values" and self.padded else each
-            for each in csr.operands(computation, types)
-        ]
-        storage += [Operand(n, types.index) for n in ("tile_starts", "tile_columns", "part_rows")]
-        storage += [Operand("tile_masks", "i32"), scalar("capacity", "index")]
-        if computation.kind is Kind.MAP:
-            storage.append(Operand("split_rows", types.index))
-        else:
-            storage += split_rows.operands(computation, types.index)
+        storage = _storage(computation, types, self.padded)
         config: dict[str, Setting] = {"unit": unit.name, "block_size": self.block_size(unit)}
         config |= {"panel": self.panel, "depth": self.depth, "padded": self.padded}
         return Request.to_compute(computation, "row-windows", config, storage, target, VERSION)
+
+
+def short_request(
+    computation: Computation, types: csr.MatrixTypes, tiling: Tiling, height: int, target: Target
+) -> Request:
+    storage = _storage(computation, types, is_padded=computation.kind is not Kind.MAP)
+    config = {**asdict(tiling), "height": height}
+    return Request.to_compute(computation, "short-windows", config, storage, target, VERSION)
+
+
+def _storage(computation: Computation, types: csr.MatrixTypes, is_padded: bool) -> list[Operand]:
+    storage = [
+        Operand("slot_values", each.element) if each.name == "values" and is_padded else each
+        for each in csr.operands(computation, types)
+    ]
+    storage += [Operand(n, types.index) for n in ("tile_starts", "tile_columns", "part_rows")]
+    storage += [Operand("tile_masks", "i32"), scalar("capacity", "index")]
+    if computation.kind is Kind.MAP:
+        return [*storage, Operand("split_rows", types.index)]
+    return [*storage, *split_rows.operands(computation, types.index)]

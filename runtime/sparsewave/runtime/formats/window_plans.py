@@ -8,7 +8,7 @@ from sparsewave.bundle.computation import Kind
 from sparsewave.bundle.formats.windows import TILE, WindowKernel, staged_size
 from sparsewave.bundle.matrix_units import SIDE, MatrixUnit
 from sparsewave.bundle.request import Request
-from sparsewave.runtime.execution.plan import Plan, Scratch, Step
+from sparsewave.runtime.execution.plan import Plan
 from sparsewave.runtime.formats import windows
 from sparsewave.runtime.formats.products import accesses_by_entry, products_of
 from sparsewave.runtime.formats.schedule import REGISTER_BYTES, Schedule, Settings, settings_of
@@ -56,20 +56,10 @@ class WindowSchedule(Schedule):
         return elements * workload.itemsize
 
     def plan(self, workload: Workload, structure: Structure) -> Plan:
-        kernel, computation = self.kernel, workload.computation
-        layout = kernel.height, self.capacity, kernel.padded
-        packing = structure.packed((NAME, *layout), lambda: windows.pack(structure, *layout))
-        [request] = self.requests(workload, structure.target)
-        steps = (Step(request, packing, {"capacity": self.capacity}),)
-        if computation.kind is Kind.MAP:
-            return Plan(NAME, packing.reasons, steps)
-        threads = workload.panels(kernel.panel) * packing.parts * self.block_size
-        words = self.unit.rows * computation.words(kernel.panel // self.unit.parts)
-        workspace = {
-            "partials": Scratch(computation.word, (threads * words,)),
-            "counters": Scratch("i32", (threads,)),
-        }
-        return Plan(NAME, packing.reasons, steps, workspace)
+        [request], kernel = self.requests(workload, structure.target), self.kernel
+        lanes = workload.panels(kernel.panel) * self.block_size
+        words = self.unit.rows * workload.computation.words(kernel.panel // self.unit.parts)
+        return windows.plan(NAME, structure, request, kernel.height, self.capacity, lanes, words)
 
     def requests(self, workload: Workload, target: Target) -> Iterator[Request]:
         yield self.kernel.request(workload.computation, workload.types, target, self.unit)

@@ -4,31 +4,25 @@ The fill at which windows start to pay comes from a hand-written kernel for the 
 on an H200. The other numbers here are estimates, which the tuner can overrule.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.computation import Kind
-from sparsewave.bundle.formats.windows import TILE, VECTOR, WIDTHS, WindowKernel
+from sparsewave.bundle.formats.windows import VECTOR, WIDTHS, WindowKernel
 from sparsewave.bundle.matrix_units import ELEMENTS, SIDE
-from sparsewave.runtime.formats import segment_schedules
+from sparsewave.runtime.formats import segment_schedules, windows
 from sparsewave.runtime.formats.products import products_of
 from sparsewave.runtime.formats.schedule import Schedule
 from sparsewave.runtime.formats.structure import Structure
 from sparsewave.runtime.formats.window_plans import WindowSchedule
-from sparsewave.runtime.formats.windows import estimated_tiles
 from sparsewave.runtime.formats.workload import Workload
 
 _HEIGHTS, _RIVAL_HEIGHTS = (16, 64), (32, 128)
 _LEAST_FILL, _LEAST_FILL_OF_A_MAP, _LEAST_FILL_OF_A_RIVAL = 0.15, 0.25, 0.03
 """A map needs more, since each lane stores its entries one by one."""
-_FEWEST_ENTRIES = 2048
-"""Fewer take no longer than their launch in any format."""
 _COPY_IN_ROWS = 32
 """Copying a tile's dense rows takes about as long as multiplying them for so many rows."""
-_WAVES_A_UNIT, _CAPACITIES = 16, (16, 256)
-"""Windows are split to give each compute unit that many waves, into parts of that many tiles."""
 _SPARE_REGISTERS = 76
 """For addresses, masks and the terms' own values. With fewer, some built-in operations spill."""
 
@@ -45,7 +39,7 @@ def choose(workload: Workload, structure: Structure) -> tuple[Schedule, list[str
         return segments, [*reasons, f"the matrix units stay idle, since {obstacle}"]
     least = _LEAST_FILL_OF_A_MAP if workload.computation.kind is Kind.MAP else _LEAST_FILL
     schedules = list(_schedules(workload, structure, _HEIGHTS))
-    fills = {each: _fill(structure, each.kernel.height) for each in schedules}
+    fills = {each: windows.estimated_fill(structure, each.kernel.height) for each in schedules}
     if max(fills.values()) < least:
         shortfall = f"tiles would have a fill of {max(fills.values()):.0%}, and need {least:.0%}"
         return segments, [*reasons, f"the matrix units stay idle, since their {shortfall}"]
@@ -64,7 +58,7 @@ def rivals(workload: Workload, structure: Structure) -> Iterator[Schedule]:
     yield segment_schedules.choose(workload, structure)[0]
     if not _obstacle(workload, structure):
         for schedule in _schedules(workload, structure, _HEIGHTS + _RIVAL_HEIGHTS):
-            if _fill(structure, schedule.kernel.height) >= _LEAST_FILL_OF_A_RIVAL:
+            if windows.estimated_fill(structure, schedule.kernel.height) >= _LEAST_FILL_OF_A_RIVAL:
                 yield schedule
     default, _ = choose(workload, structure)
     if isinstance(default, WindowSchedule):
@@ -99,7 +93,7 @@ def fitted(workload: Workload, target: Target, height: int, width: int) -> Windo
     padded = bool(rows) and computation.uses("value") and width > WIDTHS[0]
     for panel in (each for each in reversed(WIDTHS) if each <= (width if rows else WIDTHS[0])):
         kernel = WindowKernel(height, panel, width if dots else WIDTHS[0], padded)
-        schedule = WindowSchedule(unit, kernel, _CAPACITIES[0])
+        schedule = WindowSchedule(unit, kernel, capacity=1)
         has_registers = (
             schedule.registers(workload) + _SPARE_REGISTERS <= chip.addressable_registers
         )
@@ -114,12 +108,8 @@ def _obstacle(workload: Workload, structure: Structure) -> str | None:
         return f"kernels for {target} have none"
     if not target.chip.plans_on_matrix_unit:
         return f"their kernels are not yet tested on {target.chip.vendor.value}'s GPUs"
-    if structure.nnz < _FEWEST_ENTRIES:
-        return f"the matrix has fewer than {_FEWEST_ENTRIES:,} entries"
-    if structure.index != "i32":
-        return "the matrix needs 64-bit indices"
-    if structure.survey.disorder:
-        return "some entries are repeated or out of order"
+    if obstacle := windows.obstacle(structure):
+        return obstacle
     if workload.vector != VECTOR or not all(workload.extents[n][-1] for n in workload.wide_arrays):
         return f"the dense rows are not aligned multiples of {VECTOR} elements"
     if workload.depth > WIDTHS[-1] or not any(_schedules(workload, structure, _HEIGHTS)):
@@ -133,14 +123,9 @@ def _schedules(
     target, needed = structure.target, max(workload.depth, workload.width)
     width = next((each for each in WIDTHS if each >= needed), WIDTHS[-1])
     for schedule in filter(None, (fitted(workload, target, height, width) for height in heights)):
-        kernel, (fewest, most) = schedule.kernel, _CAPACITIES
-        tiles = estimated_tiles(structure, kernel.height) * workload.panels(kernel.panel)
-        share = tiles * kernel.height / SIDE / (target.chip.compute_units * _WAVES_A_UNIT)
-        yield replace(schedule, capacity=2 ** round(math.log2(min(max(share, fewest), most))))
-
-
-def _fill(structure: Structure, height: int) -> float:
-    return min(structure.nnz / (estimated_tiles(structure, height) * height * TILE), 1)
+        kernel = schedule.kernel
+        waves = workload.panels(kernel.panel) * kernel.height // SIDE
+        yield replace(schedule, capacity=windows.capacity_for(structure, kernel.height, waves))
 
 
 def _other_kernels(schedule: WindowSchedule, workload: Workload) -> Iterator[WindowSchedule]:

@@ -1,7 +1,11 @@
 """Packs a structure into the row windows of `sparsewave.bundle.formats.windows`."""
 
+import math
+
+from sparsewave.bundle.computation import Kind
 from sparsewave.bundle.formats.windows import TILE
-from sparsewave.runtime.execution.plan import Packing
+from sparsewave.bundle.request import Request
+from sparsewave.runtime.execution.plan import Packing, Plan, Scratch, Step
 from sparsewave.runtime.execution.routines import Routine
 from sparsewave.runtime.formats.split_rows import RowParts
 from sparsewave.runtime.formats.structure import Structure
@@ -26,6 +30,21 @@ _MASK = Routine(
 )
 
 _SAMPLES = 2048
+_FEWEST_ENTRIES = 2048
+"""Fewer take no longer than their launch in any format."""
+_WAVES_A_UNIT, _FEWEST_TILES, _MOST_TILES = 16, 16, 256
+"""Windows are split to give each compute unit that many waves, into parts of that many tiles."""
+
+
+def obstacle(structure: Structure) -> str | None:
+    """Returns why no windows suit the structure, if none do."""
+    if structure.nnz < _FEWEST_ENTRIES:
+        return f"the matrix has fewer than {_FEWEST_ENTRIES:,} entries"
+    if structure.index != "i32":
+        return "the matrix needs 64-bit indices"
+    if structure.survey.disorder:
+        return "some entries are repeated or out of order"
+    return None
 
 
 def window_count(structure: Structure, height: int) -> int:
@@ -44,6 +63,40 @@ def estimated_tiles(structure: Structure, height: int) -> float:
         return max(columns / TILE + windows / 2, windows)  # A last tile is half full on average.
 
     return structure.drafted((_SAMPLE, height), measure)
+
+
+def estimated_fill(structure: Structure, height: int) -> float:
+    return min(structure.nnz / (estimated_tiles(structure, height) * height * TILE), 1)
+
+
+def capacity_for(structure: Structure, height: int, waves: int) -> int:
+    """Returns the most tiles in a part, given how many waves visit each tile."""
+    visits = estimated_tiles(structure, height) * waves
+    share = visits / (structure.target.chip.compute_units * _WAVES_A_UNIT)
+    return 1 << round(math.log2(min(max(share, _FEWEST_TILES), _MOST_TILES)))
+
+
+def plan(
+    name: str,
+    structure: Structure,
+    request: Request,
+    height: int,
+    capacity: int,
+    lanes: int,
+    words: int,
+) -> Plan:
+    """Returns the plan for a kernel in which `lanes` lanes leave `words` each for every part."""
+    layout = height, capacity, any(each.name == "slot_values" for each in request.operands)
+    packing = structure.packed((_MASK, *layout), lambda: pack(structure, *layout))
+    steps, computation = (Step(request, packing, {"capacity": capacity}),), request.computation
+    assert computation is not None
+    if computation.kind is Kind.MAP:
+        return Plan(name, packing.reasons, steps)
+    workspace = {
+        "partials": Scratch(computation.word, (packing.parts * lanes * words,)),
+        "counters": Scratch("i32", (packing.parts * lanes,)),
+    }
+    return Plan(name, packing.reasons, steps, workspace)
 
 
 def pack(structure: Structure, height: int, capacity: int, is_padded: bool) -> Packing:

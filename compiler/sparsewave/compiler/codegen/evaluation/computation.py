@@ -96,10 +96,8 @@ class BoundComputation:
     def store_entry(self, slot: Scope, is_own: bool = False) -> None:
         """Stores a map's results. Unless the slot `is_own`, the whole lane group has it."""
         results = self.flow.terms
-        if not is_own:  # Contractions are collective, so they come before any branch.
-            for contraction in self.flow.contractions(results):
-                if contraction.is_outermost:
-                    slot[contraction.total.handle]
+        if not is_own:
+            slot.contract()
         with when(slot.guard):
             self._store(slot.bind({}), Leaf.ENTRY, results, is_own)
 

@@ -109,6 +109,12 @@ class Scope:
                 self[contraction.total.handle]
         return self
 
+    def contract(self) -> None:
+        """Evaluates the terms' contractions, which are collective, ahead of a branch."""
+        for contraction in self.flow.contractions(self.flow.terms):
+            if contraction.is_outermost:
+                self[contraction.total.handle]
+
     def fetch(
         self, slot: Slot, stored: Fetched, results: Iterable[ir.Value] | None = None
     ) -> Fetched:

@@ -6,30 +6,23 @@ from typing import NamedTuple
 
 from sparsewave.bundle.formats.windows import TILE, VECTOR
 from sparsewave.bundle.matrix_units import SIDE, MatrixUnit
-from sparsewave.compiler.codegen.evaluation import BoundComputation, Fetched, Scope, Slot
+from sparsewave.compiler.codegen.evaluation import Fetched, Scope, Slot
 from sparsewave.compiler.codegen.evaluation.dataflow import Leaf
 from sparsewave.compiler.codegen.evaluation.panels import Fragment, Panel
 from sparsewave.compiler.codegen.evaluation.products import DenseRow, Products
-from sparsewave.compiler.codegen.primitives.integers import Integers, first_where
 from sparsewave.compiler.codegen.primitives.lane_groups import LaneGroup
-from sparsewave.compiler.codegen.primitives.ranges import Range
 from sparsewave.compiler.codegen.traversals.staging import StagedRows, place, runs_of, shared_out
-from sparsewave.compiler.codegen.traversals.traversal import Storage
+from sparsewave.compiler.codegen.traversals.window_stretches import (
+    Stretch,
+    Stretches,
+    WindowRow,
+    past,
+)
 from sparsewave.compiler.ir.builder.arrays import Array
 from sparsewave.compiler.ir.builder.control import Carry, cond, for_loop
 from sparsewave.compiler.ir.builder.launch import Thread
 from sparsewave.compiler.ir.builder.matrices import MatrixLane
-from sparsewave.compiler.ir.builder.values import Value, bit_count, constant, minimum, select
-
-
-class Stretch(NamedTuple):
-    """What one block takes: some consecutive tiles of a window, in one panel."""
-
-    window: Value
-    tiles: Range
-    continues: Value
-    """Whether the window has tiles before these."""
-    panel: Value
+from sparsewave.compiler.ir.builder.values import Value, constant, minimum, select
 
 
 class TileSlot(NamedTuple):
@@ -37,14 +30,6 @@ class TileSlot(NamedTuple):
 
     scope: Scope
     is_present: Value
-
-
-class _Row(NamedTuple):
-    scope: Scope
-    in_window: Value
-    exists: Value
-    """The last window may stick out. Its scopes then repeat the last row, with empty masks."""
-    first_position: Value | None
 
 
 class _Ahead(NamedTuple):
@@ -64,27 +49,18 @@ class TileWalk:
     """A lane has a share of the slots and the totals of one or two of the window's rows."""
 
     def __init__(
-        self,
-        computation: BoundComputation,
-        storage: Storage,
-        thread: Thread,
-        unit: MatrixUnit,
-        depth: int,
-        stretch: Stretch,
+        self, stretches: Stretches, stretch: Stretch, thread: Thread, unit: MatrixUnit, depth: int
     ) -> None:
-        self._storage, self._thread, self._unit, self.tiles = storage, thread, unit, stretch.tiles
-        self._height, flow = thread.waves_per_block * SIDE, computation.flow
+        computation, flow = stretches.computation, stretches.computation.flow
+        self._storage, self._height, self.tiles = stretches.storage, stretches.height, stretch.tiles
+        self._thread, self._unit = thread, unit
         self._lane = lane = MatrixLane(unit, thread.wave)
         self.group = LaneGroup(thread, computation.tiling, lane.part, unit.part_stride)
         self.products = products = Products(flow)
         self._may_speculate = flow.is_speculatable(flow.terms)
-        self._needs_positions = (
-            computation.op.kind == "map"
-            or "values" in storage
-            or computation.reads(computation.op, Leaf.ENTRY)
-        )
         scope = computation.scope(stretch.panel, self.group)
-        self.rows = [self._row(scope, stretch, thread.wave_in_block * SIDE + n) for n in lane.rows]
+        first_row = thread.wave_in_block * SIDE
+        self.rows = [stretches.row(stretch, scope, first_row + at) for at in lane.rows]
 
         staged = partial(StagedRows, scope=scope, thread=thread, lane=lane)
         self._keys = [staged(dot.of_column, depth) for dot in products.dots]
@@ -120,12 +96,12 @@ class TileWalk:
             self._thread.barrier()
             ahead = cond(tile + 1 < end, partial(self._start, tile + 1, loads.upcoming), loads)
             state = visit(list(self._slots(tile, loads, positions)), state)
-            return ahead, list(map(_past, positions, loads.masks)), state
+            return ahead, list(map(past, positions, loads.masks)), state
 
         return walked[-1]
 
     def by_entries(
-        self, row: _Row, visit: Callable[[Scope, Carry], Carry], initial: Carry
+        self, row: WindowRow, visit: Callable[[Scope, Carry], Carry], initial: Carry
     ) -> Carry:
         """Folds `visit` over a row's entries in these tiles, with no help from any other lane."""
         storage, (first, end) = self._storage, self.tiles
@@ -143,22 +119,9 @@ class TileWalk:
                 stored = self._stored(position, padded[line * TILE + slot] if padded else None)
                 return visit(scope.at_slot(Slot(storage["tile_columns"][at]), stored), state)
 
-            return _past(position, bit), cond(bit != 0, visited, state)
+            return past(position, bit), cond(bit != 0, visited, state)
 
         return walked[-1]
-
-    def _row(self, lane: Scope, stretch: Stretch, in_window: Value) -> _Row:
-        offsets, columns, tile_columns = (
-            Integers(self._storage[name].handle) for name in ("offsets", "columns", "tile_columns")
-        )
-        wanted, rows = stretch.window * self._height + in_window, offsets.size() - 1
-        row, position = minimum(wanted, rows - 1), None
-        if self._needs_positions:
-            (begin, end), column = offsets.span(row), tile_columns[stretch.tiles.begin * TILE]
-            earlier = Range(begin, select(stretch.continues, end, begin))
-            position = first_where(lambda at: columns[at] >= column, earlier)
-            position = position.to(offsets.element)
-        return _Row(lane.at_row(row).hoisted(), in_window, wanted < rows, position)
 
     def _own_rows(self, dense: DenseRow, depth: int) -> list[Fragment]:
         tiling = shared_out(self._unit, depth, self._thread.block_size)
@@ -198,13 +161,12 @@ class TileWalk:
         for at, (row, mask) in enumerate(zip(self.rows, loads.masks, strict=True)):
             values, slots = _scalars(loads.values[at]), []
             shift = (self._lane.part * VECTOR).to(mask.type)
-            own, first = mask >> shift, _past(positions[at], mask & (mask.like(1) << shift) - 1)
+            own, first = mask >> shift, past(positions[at], mask & (mask.like(1) << shift) - 1)
             for number, column in enumerate(columns):
                 bit = 1 << place(self._unit, number)
-                is_present, position = own & bit != 0, _past(first, own & bit - 1)
-                if (
-                    position is not None
-                ):  # Padding borrows an entry, so that no load needs a branch.
+                is_present, position = own & bit != 0, past(first, own & bit - 1)
+                if position is not None:
+                    # Padding borrows an entry, so that no load needs a branch.
                     position = select(is_present, position, 0)
                 stored = self._stored(position, values[number] if values else None)
                 slot = Slot(column, None if self._may_speculate else is_present)
@@ -215,11 +177,6 @@ class TileWalk:
     def _stored(self, position: Value | None, padded_value: Value | None) -> Fetched:
         stored = Fetched(None, None) if position is None else self._storage.at(position)
         return stored if padded_value is None else stored._replace(value=padded_value)
-
-
-def _past(position: Value | None, mask: Value) -> Value | None:
-    """Returns the position after the entries that `mask` has bits for."""
-    return None if position is None else position + bit_count(mask).to(position.type)
 
 
 def _scalars(vectors: Sequence[Value]) -> Fragment:

@@ -9,33 +9,25 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
-from sparsewave.bundle.formats.split_rows import PART_FIELDS
 from sparsewave.bundle.formats.windows import WIDTHS
-from sparsewave.bundle.matrix_units import MATRIX_UNITS
-from sparsewave.compiler.codegen.evaluation import BoundComputation, State
+from sparsewave.bundle.matrix_units import MATRIX_UNITS, SIDE
+from sparsewave.compiler.codegen.evaluation import BoundComputation
 from sparsewave.compiler.codegen.evaluation.dataflow import Dataflow
 from sparsewave.compiler.codegen.evaluation.monoids import Sum
 from sparsewave.compiler.codegen.evaluation.products import Products
 from sparsewave.compiler.codegen.primitives.groups import Grid
-from sparsewave.compiler.codegen.primitives.integers import Integers
-from sparsewave.compiler.codegen.primitives.lane_groups import LaneGroup, combined_by_last
-from sparsewave.compiler.codegen.primitives.ranges import divide
+from sparsewave.compiler.codegen.primitives.lane_groups import LaneGroup
 from sparsewave.compiler.codegen.traversals.staging import shared_out
 from sparsewave.compiler.codegen.traversals.traversal import (
-    CSR,
-    INDEX,
-    SCALAR,
-    WORKSPACE,
-    Storage,
     Traversal,
     powers_of_two,
 )
+from sparsewave.compiler.codegen.traversals.window_stretches import Stretches, window_storage
 from sparsewave.compiler.codegen.traversals.window_sums import WindowSums
-from sparsewave.compiler.codegen.traversals.window_tiles import Stretch, TileSlot, TileWalk
+from sparsewave.compiler.codegen.traversals.window_tiles import TileSlot, TileWalk
 from sparsewave.compiler.dialect.compute import Compute
-from sparsewave.compiler.ir.builder.control import cond, when
+from sparsewave.compiler.ir.builder.control import when
 from sparsewave.compiler.ir.builder.launch import launch
-from sparsewave.compiler.ir.builder.values import Value, constant
 
 _MOST_THREADS = 512
 
@@ -52,9 +44,7 @@ class RowWindows(Traversal):
     padded: bool = False
 
     def storage(self, op: Compute) -> Mapping[str, str]:
-        own = dict.fromkeys(("tile_starts", "tile_columns", "part_rows", "split_rows"), INDEX)
-        workspace = {} if op.kind == "map" else WORKSPACE
-        return {**CSR, **own, "tile_masks": "i32", "capacity": SCALAR, **workspace}
+        return window_storage(op)
 
     def values_name(self, op: Compute) -> str:
         return "slot_values" if self.padded else "values"
@@ -82,60 +72,24 @@ class RowWindows(Traversal):
             yield "sums only in f32"
 
     def emit(self, op: Compute, grid: Grid) -> None:
-        unit, storage = MATRIX_UNITS[self.unit], Storage(op)
+        unit = MATRIX_UNITS[self.unit]
         tiling = shared_out(unit, self.panel, self.block_size)
         computation = BoundComputation(op, tiling, is_tuned=True)
-        starts, windows, split_rows = (
-            Integers(storage[name].handle) for name in ("tile_starts", "part_rows", "split_rows")
-        )
-        parts, capacity = windows.size(), op.named_storage["capacity"]
-        blocks = parts + starts.size() - 1
-        count = blocks * computation.panels
+        stretches = Stretches(computation, self.block_size // unit.wave_size * SIDE)
         with (
-            launch(count, grid.block_size, grid.wave_size, grid.name) as thread,
-            when(thread.block < count),
+            launch(stretches.count, grid.block_size, grid.wave_size, grid.name) as thread,
+            when(thread.block < stretches.count),
+            stretches.take(thread.block) as stretch,
         ):
-            panel, block = divide(thread.block, blocks)
-            is_part = block < parts
-            window, rank = cond(
-                is_part,
-                lambda: (windows[block], block - split_rows[block * PART_FIELDS]),
-                (block - parts, constant(0)),
-            )
-            tiles = starts.span(window)
-            with when(is_part | (tiles.length() <= capacity)):
-                stretch = Stretch(window, tiles.chunk(rank, capacity), rank > 0, panel)
-                walk = TileWalk(computation, storage, thread, unit, self.depth, stretch)
-                if op.kind == "map":
-                    walk.by_tiles(partial(_store_entries, computation), None, stretch.tiles.begin)
-                    return
-                states = WindowSums(computation, walk).states()
-                joined = partial(_across_blocks, computation, storage, walk, block, panel, states)
-                is_whole, states = cond(is_part, joined, (~is_part, states))
-                for row, state in zip(walk.rows, states, strict=True):
-                    with when(is_whole & row.exists):
-                        computation.store_row(row.scope, state)
+            walk = TileWalk(stretches, stretch, thread, unit, self.depth)
+            if op.kind == "map":
+                walk.by_tiles(partial(_store_entries, computation), None, stretch.tiles.begin)
+                return
+            block = LaneGroup(thread, replace(tiling, lanes=self.block_size), thread.in_block)
+            stretches.store_rows(stretch, block, walk.rows, WindowSums(computation, walk).states())
 
 
 def _store_entries(computation: BoundComputation, rows: list[list[TileSlot]], _: None) -> None:
     for slot in (slot for slots in rows for slot in slots):
         with when(slot.is_present):
             computation.store_entry(slot.scope, is_own=True)
-
-
-def _across_blocks(
-    computation: BoundComputation,
-    storage: Storage,
-    walk: TileWalk,
-    part: Value,
-    panel: Value,
-    states: list[State],
-) -> tuple[Value, list[State]]:
-    """Returns whether this lane is its window's last to arrive, and if so the rows' states."""
-    thread = walk.group.thread
-    block = LaneGroup(thread, replace(computation.tiling, lanes=thread.block_size), thread.in_block)
-
-    def combine(left: list[State], right: list[State]) -> list[State]:
-        return list(map(computation.reduction.combine, left, right))
-
-    return combined_by_last(storage, block, part, panel, states, combine)

@@ -1,0 +1,106 @@
+"""Calls that run on short windows, as they do once the tuner has picked those."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+from sparsewave import sparse
+from sparsewave.bundle.chips import Target
+from sparsewave.bundle.elements import dtype_of
+from sparsewave.runtime.formats import segment_schedules, short_windows
+from sparsewave.runtime.formats.short_windows import ShortWindowSchedule
+from sparsewave.runtime.tuning import candidates
+from sparsewave.runtime.tuning.records import Record
+from tests.support import window_cases as cases
+from tests.support.spmv_cases import matrix_with
+from tests.support.window_cases import blocky, dense, normal
+from tests.support.workloads import structure_of, workload_of
+
+ROWS, COLUMNS = cases.SHAPE
+ON_GPU = [pytest.param("gpu", element, marks=pytest.mark.gpu) for element in ("f32", "f64")]
+RDNA, CDNA = ("emulator:gfx1101", "f32"), ("emulator:gfx942", "f64")
+DENSITY = 0.6
+BLOCKY = blocky("f32", DENSITY)
+
+
+def on(emulated):
+    return pytest.mark.parametrize("device, element", [emulated, *ON_GPU], indirect=["device"])
+
+
+@pytest.fixture
+def csr(element):
+    return blocky(element, DENSITY)
+
+
+@pytest.fixture
+def dtype(element):
+    return dtype_of(element)
+
+
+@pytest.fixture
+def A(csr, device, monkeypatch):
+    def tallest(workload, structure):
+        return [*short_windows.rivals(workload, structure)][-1], []
+
+    monkeypatch.setattr(segment_schedules, "choose", tallest)
+    matrix = sparse.upload_csr(csr.offsets, csr.columns, csr.values, csr.shape, device=device)
+    yield matrix
+    assert "schedule short windows" in matrix.explain()
+    assert "the longest windows are cut into" in matrix.explain()
+
+
+def assert_close(result, expected):
+    """Operands that were rounded to a narrower type would be far outside this."""
+    np.testing.assert_allclose(result, expected, 0, 2000 * np.finfo(result.dtype).eps)
+
+
+@on(RDNA)
+def test_spmm_and_its_infinities(A, csr, dtype):
+    B = normal(dtype, COLUMNS, 72)
+    B[3, 0], B[690, -1] = np.inf, np.nan
+    stored = scipy.sparse.csr_array((csr.values.astype(float), csr.columns, csr.offsets), csr.shape)
+    assert_close(sparse.spmm(A, B), stored @ B.astype(float))
+
+
+@on(CDNA)
+def test_sddmm(A, csr, dtype):
+    P, R = normal(dtype, ROWS, 40), normal(dtype, COLUMNS, 40)
+    products = (P.astype(float) @ R.astype(float).T)[cases.coordinates(csr)]
+    assert_close(sparse.sddmm(A, P, R.T).data.to_numpy(), products * csr.values)
+
+
+@on(RDNA)
+def test_attention_with_a_bias(A, csr, dtype):
+    Q, K, V = normal(dtype, ROWS, 40), normal(dtype, COLUMNS, 40), normal(dtype, COLUMNS, 24)
+    bias = normal(dtype, csr.nnz)
+    weights = cases.softmax_weights(csr, Q.astype(float) @ K.T / 8 + dense(csr, bias))
+    expected = weights @ V
+    V[3, 5] = expected[weights[:, 3] > 0, 5] = np.inf
+
+    def term(e, Q, K, V, bias):
+        return Q[e.row] @ K[e.col] / 8 + bias[e.index], V[e.col]
+
+    assert_close(sparse.aggregate(A, term, Q, K, V, bias, reduce="softmax"), expected)
+
+
+def offered(name, csr, width, target):
+    found = candidates.candidates_for(workload_of(name, csr, width), structure_of(csr, target))
+    return found, [each for each in found if isinstance(each.schedule, ShortWindowSchedule)]
+
+
+@pytest.mark.parametrize("name", ["spmm", "sddmm", "attention"])
+def test_they_are_never_the_default_but_packs_and_records_know_them(name):
+    csr, target = BLOCKY, Target.of("sm_90")
+    for width in (64, 256):
+        everything, short = offered(name, csr, width, target)
+        assert short
+        assert everything[0] not in short
+        packed = set(candidates.catalog(everything[0].workload, target))
+        for each in everything:
+            assert set(each.schedule.requests(each.workload, target)) <= packed
+            assert Record(each.settings, False, 1, 1).pick(everything) is each
+
+
+def test_rows_that_share_little_are_offered_none():
+    _, short = offered("spmm", matrix_with([40] * 64, 5000, "float32"), 64, Target.of("sm_90"))
+    assert not short
