@@ -1,4 +1,4 @@
-"""The reader and sparsewave-run on a file for each feature of Matrix Market, against a simple reader."""
+"""The reader and sparsewave-run on each feature of Matrix Market, against a simple reader."""
 
 import os
 from pathlib import Path

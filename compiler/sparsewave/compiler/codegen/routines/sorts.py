@@ -42,7 +42,9 @@ def count_digits(grid: Grid, keys: Integers, shift: Value, counts: Integers) -> 
             histogram[block.member] = 0
         block.thread.barrier()
         with block.loop(Range.up_to(keys.size()).chunk(block.item, TILE)) as at:
-            histogram.relaxed_update("addi", _digit(keys[at], shift), constant(1, histogram.element))
+            histogram.relaxed_update(
+                "addi", _digit(keys[at], shift), constant(1, histogram.element)
+            )
         block.thread.barrier()
         with when(block.member < DIGITS):
             counts.set_count(block.member * tiles + block.item, histogram[block.member])

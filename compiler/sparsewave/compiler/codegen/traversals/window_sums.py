@@ -54,7 +54,9 @@ class WindowSums:
         @while_loop(lambda last: last[0] < end, initial=(first, no, nothing))
         def attempt(last: tuple[Value, Value, list[State]]) -> tuple[Value, Value, list[State]]:
             start, is_second, _ = last
-            states, _ = walk.by_tiles(self._fold, (nothing, exponents), start, only_finite=is_second)
+            states, _ = walk.by_tiles(
+                self._fold, (nothing, exponents), start, only_finite=is_second
+            )
             with when(~_are_finite(states)):
                 alarm.relaxed_update("ori", 0, constant(1, alarm.element))
             thread.barrier()
