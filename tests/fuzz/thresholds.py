@@ -7,7 +7,9 @@ from sparsewave.runtime.formats import (
     csr_schedules,
     scalar_schedules,
     segment_plans,
+    short_windows,
     window_schedules,
+    windows,
 )
 
 _SIZES = {
@@ -15,7 +17,11 @@ _SIZES = {
     scalar_schedules: "_FILLS_THE_GPU _FILLS_DEEP_SELL _REPAYS_A_LAUNCH _LEAVES_THE_CACHE",
     segment_plans: "_REPAY_A_LAUNCH",
 }
-_ANY_WINDOWS = {"_FEWEST_ENTRIES": 1, "_LEAST_FILL_OF_A_RIVAL": 0, "_CAPACITIES": (4, 256)}
+_ANY_WINDOWS = {
+    windows: {"_FEWEST_ENTRIES": 1, "_FEWEST_TILES": 4},
+    window_schedules: {"_LEAST_FILL_OF_A_RIVAL": 0},
+    short_windows: {"_LEAST_SHARING": 0},
+}
 
 
 @contextmanager
@@ -25,7 +31,8 @@ def lowered_thresholds(scale, chip):
         for module, names in _SIZES.items():
             sizes = {name: max(getattr(module, name) // scale, 1) for name in names.split()}
             patches.enter_context(patch.multiple(module, **sizes))
-        patches.enter_context(patch.multiple(window_schedules, **_ANY_WINDOWS))
+        for module, limits in _ANY_WINDOWS.items():
+            patches.enter_context(patch.multiple(module, **limits))
         smaller = {"compute_units": chip.compute_units / scale, "plans_on_matrix_unit": True}
         patches.enter_context(patch.dict(vars(chip), smaller))
         yield

@@ -22,6 +22,7 @@ from sparsewave.runtime.formats import (
 from sparsewave.runtime.formats.scalar_plans import ScalarSchedule, sortable_arrays
 from sparsewave.runtime.formats.segments import Cut
 from sparsewave.runtime.formats.sell import SellFormat
+from sparsewave.runtime.formats.short_windows import ShortWindowSchedule
 from sparsewave.runtime.formats.tiles import TileFormat
 from sparsewave.runtime.operations import user
 from sparsewave.runtime.patterns.matrix import Matrix
@@ -94,6 +95,10 @@ def _first_passes(workload, structure):
         with patch.object(segment_plans, "_skips_empty_rows", lambda _: True):
             without_empty_rows = replace(default, cut=Cut(2, 2, 5)).plan(workload, structure)
         yield without_empty_rows
+    windowed = replace(tiling, lanes=max(tiling.lanes, 4), chunk=2)
+    yield _split(
+        ShortWindowSchedule(windowed, 2, capacity=1).plan(workload, structure), computation
+    )
     if scalar_schedules.supports(workload):
         for layout in (TileFormat(TileKernel(64, 2)), SellFormat(SellKernel(128, 4), 2, 32)):
             schedule = ScalarSchedule(layout, sorts_x=bool(sortable_arrays(computation)))

@@ -1,7 +1,9 @@
 """Reads a linked AMD code object: its target, its kernels' metadata, and its loadable image."""
 
+import functools
 import io
 import struct
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -89,6 +91,7 @@ class CodeObject:
         return self.kernels[symbol]
 
 
+@functools.lru_cache(256)
 def read_code_object(code: bytes) -> CodeObject:
     """Raises `InputError` for anything but a whole, linked HSA code object."""
     # Imported late: a machine that runs only PTX need not have it.
@@ -116,12 +119,13 @@ def _read(elf: Any, code: bytes) -> CodeObject:
     if elf["e_shoff"] + elf["e_shnum"] * elf["e_shentsize"] > len(code):
         raise _malformed("its section table ends past the end of the file")
     image = _image(elf, code)
-    symbols, undefined = _symbols(elf)
-    metadata = _metadata(elf)
+    sections = defaultdict(list)
+    for section in elf.iter_sections():  # Each walk would parse all of their headers again.
+        sections[section["sh_type"]].append(section)
+    symbols, undefined = _symbols(sections["SHT_SYMTAB"] + sections["SHT_DYNSYM"])
+    metadata = _metadata(sections["SHT_NOTE"])
     kernels = [_kernel(entry, symbols, image) for entry in _get(metadata, "amdhsa.kernels", list)]
-    tags = {
-        tag.entry.d_tag for part in elf.iter_sections("SHT_DYNAMIC") for tag in part.iter_tags()
-    }
+    tags = {tag.entry.d_tag for part in sections["SHT_DYNAMIC"] for tag in part.iter_tags()}
     return CodeObject(
         target=_get(metadata, "amdhsa.target", str).replace("-unknown-", "--"),
         version=elf["e_ident"]["EI_ABIVERSION"] + 2,
@@ -147,9 +151,9 @@ def _image(elf: Any, code: bytes) -> bytes:
     return bytes(image)
 
 
-def _symbols(elf: Any) -> tuple[dict[str, int], tuple[str, ...]]:
+def _symbols(tables: list[Any]) -> tuple[dict[str, int], tuple[str, ...]]:
     defined, undefined = {}, set()
-    for table in (*elf.iter_sections("SHT_SYMTAB"), *elf.iter_sections("SHT_DYNSYM")):
+    for table in tables:
         for symbol in table.iter_symbols():
             if symbol["st_shndx"] != "SHN_UNDEF":
                 defined[symbol.name] = symbol["st_value"]
@@ -158,10 +162,10 @@ def _symbols(elf: Any) -> tuple[dict[str, int], tuple[str, ...]]:
     return defined, tuple(sorted(undefined))
 
 
-def _metadata(elf: Any) -> Any:
+def _metadata(sections: list[Any]) -> Any:
     import msgpack
 
-    for section in elf.iter_sections("SHT_NOTE"):
+    for section in sections:
         for note in section.iter_notes():
             if note["n_name"] == "AMDGPU" and note["n_type"] == _METADATA_NOTE:
                 return msgpack.unpackb(note["n_descdata"])

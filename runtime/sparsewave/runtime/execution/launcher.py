@@ -17,7 +17,7 @@ class Launcher:
     """Runs a program again and again. It is not for two threads at once."""
 
     def __init__(self, device: Device, request: Request, program: Program) -> None:
-        if program.target.chip != device.target.chip:
+        if program.target.chip.name != device.target.chip.name:
             raise InputError(
                 f"the kernel is for {program.target.chip.name}, "
                 f"but {device} is a {device.target.chip.name}"

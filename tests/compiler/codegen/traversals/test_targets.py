@@ -32,8 +32,9 @@ TILING = Tiling(lanes=4, vector=2, vectors=1, chunk=2, block_size=128, deep=True
 
 
 def test_every_traversal_is_listed():
-    """A request cannot scatter, `auto` picks another, and two need a planner's own requests."""
-    assert TAKES.keys() == traversals().keys() - {"scatter", "auto", "empty-rows", "row-windows"}
+    """A request cannot scatter, `auto` picks another, and three need a planner's own requests."""
+    others = {"scatter", "auto", "empty-rows", "row-windows", "short-windows"}
+    assert TAKES.keys() == traversals().keys() - others
 
 
 @pytest.mark.parametrize("chip", TYPES)
