@@ -19,12 +19,12 @@ def find_gpu():
 
 
 def pytest_addoption(parser):
-    parser.addoption("--first-half", action="store_true", help="run half of each test's cases")
+    parser.addoption("--first-half", action="store_true", help="run half of the cases")
     parser.addoption(
         "--second-half",
         type=Path,
         metavar="FOLDER",
-        help="run the cases that did not pass in the JUnit reports in FOLDER, and one of each test",
+        help="run the cases that did not pass in the JUnit reports in FOLDER",
     )
     parser.addoption("--kernel-cache", type=Path, help="share compiled kernels with other runs")
     parser.addoption("--no-pool", action="store_true", help="give each array its own allocation")
@@ -47,8 +47,16 @@ def pytest_collection_modifyitems(config, items):
     items[:] = [item for item in items if item not in others]
 
 
+def pytest_configure():
+    gc.set_threshold(50_000, 20, 100)  # The emulator's decoded kernels are many lasting objects.
+
+
 def pytest_collection_finish():
     gc.freeze()  # Otherwise each collection of garbage walks every module and test again.
+
+
+def pytest_sessionfinish():
+    gc.freeze()  # pytest collects ten times as it ends.
 
 
 def pytest_runtest_setup(item):

@@ -1,20 +1,23 @@
-"""Deals each test's cases between two runs, so that two MLIR packages cost little more than one.
+"""Deals the cases between two runs, so that two MLIR packages cost little more than one.
 
-Every test runs in both, and every case in at least one. The second run goes by the first one's
-reports, so it also takes the cases that the first skipped or did not have.
+Every case runs in at least one, and every group in both. A group is a test, or a whole file in the
+folders that are not about the compiler. The second run goes by the first one's reports, so it also
+takes the cases that the first skipped or did not have.
 """
 
 import hashlib
 from collections import defaultdict
 from xml.etree import ElementTree
 
+_GROUPED_BY_FILE = ("tests/benchmarks/", "tests/fuzz/", "tests/released/", "tests/runtime/")
+
 
 def first_half(items):
-    return {item for cases in _by_test(items) for item in cases[::2]}
+    return {item for cases in _groups(items) for item in cases[::2]}
 
 
 def second_half(items, reports):
-    """Returns what did not pass in the JUnit reports under that folder, or else a test's last."""
+    """Returns what did not pass in the JUnit reports under that folder, or else a group's last."""
     passed = {
         f"{case.get('classname')}.{case.get('name')}"
         for report in reports.rglob("*.xml")
@@ -23,17 +26,18 @@ def second_half(items, reports):
     }
     return {
         item
-        for cases in _by_test(items)
+        for cases in _groups(items)
         for item in [case for case in cases if _junit_name(case) not in passed] or cases[-1:]
     }
 
 
-def _by_test(items):
+def _groups(items):
     """Shuffles the cases, since every other one in order would give one run all of one chip."""
-    tests = defaultdict(list)
+    groups = defaultdict(list)
     for item in sorted(items, key=lambda item: hashlib.sha256(item.nodeid.encode()).digest()):
-        tests[item.nodeid.partition("[")[0]].append(item)
-    return tests.values()
+        end = "::" if item.nodeid.startswith(_GROUPED_BY_FILE) else "["
+        groups[item.nodeid.partition(end)[0]].append(item)
+    return groups.values()
 
 
 def _junit_name(item):

@@ -1,4 +1,4 @@
-"""The two halves of a run leave out no case and no test."""
+"""The two halves of a run leave out no case."""
 
 import os
 import subprocess
@@ -44,3 +44,12 @@ def test_every_case_passes_once_and_a_single_one_twice(tmp_path):
     assert len(first) == 3 + 1 + 1
     assert len(first | second) == 6 + 4 + 2 + 1
     assert first & second == {"test_single"}
+
+
+def test_the_runtimes_cases_pass_once_each(tmp_path):
+    (tmp_path / "tests/runtime").mkdir(parents=True)
+    (tmp_path / "tests/runtime/test_suite.py").write_text(SUITE)
+    first = passed(tmp_path, "first", "--first-half")
+    second = passed(tmp_path, "second", "--second-half=first")
+    assert first
+    assert len(first | second) == len(first) + len(second) == 6 + 4 + 2 + 1
