@@ -45,8 +45,10 @@ def workloads(operation, types):
 
 
 def assert_packed(operations, types, outline):
+    kept = []  # Plans share their arrays only while one of them lives.
     for operation in operations:
-        plans = (planner.plan(workload, outline) for workload in workloads(operation, types))
+        plans = [planner.plan(workload, outline) for workload in workloads(operation, types)]
+        kept += plans
         needed = {request for plan in plans for request in requests_of(plan)}
         assert needed <= defaults(outline.target.chip.name), operation.name
 
