@@ -75,9 +75,7 @@ def recipes(draw, family, chips, cases):
     targets = [each for each in targets if each.matrix_unit or not is_windowed]
     assume(targets)
     target = draw(st.sampled_from(targets))
-    # Unoptimised, f16 windows for CDNA fail an assertion of LLVM 24. No plan asks for that level.
-    levels = [2, 3, 1, 2, 3, *[0] * (not is_windowed)]
-    options = {"opt-level": draw(st.sampled_from(levels))}
+    options = {"opt-level": draw(st.sampled_from([2, 3, 1, 2, 3, 0]))}
     if is_windowed:
         index, layout = "i32", "dynamic"
     elif planned:

@@ -32,6 +32,14 @@ def test_unoptimised_code_needs_no_dynamic_stack():
     running.check(recipe, sample, running.kernel_source())
 
 
+def test_vectors_of_f16_compile_at_level_0():
+    """LLVM 24 fails an assertion on this kernel unless it is optimised."""
+    options, attributes = {"opt-level": 0}, {"candidate": 7, "scale": 10_000}
+    recipe = Recipe("spmm", True, "gfx1102", 64, "f16", "i32", "dynamic", options, attributes)
+    sample = Sample([(2, 4), (0, 1), (4, 1), (0, 8)], spare_columns=400, width=8)
+    running.check(recipe, sample, running.kernel_source())
+
+
 def test_a_plan_runs_without_a_disassembler(monkeypatch):
     monkeypatch.setattr(running, "needs_assembly", lambda chip: True)
     monkeypatch.setattr("sparsewave.runtime.emulator.module.disassemble", None)

@@ -35,6 +35,8 @@ class Toolchain:
     """Whether it knows of RDNA 4's waits for scalar registers, and keeps CDNA's after a release."""
     loses_subregisters: bool
     """Whether its register coalescer has the fault that `amdgpu.loops` describes."""
+    crashes_on_half_vectors: bool
+    """Whether level 0 has the fault that `amdgpu.half_vectors` describes."""
     engine_needs_initializing: bool
     """Whether the JIT runs global constructors only when told to."""
     has_public_function_options: bool
@@ -56,6 +58,7 @@ _TOOLCHAINS = (
         has_mode_features=True,
         has_late_waits=False,
         loses_subregisters=False,
+        crashes_on_half_vectors=False,
         engine_needs_initializing=False,
         has_public_function_options=False,
     ),
@@ -77,6 +80,7 @@ _TOOLCHAINS = (
         has_mode_features=False,
         has_late_waits=True,
         loses_subregisters=True,
+        crashes_on_half_vectors=True,
         engine_needs_initializing=True,
         has_public_function_options=True,
     ),
