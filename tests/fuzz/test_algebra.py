@@ -7,7 +7,7 @@ import scipy.sparse
 from sparsewave import sparse
 from sparsewave.sparse import linalg
 from tests.fuzz.matrices import seeds, skewed
-from tests.support.algebra import assert_same, assert_solves
+from tests.support.algebra import assert_same, assert_solves, plain_ilu0
 
 TYPES = ("float32", "float64", "complex64", "complex128")
 
@@ -68,12 +68,7 @@ def test_triangular_solves(random, device):
 @seeds(1)
 def test_incomplete_factors(random, device):
     a, b = dominant(random, random.choice(TYPES))
-    factors, stored = a.toarray().astype(complex), a.toarray() != 0
-    for row, inner in np.argwhere(np.tril(stored, -1)):
-        factors[row, inner] /= factors[inner, inner]
-        rest = stored[row] & (np.arange(len(b)) > inner)
-        factors[row, rest] -= factors[row, inner] * factors[inner, rest]
-    product = (np.tril(factors, -1) + np.eye(len(b))) @ np.triu(factors)
+    product = np.matmul(*plain_ilu0(a.toarray().astype(complex)))
     assert_close(linalg.ilu0(sparse.upload(a, device=device)) @ b, np.linalg.solve(product, b))
 
 

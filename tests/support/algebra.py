@@ -28,6 +28,16 @@ def laplacian(side):
     return scipy.sparse.kronsum(line, line, format="csr")
 
 
+def plain_ilu0(dense):
+    """Returns the incomplete factors L and U, which have the pattern of the nonzeros."""
+    factors, stored = dense.copy(), dense != 0
+    for row, inner in np.argwhere(np.tril(stored, -1)):
+        factors[row, inner] /= factors[inner, inner]
+        rest = stored[row] & (np.arange(len(dense)) > inner)
+        factors[row, rest] -= factors[row, inner] * factors[inner, rest]
+    return np.tril(factors, -1) + np.eye(len(dense), dtype=dense.dtype), np.triu(factors)
+
+
 def assert_same(found, expected):
     """Compares types, shapes and values exactly, and of sparse matrices the stored entries too."""
     if not scipy.sparse.issparse(expected):

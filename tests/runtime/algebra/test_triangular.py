@@ -8,6 +8,7 @@ from sparsewave.runtime.algebra.triangular import LevelSchedule
 from sparsewave.runtime.devices import open_device
 from sparsewave.runtime.emulator.dispatch import Dispatch
 from sparsewave.sparse.linalg import ilu0, spsolve_triangular
+from tests.support.algebra import plain_ilu0
 from tests.support.devices import each_wide_float, one_wave_size
 
 
@@ -26,15 +27,6 @@ def upload(dense, device):
 def assert_close(found, expected):
     assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
     assert np.allclose(found, expected, rtol=0, atol=50 * np.finfo(found.dtype).eps)
-
-
-def plain_ilu0(dense):
-    factors, stored = dense.copy(), dense != 0
-    for row, inner in np.argwhere(np.tril(stored, -1)):
-        factors[row, inner] /= factors[inner, inner]
-        rest = stored[row] & (np.arange(len(dense)) > inner)
-        factors[row, rest] -= factors[row, inner] * factors[inner, rest]
-    return np.tril(factors, -1) + np.eye(len(dense), dtype=dense.dtype), np.triu(factors)
 
 
 @each_wide_float
