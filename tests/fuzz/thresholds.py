@@ -33,6 +33,6 @@ def lowered_thresholds(scale, chip):
             patches.enter_context(patch.multiple(module, **sizes))
         for module, limits in _ANY_WINDOWS.items():
             patches.enter_context(patch.multiple(module, **limits))
-        smaller = {"compute_units": chip.compute_units / scale, "plans_on_matrix_unit": True}
+        smaller = {"compute_units": chip.compute_units / scale}
         patches.enter_context(patch.dict(vars(chip), smaller))
         yield

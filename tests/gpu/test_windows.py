@@ -25,11 +25,10 @@ def csr(request, dtype):
 
 
 @pytest.fixture
-def A(csr, gpu, monkeypatch):
+def A(csr, gpu):
     target = open_device(gpu).target
     if target.matrix_unit is None:
         pytest.skip(f"{target} has no matrix unit")
-    monkeypatch.setitem(vars(target.chip), "plans_on_matrix_unit", True)
     return sparse.upload_csr(csr.offsets, csr.columns, csr.values, csr.shape, device=gpu)
 
 

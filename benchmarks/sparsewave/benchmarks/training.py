@@ -111,7 +111,7 @@ def compare(
     first: list[Tensor] = []
     first_seconds = 0.0
     for name, make in makers.items():
-        held = _bytes_held() if place.type == "cuda" else 0
+        held = torch.cuda.memory_allocated() if place.type == "cuda" else 0
         enqueue = make()
         outcome = _measure(enqueue, held) if place.type == "cuda" else None
         results = enqueue()
@@ -146,14 +146,7 @@ def _measure(enqueue: Callable[[], object], held: int) -> Cost:
     seconds()  # The first call plans.
     torch.cuda.reset_peak_memory_stats()
     median = statistics.median(seconds() for _ in range(_RUNS))
-    transient = torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated()
-    return Cost(median, _bytes_held() + transient - held)
-
-
-def _bytes_held() -> int:
-    """Tensors and plans, and all that is outside PyTorch's allocator, as loaded kernels are."""
-    free, total = torch.cuda.mem_get_info()
-    return int(total - free - torch.cuda.memory_reserved() + torch.cuda.memory_allocated())
+    return Cost(median, torch.cuda.max_memory_allocated() - held)
 
 
 if __name__ == "__main__":

@@ -10,10 +10,6 @@ KIB = 1024
 MAX_BLOCK_SIZE = 1024
 PORTABLE_CHIP, SUBGROUP_CHIP = "spirv", "spirv-subgroups"
 
-PLAN_ON_NVIDIA_MATRIX_UNITS = False
-"""Kernels with `mma.sync` compile, but have never run. Set this once
-`tests/runtime/formats/test_windows.py` and `tests/gpu/test_windows.py` pass on an NVIDIA GPU."""
-
 
 class Vendor(enum.Enum):
     AMD = "AMD"
@@ -45,8 +41,6 @@ class Chip:
     compute_units: int = 64
     """A typical count for its cards, by which planners judge whether a matrix can fill one."""
     matrix_unit: MatrixUnit | None = None
-    plans_on_matrix_unit: bool = True
-    """Whether default plans and the tuner may use that unit."""
     flushes_matrix_operands: bool = False
     """Whether the unit takes 16-bit subnormals as zeros. In f16 those reach up to 6e-5."""
     # These three are the defaults of the AMD pipeline's options of the same names. They follow
@@ -118,12 +112,7 @@ def _rdna_1(name: str) -> Chip:
 
 def _nvidia(name: str, generation: int, waves: int) -> Chip:
     chip = Chip(name, Vendor.NVIDIA, generation, (32,), 512, 8, waves, 48 * KIB, _F32_AND_F64, 255)
-    return replace(
-        chip,
-        compute_units=128,
-        matrix_unit=MMA_SYNC,
-        plans_on_matrix_unit=PLAN_ON_NVIDIA_MATRIX_UNITS,
-    )
+    return replace(chip, compute_units=128, matrix_unit=MMA_SYNC)
 
 
 def _opencl(name: str, has_shuffles: bool) -> Chip:

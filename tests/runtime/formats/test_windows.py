@@ -1,13 +1,11 @@
 """Calls that run on row windows, and the planner's choice of them."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import scipy.sparse
 
 from sparsewave import sparse
-from sparsewave.bundle.chips import PLAN_ON_NVIDIA_MATRIX_UNITS, Target
+from sparsewave.bundle.chips import Target
 from sparsewave.bundle.elements import dtype_of
 from sparsewave.runtime.calls.call import run
 from sparsewave.runtime.calls.explanation import explanation
@@ -47,9 +45,7 @@ def dtype(element):
 
 
 @pytest.fixture
-def A(csr, device, monkeypatch):
-    """Even where plans do not use the matrix units yet, these tests do."""
-    monkeypatch.setitem(vars(open_device(device).target.chip), "plans_on_matrix_unit", True)
+def A(csr, device):
     matrix = sparse.upload_csr(csr.offsets, csr.columns, csr.values, csr.shape, device=device)
     yield matrix
     assert "schedule row windows" in matrix.explain()
@@ -178,9 +174,8 @@ def test_a_product_in_which_zero_beats_infinity(A, csr, dtype):
 
 
 @on(CDNA)
-def test_the_gradients_of_attention(csr, dtype, device, monkeypatch):
+def test_the_gradients_of_attention(csr, dtype, device):
     device, scale = open_device(device), 0.3
-    monkeypatch.setitem(vars(device.target.chip), "plans_on_matrix_unit", True)
     matrix = Matrix.upload(csr, device, default_source)
     Q, K, V = (each[:, 0] for each in attention_operands(dtype))
     dO = normal(dtype, ROWS, 24)
@@ -269,17 +264,6 @@ def test_packs_have_every_candidate_and_records_tell_them_apart(name, width):
     for each in offered:
         assert set(each.schedule.requests(workload, GFX942)) <= packed
         assert Record(each.settings, False, 1, 1).pick(offered) is each
-
-
-@pytest.mark.parametrize("is_allowed", [False, True])
-def test_one_setting_decides_whether_nvidia_s_matrix_units_are_used(is_allowed):
-    assert SM_90.chip.plans_on_matrix_unit == PLAN_ON_NVIDIA_MATRIX_UNITS
-    target = Target(replace(SM_90.chip, plans_on_matrix_unit=is_allowed), 32)
-    workload = workload_of("attention", BLOCKY, 64)
-    offered = candidates.candidates_for(workload, structure_of(BLOCKY, target))
-    assert isinstance(offered[0].schedule, WindowSchedule) == is_allowed
-    assert any(isinstance(each.schedule, WindowSchedule) for each in offered) == is_allowed
-    assert any(r.name == "row_windows" for r in candidates.catalog(workload, target)) == is_allowed
 
 
 def test_the_operations_that_are_made_of_products():

@@ -74,7 +74,7 @@ def catalog(workload: Workload, target: Target, with_rivals: bool) -> Iterator[S
 
 
 def windows_catalog(workload: Workload, target: Target, with_rivals: bool) -> Iterator[Schedule]:
-    if not target.chip.plans_on_matrix_unit or workload.types.index != "i32":
+    if workload.types.index != "i32":
         return
     for height in _HEIGHTS + _RIVAL_HEIGHTS * with_rivals:
         for schedule in filter(None, (fitted(workload, target, height, w) for w in WIDTHS)):
@@ -106,8 +106,6 @@ def _obstacle(workload: Workload, structure: Structure) -> str | None:
     target = structure.target
     if target.matrix_unit is None:
         return f"kernels for {target} have none"
-    if not target.chip.plans_on_matrix_unit:
-        return f"their kernels are not yet tested on {target.chip.vendor.value}'s GPUs"
     if obstacle := windows.obstacle(structure):
         return obstacle
     if workload.vector != VECTOR or not all(workload.extents[n][-1] for n in workload.wide_arrays):
