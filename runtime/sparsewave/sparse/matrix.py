@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from sparsewave.bundle.errors import InputError, warn
-from sparsewave.runtime.algebra import dense_elements, entrywise
+from sparsewave.runtime.algebra import entrywise
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.calls.conversions import narrowed
 from sparsewave.runtime.calls.explanation import explanation
@@ -260,10 +260,13 @@ class SparseMatrix:
             warn(f"{dtype} drops the matrix's imaginary part; A.real does so without a warning")
         return SparseMatrix(*entrywise.converted(parts_of(self), dtype))
 
-    def toarray(self) -> NDArray[Any]:
-        """Returns the dense matrix, on the host."""
-        parts = canonical(parts_of(self))
-        return operators.joined(parts, [*map(dense_elements.densified, parts)]).to_numpy()
+    def toarray(self, order: Literal["C", "F"] | None = None, out: None = None) -> NDArray[Any]:
+        """Returns the dense matrix on the host, row-major unless `order` is "F"."""
+        if out is not None:
+            raise unsupported("toarray with out")
+        if not isinstance(order, str | None) or order not in (None, "C", "F"):
+            raise InputError(f'order must be "C" or "F", not {order!r}')
+        return np.asarray(operators.densified(parts_of(self)).to_numpy(), order=order)
 
     def with_values(
         self, values: Any, order: Literal["given", "csr"] | None = None, *, stream: Any = None

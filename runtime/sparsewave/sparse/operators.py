@@ -131,6 +131,8 @@ def combined(A: Parts, B: Parts, operation: SparseOperation) -> Parts:
     if left.device is not right.device:
         raise InputError(f"one matrix is on {left.device}, but the other is on {right.device}")
     if left.shape != right.shape:
+        if operation is arithmetic.multiply and (product := _broadcast(A, B) or _broadcast(B, A)):
+            return entrywise.without_zeros(product)
         raise InputError(
             f"cannot {operation.name} matrices of shapes {left.shape} and {right.shape}"
         )
@@ -173,6 +175,8 @@ def plus_dense(A: Parts, weight: float, given: Any) -> Any:
 def summed(A: Parts, axis: Any) -> Any:
     if axis is None or (isinstance(axis, tuple) and axis in ((0, 1), (1, 0))):
         return total(A, entrywise.values_of(canonical(A)))
+    if isinstance(axis, tuple) and len(axis) == 1:
+        [axis] = axis
     if not isinstance(axis, numbers.Integral) or axis not in (-2, -1, 0, 1):
         raise InputError(f"axis must be None, 0, 1, -1 or -2, not {axis!r}")
     A = A if axis in (1, -1) else transposed(A)
@@ -189,6 +193,10 @@ def diagonal(A: Parts, offset: Any) -> list[DeviceArray]:
     if not isinstance(offset, numbers.Integral):
         raise InputError(f"a diagonal's offset must be an integer, not {offset!r}")
     return [dense_elements.diagonal(part, int(offset)) for part in canonical(A)]
+
+
+def densified(A: Parts) -> DeviceArray:
+    return joined(A, [*map(dense_elements.densified, canonical(A))])
 
 
 def joined(A: Parts, arrays: list[DeviceArray]) -> DeviceArray:
@@ -208,6 +216,14 @@ def on_device(
 
 def _numbers(name: str, given: Any) -> np.ndarray[Any, Any]:
     return host_array(name, given, may_be_complex=True)
+
+
+def _broadcast(A: Parts, B: Parts) -> Parts | None:
+    """Returns `A * B` if B is one row or column that broadcasts to A, or a row and A a column."""
+    (rows, columns), shape = A[0].shape, B[0].shape
+    if shape in ((1, 1), (rows, 1), (1, columns)):
+        return weighted(A, densified(B), arithmetic.multiply)
+    return sparse_product(A, B) if columns == shape[0] == 1 else None
 
 
 def _with_dense(A: Parts, given: Any) -> tuple[Parts, list[Broadcast]]:

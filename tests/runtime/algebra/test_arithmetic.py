@@ -39,6 +39,15 @@ def test_two_matrices(device, pair):
     assert_same(A.multiply(b), a * b)
 
 
+def test_a_sparse_row_or_column_broadcasts_in_a_product(a):
+    row, column, one = a[[1]], a[:, [2]], scipy.sparse.csr_array([[2.0]])
+    infinite = (a != 0) * np.inf
+    for left, right in (a, row), (column, a), (row, column), (one, a), (infinite, column):
+        expected = left * right
+        expected.eliminate_zeros()
+        assert_same(sparse.upload(left, device=EMULATOR) * right, expected)
+
+
 def test_reductions_and_copies(device, pair):
     a, _ = pair
     A = sparse.upload(a, device=device)
@@ -83,6 +92,7 @@ def test_a_long_sum(device):
         *("A.astype('f4') * 0.5", "A.astype('f4') * np.float64(2)", "A.astype('f4') + A"),
         *("A.astype('f4') * np.arange(9)", "A * list(range(9))", "np.sum(A)", "A.ndim"),
         *("A.sum(dtype='f4')", "A.dot(np.ones((9, 1)))", "np.arange(9) * A"),
+        *("A.toarray('F').strides", "A.sum(axis=(1,))"),
     ],
 )
 def test_an_expression(a, expression):
@@ -127,6 +137,7 @@ def test_writing_to_data_leaves_the_matrix_as_it_is():
     [
         *("A + 1", "1 / A", "A / A", "A ** 2", "A > 0", "A != 0", "A == a", "A[0]", "A.power(2)"),
         *("A.sum(out=np.ones(1))", "np.sqrt(A)", "np.max(A)", "operator.iadd(a.toarray(), A)"),
+        "A.toarray(out=a.toarray())",
     ],
 )
 def test_what_is_unsupported_points_to_scipy(a, expression):
@@ -137,6 +148,8 @@ def test_what_is_unsupported_points_to_scipy(a, expression):
 @pytest.mark.parametrize(
     "expression, message",
     [
+        ("A * a[:2]", r"cannot multiply matrices of shapes \(6, 9\) and \(2, 9\)"),
+        ("A.toarray('K')", "order must be"),
         ("A + A.T", r"cannot add matrices of shapes \(6, 9\) and \(9, 6\)"),
         ("A - sparse.upload(a, device='emulator:gfx942')", "the other is on emulator:gfx942"),
         ("A * np.ones(6)", r"shape \(6,\), which does not broadcast to \(6, 9\)"),
