@@ -7,7 +7,7 @@ from sparsewave import sparse
 from sparsewave.runtime.algebra.triangular import LevelSchedule
 from sparsewave.runtime.devices import open_device
 from sparsewave.runtime.emulator.dispatch import Dispatch
-from sparsewave.sparse.linalg import ilu0, spsolve_triangular
+from sparsewave.sparse.linalg import ilu0, jacobi, spsolve_triangular
 from tests.support.algebra import plain_ilu0
 from tests.support.devices import each_wide_float, one_wave_size
 
@@ -80,6 +80,10 @@ def test_complex_values(device, shuffle):
         assert_close(x, np.linalg.solve(triangle, sides))
     M = ilu0(upload(dense[1:, 1:], device))
     assert_close(M @ b[1:, 0], np.linalg.solve(lower @ upper, b[1:, 0]))
+    on_device = sparse.to_device(real := b[1:, 0].real, device=device)
+    assert_close((M @ on_device).to_numpy(), np.linalg.solve(lower @ upper, real))
+    triangle = np.tril(abs(dense))  # SciPy's solvers hand a real preconditioner complex vectors.
+    assert_close(ilu0(upload(triangle, device)) @ b[:, 0], np.linalg.solve(triangle, b[:, 0]))
 
 
 @one_wave_size
@@ -129,6 +133,7 @@ def test_a_bad_pivot_is_an_error_that_names_its_row(device):
         (lambda: spsolve_triangular(gap, b), "row 1 stores no diagonal entry"),
         (lambda: spsolve_triangular(zero, b), "the diagonal entry of row 2 is zero"),
         (lambda: ilu0(gap), "row 1 stores none"),
+        (lambda: jacobi(gap), "zero or missing in row 1"),
         (lambda: ilu0(upload(np.ones((3, 3), np.float32), device)), "pivot of row 1 is zero"),
     ]:
         with pytest.raises(np.linalg.LinAlgError, match=message):

@@ -4,6 +4,7 @@ import numpy as np
 
 from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.algebra import entrywise
+from sparsewave.runtime.algebra.triangular import SingularError
 from sparsewave.sparse import operators
 from sparsewave.sparse.matrix import SparseMatrix, parts_of
 
@@ -21,6 +22,7 @@ def jacobi(A: SparseMatrix) -> SparseMatrix:
     values = operators.diagonal(parts, 0)
     diagonal = entrywise.assembled(pattern.setup, offsets, places, values, A.shape)
     if entrywise.without_zeros(diagonal)[0].nnz < rows:
-        raise InputError(f"the diagonal is zero or missing in row {np.argmax(A.diagonal() == 0)}")
+        row = np.argmax(A.diagonal() == 0)
+        raise SingularError(f"the diagonal is zero or missing in row {row}")
     dtype = operators.common_type(A.dtype, np.dtype(np.float32))
     return SparseMatrix(*entrywise.reciprocal(entrywise.converted(diagonal, dtype)))

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from sparsewave.runtime.calls.call import run
 from sparsewave.runtime.calls.operands import CallArrays, host_array, is_on_device
 from sparsewave.runtime.execution import parts
 from sparsewave.runtime.execution.setup import Setup
-from sparsewave.runtime.matrices.values import count_parts, holding
+from sparsewave.runtime.matrices.values import holding
 from sparsewave.runtime.operations import arithmetic, builtin
 from sparsewave.runtime.patterns.matrix import Parts
 from sparsewave.sparse.linalg.preconditioner import Preconditioner
@@ -131,22 +130,7 @@ class SolverProblem:
             return _product(self._setup, converted(parts_of(M), self._dtype))
         if not isinstance(M, Preconditioner):
             return None if M is None else self._call
-        if M.dtype == self._dtype:
-            return M._enqueue
-        before, after = (parts.allocated(self._setup, (self.size,), M.dtype) for _ in range(2))
-        return partial(self._apply_in_own_type, before, after)
-
-    def _apply_in_own_type(
-        self, before: DeviceArray, after: DeviceArray, x: DeviceArray, y: DeviceArray, stream: int
-    ) -> None:
-        """Sets `y = M @ x` through vectors of M's type. A real M takes x's parts in turn."""
-        own = range(count_parts(before.dtype))
-        for first in range(0, count_parts(self._dtype), len(own)):
-            for at in own:
-                parts.copy(self._setup, x, first + at, before, at)
-            self._M._enqueue(before, after, stream)
-            for at in own:
-                parts.copy(self._setup, after, at, y, first + at)
+        return M._for_type(self._setup, self._dtype)
 
     def _call(self, x: DeviceArray, y: DeviceArray, stream: int) -> None:
         """Sets `y = M(x)` for the user's function, which may work on another stream."""
