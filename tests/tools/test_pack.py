@@ -51,7 +51,7 @@ def write_old_pack(path, *requests):
 
 def test_a_machine_without_mlir_gets_what_it_asks_for(tmp_path, monkeypatch):
     set_up = routines.catalog(TARGET, [], ["i32"])
-    for_upload = [each for each in set_up if each.name in ("take_indices", "survey_rows")]
+    for_upload = [each for each in set_up if each.name == "take_csr"]
     monkeypatch.setattr(catalog, "defaults", lambda target: [HELPER, *for_upload])
     for package in ("mlir", "flydsl"):
         (tmp_path / f"{package}.py").write_text("raise ImportError('not installed')\n")

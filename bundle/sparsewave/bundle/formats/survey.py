@@ -9,9 +9,11 @@ last is their greatest.
 | Disorder | The entries whose column is not above that of the entry before, in the same row |
 | Empty rows | The rows without an entry |
 | Longest row | Its entries |
+
+`take_csr` does the same for a caller's arrays, in which a column out of range is a fault too.
 """
 
 FIELDS = 4
 
-MOST_USES = 2**24 - 1
-"""A column's entries are counted up to here, as far as f32 counts exactly."""
+MOST_USES = 2**20 - 1
+"""A column's entries are counted up to here, which the radix sort orders in four passes."""

@@ -104,10 +104,12 @@ class DeviceArray:
     def allocate(layout: Layout, allocator: Allocator | None = None) -> "DeviceArray":
         """Returns uninitialised memory in a contiguous layout."""
         nbytes = math.prod(layout.shape) * layout.dtype.itemsize
-        if nbytes == 0:
-            return DeviceArray(layout, 0, None)
-        allocation = _Allocation(allocator or layout.device, nbytes)
-        return DeviceArray(layout, allocation.address, allocation)
+        owner = _Allocation(allocator or layout.device, nbytes) if nbytes else None
+        # Set-up makes dozens of arrays in a millisecond, so this skips the constructor's checks.
+        array, address = object.__new__(DeviceArray), owner.address if owner else 0
+        array.layout, array.address, array.bounds = layout, address, (address, address + nbytes)
+        array._owner, array.stream, array.is_contiguous = owner, DEFAULT_STREAM, True
+        return array
 
     @staticmethod
     def zeros(device: Device, shape: Sequence[int], dtype: DTypeLike) -> "DeviceArray":

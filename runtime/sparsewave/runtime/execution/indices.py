@@ -1,5 +1,6 @@
 """Set-up on the indices of a pattern: surveys, and conversions between CSR and coordinates."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sparsewave.bundle.elements import element_of
@@ -9,6 +10,14 @@ from sparsewave.runtime.execution.routines import Routine
 from sparsewave.runtime.execution.setup import Setup
 
 _SURVEY_ROWS = Routine("survey_rows", offsets="I[:]", columns="I[:]", findings="i64[:]")
+_TAKE_CSR = Routine(
+    "take_csr",
+    "given_offsets: J[:]",
+    "given_columns: K[:]",
+    "column_count: index",
+    "offsets columns: I[:]",
+    "findings: i64[:]",
+)
 _LIST_ROWS = Routine("list_rows", offsets="I[:]", rows="I[:]")
 _FIND_OFFSETS = Routine("find_offsets", rows="I[:]", offsets="I[:]")
 _INVERT = Routine("invert", permutation="I[:]", inverse="I[:]")
@@ -28,12 +37,42 @@ class Survey(NamedTuple):
 
     @staticmethod
     def of(setup: Setup, offsets: DeviceArray, columns: DeviceArray) -> "Survey":
-        """Waits for the survey. No offset may be outside of the entries."""
-        blocks = min((offsets.shape[0] + columns.shape[0]) // _SHARE + 1, _MOST_BLOCKS)
-        findings = setup.empty(blocks * FIELDS)
+        """Waits for the survey."""
+        findings = _findings_for(setup, offsets, columns)
         setup.run(_SURVEY_ROWS, offsets=offsets, columns=columns, findings=findings)
-        found = setup.download(findings).reshape(blocks, FIELDS).T.copy()
-        return Survey._make([*found[:-1].sum(axis=1).tolist(), int(found[-1].max())])
+        return _summed(setup, findings)
+
+
+def take_csr(
+    setup: Setup, given: Sequence[DeviceArray], column_count: int, copies: Sequence[DeviceArray]
+) -> Survey:
+    """Surveys offsets and columns of any integer type, and fills those `copies` that are others."""
+    offsets, columns = (
+        copy.head(0) if copy is source else copy for source, copy in zip(given, copies, strict=True)
+    )
+    findings, sources = (
+        _findings_for(setup, *given),
+        {"given_offsets": given[0], "given_columns": given[1]},
+    )
+    setup.run(
+        _TAKE_CSR,
+        **sources,
+        column_count=column_count,
+        offsets=offsets,
+        columns=columns,
+        findings=findings,
+    )
+    return _summed(setup, findings)
+
+
+def _findings_for(setup: Setup, offsets: DeviceArray, columns: DeviceArray) -> DeviceArray:
+    blocks = min((offsets.shape[0] + columns.shape[0]) // _SHARE + 1, _MOST_BLOCKS)
+    return setup.empty(blocks * FIELDS)
+
+
+def _summed(setup: Setup, findings: DeviceArray) -> Survey:
+    found = setup.download(findings).reshape(-1, FIELDS).T.copy()
+    return Survey._make([*found[:-1].sum(axis=1).tolist(), int(found[-1].max())])
 
 
 def rows_of(setup: Setup, offsets: DeviceArray, nnz: int) -> DeviceArray:

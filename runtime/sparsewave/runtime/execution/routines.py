@@ -1,6 +1,5 @@
 """Declares the kernels of `compiler/codegen/routines/`, so that they can be called and packed."""
 
-import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -8,6 +7,8 @@ from typing import Any
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.elements import accumulator_of, element_of
 from sparsewave.bundle.request import Operand, Request
+from sparsewave.runtime.execution.arguments import Operands
+from sparsewave.runtime.execution.launcher import Launcher
 from sparsewave.runtime.execution.queues import Queue
 from sparsewave.runtime.kernels.source import LazySource
 
@@ -39,14 +40,15 @@ class Routine:
             for parameter, (element, rank) in self._parameters.items()
             if rank and element in "CIJKUV"
         }
-        self._request = functools.cache(self._make_request)
+        self._launchers: dict[tuple[Any, ...], Launcher] = {}
         _DECLARED.append(self)
 
-    def launch(self, queue: Queue, kernels: LazySource, /, **operands: Any) -> None:
+    def launch(self, queue: Queue, kernels: LazySource, operands: Operands) -> None:
         """Enqueues the kernels. The caller answers for the operands' types and shapes."""
-        dtypes = (operands[parameter].layout.dtype for parameter in self._witnesses.values())
-        request = self._request(queue.device.target, *map(element_of, dtypes))
-        launcher = queue.launcher(request, kernels)
+        key = queue, *[operands[each].layout.dtype for each in self._witnesses.values()]
+        if (launcher := self._launchers.get(key)) is None:
+            request = self._request(queue.device.target, *map(element_of, key[1:]))
+            launcher = self._launchers[key] = queue.launcher(request, kernels)
         with queue.lock:
             launcher.launch(operands, queue.stream)
 
@@ -55,7 +57,7 @@ class Routine:
         for elements in itertools.product(*(choices[capital] for capital in self._witnesses)):
             yield self._request(target, *elements)
 
-    def _make_request(self, target: Target, *elements: str) -> Request:
+    def _request(self, target: Target, *elements: str) -> Request:
         bound = dict(zip(self._witnesses, elements, strict=True))
         bound["A"] = accumulator_of(bound.get("V", "f32"))
         operands = tuple(

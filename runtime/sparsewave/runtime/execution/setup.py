@@ -1,12 +1,13 @@
 """Set-up on a device: where its arrays come from, and the scan and the sort that it builds on."""
 
+import functools
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsewave.bundle.elements import FLOATS, dtype_of, element_of
-from sparsewave.bundle.formats.sorting import DIGIT_BITS, DIGITS, TILE
+from sparsewave.bundle.formats.sorting import DIGIT_BITS
 from sparsewave.runtime.arrays import DeviceArray, Layout
 from sparsewave.runtime.devices import DEFAULT_STREAM, Device
 from sparsewave.runtime.execution import dense
@@ -19,18 +20,17 @@ _CONVERT_INTEGERS = Routine("convert", source="J[:]", converted="K[:]")
 _CONVERT_FLOATS = Routine("convert", source="U[:]", converted="V[:]")
 _SCAN, _SCAN_IN_BLOCK = (Routine(name, counts="K[:]") for name in ("scan", "scan_in_block"))
 _SORT_BY_RANKS = Routine("sort_by_ranks", keys="K[:]", sorted_keys="K[:]", order="I[:]")
-_COUNT_DIGITS = Routine("count_digits", keys="K[:]", shift="index", counts="i64[:]")
-_MOVE_BY_DIGIT = Routine(
-    "move_by_digit",
-    keys="K[:]",
-    order="I[:]",
-    shift="index",
-    starts="i64[:]",
-    moved_keys="K[:]",
-    moved_order="I[:]",
+_SORT_BY_DIGIT = Routine(
+    "sort_by_digit", "keys moved_keys: K[:]", "order moved_order: I[:]", "shift: index"
 )
-_SHORT = 2048
-"""Up to this length, one launch of a simpler kernel takes the place of several."""
+
+_FEW_COUNTS, _FEW_KEYS = 16384, 4096
+"""Up to these lengths, one launch of a simpler kernel takes the place of several."""
+
+
+@functools.lru_cache(256)
+def _vector(device: Device, element: str, count: int) -> Layout:
+    return Layout(device, dtype_of(element), (count,), (1,))
 
 
 class Setup:
@@ -47,7 +47,7 @@ class Setup:
         return DeviceArray.allocate(layout, self.device.pool)
 
     def empty(self, count: int, element: str = "i64") -> DeviceArray:
-        return self.allocate(Layout(self.device, dtype_of(element), (count,), (1,)))
+        return self.allocate(_vector(self.device, element, count))
 
     def zeros(self, count: int, element: str = "i64") -> DeviceArray:
         array = self.empty(count, element)
@@ -79,7 +79,7 @@ class Setup:
         return list(self.download(array, first).tolist())
 
     def run(self, routine: Routine, /, **operands: Any) -> None:
-        routine.launch(queue_of(self.device, self.stream), self.kernels, **operands)
+        routine.launch(queue_of(self.device, self.stream), self.kernels, operands)
 
     def wait(self) -> None:
         self.device.synchronize(self.stream)
@@ -106,7 +106,7 @@ class Setup:
 
     def scan(self, counts: DeviceArray) -> None:
         """Adds to each count all those before it. After a leading 0, that gives the starts."""
-        self.run(_SCAN_IN_BLOCK if counts.shape[0] <= _SHORT else _SCAN, counts=counts)
+        self.run(_SCAN_IN_BLOCK if counts.shape[0] <= _FEW_COUNTS else _SCAN, counts=counts)
 
     def total(self, counts: DeviceArray) -> int:
         """Scans the counts, and waits for their sum."""
@@ -116,17 +116,15 @@ class Setup:
     def sort(self, keys: DeviceArray, limit: int, index: str) -> tuple[DeviceArray, DeviceArray]:
         """Returns keys from 0 to below `limit` in stable order, and each one's former position."""
         (count,), element = keys.shape, element_of(keys.dtype)
-        if count <= _SHORT:
+        if count <= _FEW_KEYS:
             sorted_keys, order = self.empty(count, element), self.empty(count, index)
             self.run(_SORT_BY_RANKS, keys=keys, sorted_keys=sorted_keys, order=order)
             return sorted_keys, order
-        counts, order = self.counts(DIGITS * -(-count // TILE)), self.empty(0, index)
+        order = self.empty(0, index)
         buffers = [(self.empty(count, element), self.empty(count, index)) for _ in range(2)]
         for shift in range(0, max(limit - 1, 1).bit_length(), DIGIT_BITS):
             moved_keys, moved_order = buffers[shift // DIGIT_BITS % 2]
-            self.run(_COUNT_DIGITS, keys=keys, shift=shift, counts=counts)
-            self.scan(counts)
             moved = {"moved_keys": moved_keys, "moved_order": moved_order}
-            self.run(_MOVE_BY_DIGIT, keys=keys, order=order, shift=shift, starts=counts, **moved)
+            self.run(_SORT_BY_DIGIT, keys=keys, order=order, shift=shift, **moved)
             keys, order = moved_keys, moved_order
         return keys, order

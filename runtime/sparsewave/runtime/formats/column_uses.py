@@ -8,7 +8,7 @@ from sparsewave.runtime.execution.indices import inverse_of
 from sparsewave.runtime.execution.routines import Routine
 from sparsewave.runtime.formats.structure import Structure
 
-_COUNT_USES = Routine("count_uses", columns="I[:]", uses="f32[:]", keys="i32[:]")
+_COUNT_USES = Routine("count_uses", columns="I[:]", uses="I[:]", keys="i32[:]")
 _SUM_USES = Routine("sum_uses", keys="i32[:]", leading="index", totals="i64[:]")
 
 
@@ -22,7 +22,7 @@ class ColumnUses(NamedTuple):
     def of(structure: Structure) -> "ColumnUses":
         def rank() -> ColumnUses:
             setup, count = structure.setup, structure.shape[1]
-            uses, keys = setup.zeros(count, "f32"), setup.empty(count, "i32")
+            uses, keys = setup.zeros(count, structure.index), setup.empty(count, "i32")
             setup.run(_COUNT_USES, columns=structure.columns, uses=uses, keys=keys)
             ranked = ColumnUses(*setup.sort(keys, MOST_USES + 1, structure.index))
             setup.wait()

@@ -31,7 +31,7 @@ _PAD_WINDOWS = Routine(
     "pad_windows",
     *_SIZED_ROWS,
     "keys_in_window log_slice: index",
-    "keys starts counts parts: i64[:]",
+    "keys starts counts: i64[:]",
 )
 _DEAL_ROWS = Routine(
     "deal_rows",
@@ -135,13 +135,16 @@ def pack_for_reduction(
     in_window = size_count * step_count
     keys, known["rows"] = setup.sort(keys, (-(-count // cut.window) + 1) * in_window, index)
 
-    unpadded, starts, parts = setup.counts(count), setup.counts(count), setup.zeros(1)
+    # The parts are counted right after the segments, so that one read fetches both totals.
+    unpadded, totals = setup.counts(count), setup.empty(count + 2) if count else setup.zeros(2)
+    starts = totals.head(count + 1)
     setup.run(_COUNT_SEGMENTS, **known, counts=unpadded)
     setup.scan(unpadded)
     sorted_rows = {"keys": keys, "keys_in_window": in_window, "starts": unpadded}
-    setup.run(_PAD_WINDOWS, **known, **sorted_rows, counts=starts, parts=parts)
-    segments = _Segments.filling_blocks(structure, setup.total(starts), tiling, is_map=False)
-    [part_count] = setup.read(parts)
+    setup.run(_PAD_WINDOWS, **known, **sorted_rows, counts=totals)
+    setup.scan(starts)
+    segment_count, part_count = setup.read(totals, -2)
+    segments = _Segments.filling_blocks(structure, segment_count, tiling, is_map=False)
 
     split_rows = setup.empty(part_count * PART_FIELDS, index)
     setup.run(_DEAL_ROWS, **known, starts=starts, **segments._asdict(), split_rows=split_rows)

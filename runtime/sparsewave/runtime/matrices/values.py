@@ -1,5 +1,6 @@
 """A matrix's values: which types are taken, and how they become the type that kernels read."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,8 @@ def _named(dtype: DTypeLike, types: dict[str, np.dtype[Any]]) -> np.dtype[Any]:
     # NumPy reads "f16" as a float of 16 bytes, so MLIR's names come first.
     if isinstance(dtype, str) and dtype in _BY_NAME:
         return _BY_NAME[dtype]
+    if isinstance(dtype, np.dtype) and dtype in types.values():  # Its name is slow to work out.
+        return dtype
     try:
         name = np.dtype(dtype).name
     except (TypeError, ValueError):
@@ -56,6 +59,7 @@ def holding(dtype: np.dtype[Any], values: np.dtype[Any]) -> np.dtype[Any]:
     return complex_type(dtype) if values.kind == "c" else dtype
 
 
+@functools.cache
 def natural_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """A float or complex type as it is; for others, float32 where that is exact, or float64."""
     wider = dtype_of("f32" if np.can_cast(dtype, np.float32) else "f64")

@@ -8,7 +8,8 @@ import numpy as np
 from sparsewave.bundle.elements import dtype_of, element_of
 from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.arrays import DeviceArray
-from sparsewave.runtime.execution.indices import Survey, offsets_of, rows_of
+from sparsewave.runtime.execution.coordinates import SortedEntries, sort_entries
+from sparsewave.runtime.execution.indices import offsets_of, rows_of, take_csr
 from sparsewave.runtime.execution.routines import Routine
 from sparsewave.runtime.execution.setup import Setup
 from sparsewave.runtime.matrices import structure
@@ -16,9 +17,6 @@ from sparsewave.runtime.matrices.values import VALUE_TYPES, checked_values
 from sparsewave.runtime.patterns.given_order import Given, GivenOrder
 from sparsewave.runtime.patterns.pattern import Pattern, Role
 
-_TAKE_INDICES = Routine(
-    "take_indices", given="K[:]", limit="index", indices="I[:]", faults="i32[:]"
-)
 _MARK_RUNS = Routine("mark_runs", rows="I[:]", columns="I[:]", counts="I[:]")
 
 _INDICES = (dtype_of("i32"), dtype_of("i64"))
@@ -106,7 +104,7 @@ class GivenEntries(NamedTuple):
 def readable_values(given: Any) -> Given:
     """Returns a contiguous vector of floats on a device, or else real numbers on the host."""
     if isinstance(given, DeviceArray):
-        if given.dtype.name in VALUE_TYPES and len(given.shape) == 1 and given.is_contiguous:
+        if given.dtype in VALUE_TYPES.values() and len(given.shape) == 1 and given.is_contiguous:
             return given
         given = given.to_numpy()
     return checked_values("values", given)
@@ -114,56 +112,51 @@ def readable_values(given: Any) -> Given:
 
 def pattern_of(setup: Setup, entries: GivenEntries, role: Role = Role.MATRIX) -> Pattern:
     """Returns the entries in CSR, sorted unless nothing is planned. Only a matrix merges any."""
-    shape, nnz, faults = entries.shape, entries.nnz, setup.zeros(1, "i32")
-    index = role.index_type(shape, nnz)
-    rows, columns = (
-        _taken(setup, indices, nnz + 1 if indices.are_offsets else count, index, faults)
-        for indices, count in zip(entries[:2], shape, strict=True)
-    )
-    if setup.read(faults) != [0]:
-        entries.name_fault()
-
-    if entries.rows.are_offsets or entries.columns.are_offsets:
-        offsets, listed = (rows, columns) if entries.rows.are_offsets else (columns, rows)
-        if (survey := Survey.of(setup, offsets, listed)).faults:
+    shape, nnz = entries.shape, entries.nnz
+    index, is_csc = role.index_type(shape, nnz), entries.columns.are_offsets
+    rows, columns = (_on_device(setup, each.array) for each in entries[:2])
+    if entries.rows.are_offsets or is_csc:
+        given = (columns, rows) if is_csc else (rows, columns)
+        offsets, listed = copies = [_own(setup, each, entries, index) for each in given]
+        if (survey := take_csr(setup, given, shape[not is_csc], copies)).faults:
             entries.name_fault()
-        if offsets is rows and (not survey.disorder or role is Role.UNPLANNED_GRAPH):
-            return Pattern.of_csr(setup, rows, columns, shape, role, survey=survey)
+        if not is_csc and (not survey.disorder or role is Role.UNPLANNED_GRAPH):
+            return Pattern.of_csr(setup, offsets, listed, shape, role, survey=survey)
         expanded = rows_of(setup, offsets, nnz)
-        rows, columns = (expanded, columns) if offsets is rows else (rows, expanded)
-    return _sorted(setup, rows, columns, shape, role)
+        rows, columns = (listed, expanded) if is_csc else (expanded, listed)
+    if (csr := sort_entries(setup, rows, columns, shape, index, is_csc)) is None:
+        entries.name_fault()
+    if csr.survey.disorder and role is Role.MATRIX:
+        return _merged(setup, csr, shape)
+    order = GivenOrder(nnz, nnz, csr.order)
+    return Pattern.of_csr(setup, csr.offsets, csr.columns, shape, role, order, csr.survey)
 
 
-def _taken(
-    setup: Setup, given: GivenIndices, limit: int, index: str, faults: DeviceArray
-) -> DeviceArray:
-    """Returns a copy in the type `index`. An array from the host is copied only once."""
-    source = array = given.array
-    if not isinstance(array, DeviceArray):
-        is_narrow = np.can_cast(array.dtype, np.int32)
-        source = setup.upload(array.astype(np.int32 if is_narrow else np.int64, copy=False))
-    is_copy = source is not array and source.dtype == dtype_of(index)
-    indices = source if is_copy else setup.empty(source.shape[0], index)
-    setup.run(_TAKE_INDICES, given=source, limit=limit, indices=indices, faults=faults)
-    return indices
+def _on_device(setup: Setup, array: Given) -> DeviceArray:
+    if isinstance(array, DeviceArray):
+        return array
+    is_narrow = np.can_cast(array.dtype, np.int32)
+    return setup.upload(array.astype(np.int32 if is_narrow else np.int64, copy=False))
 
 
-def _sorted(
-    setup: Setup, rows: DeviceArray, columns: DeviceArray, shape: tuple[int, int], role: Role
-) -> Pattern:
-    """Sorts by column and then, stably, by row, so that no key needs the bits of both."""
-    index, (nnz,) = element_of(rows.dtype), rows.shape
-    columns, by_column = setup.sort(columns, shape[1], index)
-    rows, by_row = setup.sort(setup.gather(rows, by_column), shape[0], index)
-    columns, order = setup.gather(columns, by_row), setup.gather(by_column, by_row)
-    offsets, given = offsets_of(setup, rows, shape[0]), GivenOrder(nnz, nnz, order)
-    survey = Survey.of(setup, offsets, columns)
-    if not survey.disorder or role is not Role.MATRIX:
-        return Pattern.of_csr(setup, offsets, columns, shape, role, given, survey)
+def _own(setup: Setup, array: DeviceArray, entries: GivenEntries, index: str) -> DeviceArray:
+    """Returns the array that a pattern keeps. One that came from the host is not copied again."""
+    is_callers = array is entries.rows.array or array is entries.columns.array
+    is_fit = not is_callers and array.dtype == dtype_of(index)
+    return array if is_fit else setup.empty(array.shape[0], index)
 
-    places = setup.counts(nnz, index)
-    setup.run(_MARK_RUNS, rows=rows, columns=columns, counts=places)
+
+def _merged(setup: Setup, csr: SortedEntries, shape: tuple[int, int]) -> Pattern:
+    """Returns the pattern with one entry for each run of duplicates."""
+    (nnz,), index = csr.columns.shape, element_of(csr.columns.dtype)
+    places, rows = setup.counts(nnz, index), rows_of(setup, csr.offsets, nnz)
+    setup.run(_MARK_RUNS, rows=rows, columns=csr.columns, counts=places)
     count = setup.total(places)
     runs = offsets_of(setup, places, count)
-    offsets, columns = setup.gather(places, offsets), setup.gather(columns, runs.head(count))
-    return Pattern.of_csr(setup, offsets, columns, shape, role, GivenOrder(nnz, count, order, runs))
+    offsets, columns = (
+        setup.gather(places, csr.offsets),
+        setup.gather(csr.columns, runs.head(count)),
+    )
+    return Pattern.of_csr(
+        setup, offsets, columns, shape, given_order=GivenOrder(nnz, count, csr.order, runs)
+    )

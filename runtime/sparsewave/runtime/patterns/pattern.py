@@ -5,8 +5,10 @@ from collections.abc import Callable, Hashable
 from functools import cached_property
 
 from sparsewave.bundle.elements import element_of
+from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.arrays import DeviceArray
-from sparsewave.runtime.execution.indices import Survey, offsets_of, rows_of
+from sparsewave.runtime.execution.coordinates import sort_entries
+from sparsewave.runtime.execution.indices import Survey, rows_of
 from sparsewave.runtime.execution.plan import Plan
 from sparsewave.runtime.execution.setup import Setup
 from sparsewave.runtime.execution.workspaces import OwnWorkspaces, Workspaces
@@ -109,11 +111,13 @@ class Pattern:
         graph = Role.UNPLANNED_GRAPH if self.is_view else Role.GRAPH
         role = graph if self.is_renumbered else Role.MATRIX
         index = role.index_type(shape, self.outline.nnz) if self.is_view else self.index
-        rows, moves = setup.sort(setup.converted(self.arrays["columns"], index), shape[0], index)
-        offsets = offsets_of(setup, rows, shape[0])
-        columns = setup.gather(setup.converted(self.rows(), index), moves)
-        order = self.given_order.moved(setup, moves)
-        return Pattern.of_csr(setup, offsets, columns, shape, role, order), moves
+        csr = sort_entries(setup, self.arrays["columns"], self.rows(), shape, index, True)
+        if csr is None:
+            raise InputError("column_indices changed after the matrix was made")
+        order = self.given_order.moved(setup, csr.order)
+        return Pattern.of_csr(
+            setup, csr.offsets, csr.columns, shape, role, order, csr.survey
+        ), csr.order
 
     def _loaded(self, plan: Plan) -> tuple[Plan, Workspaces]:
         for step in plan.steps:  # A plan that lacks a kernel must not be kept.

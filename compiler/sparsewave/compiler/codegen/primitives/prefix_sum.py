@@ -1,52 +1,64 @@
-"""A parallel prefix sum that needs no memory but the array's own."""
+"""Parallel prefix sums, in place. No block waits for another."""
 
-from collections.abc import Callable
+import itertools
 from dataclasses import replace
+from functools import partial
 
 from sparsewave.compiler.codegen.primitives.groups import BlockGroup, Grid
 from sparsewave.compiler.codegen.primitives.ranges import Range
-from sparsewave.compiler.ir.builder.arrays import Array
+from sparsewave.compiler.ir.builder import types
+from sparsewave.compiler.ir.builder.arrays import Array, device_buffer
 from sparsewave.compiler.ir.builder.control import cond, for_loop, when
-from sparsewave.compiler.ir.builder.values import Value, ceil_div, constant
+from sparsewave.compiler.ir.builder.values import Value, ceil_div, constant, minimum
 
-_TILE = 256
-"""Elements to a block: whole waves of either size, whatever the operation's own block size."""
+_BLOCK_SIZE = 256
+"""Whole waves of either size, whatever the operation's own block size."""
+_RUN = 8
+"""The neighbouring counts that a thread scans by itself."""
+_MOST_BLOCKS = 1024
 
 
 def prefix_sum(counts: Array, grid: Grid) -> None:
-    """Adds to each count all those before it, in three launches.
+    """Adds to each count all those before it, in two launches.
 
-    Each block scans a tile. One block then scans the tiles' last elements, which makes those
-    final, and every other element adds the last one of the tile before.
+    Each block sums a share of the counts. Then it scans that share, from the sum of those before.
     """
-    grid = replace(grid, block_size=_TILE)
-    size = counts.size()
-
-    def last_of(tile: Value) -> Value:
-        return tile * _TILE + (_TILE - 1)
-
-    with grid.helper("scan_tiles").groups(BlockGroup, ceil_div(size, _TILE)) as group:
-        scan_in_block(group, counts, Range.up_to(size).chunk(group.item, _TILE), lambda at: at)
-
-    with grid.helper("scan_totals").groups(BlockGroup, constant(1)) as group:
-        scan_in_block(group, counts, Range.up_to(size // _TILE), last_of)
-
-    with grid.helper("scan_carries").threads(size) as at:
-        tile = at // _TILE
-        with when((tile > 0) & (at != last_of(tile))):
-            counts[at] = counts[at].to_index() + counts[last_of(tile - 1)].to_index()
+    grid, everything = replace(grid, block_size=_BLOCK_SIZE), Range.up_to(counts.size())
+    blocks = minimum(ceil_div(counts.size(), _BLOCK_SIZE * _RUN), _MOST_BLOCKS)
+    with device_buffer(_MOST_BLOCKS, types.integer(64)) as totals:
+        with grid.helper("scan_totals").groups(BlockGroup, blocks) as block:
+            total = _sum(block, counts, everything.share(block.item, blocks))
+            with block.leader():
+                totals[block.item] = total
+        with grid.helper("scan_carries").groups(BlockGroup, blocks) as block:
+            carry = _sum(block, totals, Range.up_to(block.item))
+            scan_in_block(block, counts, everything.share(block.item, blocks), carry)
 
 
-def scan_in_block(
-    group: BlockGroup, counts: Array, span: Range, place: Callable[[Value], Value]
-) -> None:
-    """Scans the counts at `place(i)`, for each i of `span`, a blockful at a time."""
+def scan_in_block(block: BlockGroup, counts: Array, span: Range, carry: Value) -> None:
+    """Scans the counts of `span`, as if `carry` came before them."""
 
-    @for_loop(span.begin, span.end, group.size, initial=constant(0))
-    def _carry(first: Value, carry: Value) -> Value:
-        at = first + group.member
-        count = cond(at < span.end, lambda: counts[place(at)].to_index(), constant(0))
-        so_far, total = group.prefix_sum(count)
-        with when(at < span.end):
-            counts[place(at)] = carry + so_far
-        return carry + total
+    @for_loop(span.begin, span.end, block.size * _RUN, initial=carry)
+    def _total(first: Value, before: Value) -> Value:
+        places = [first + block.member * _RUN + step for step in range(_RUN)]
+        loaded = (cond(at < span.end, partial(_count, counts, at), constant(0)) for at in places)
+        run = list(itertools.accumulate(loaded))
+        through, total = block.prefix_sum(run[-1])
+        for at, so_far in zip(places, run, strict=True):
+            with when(at < span.end):
+                counts[at] = before + (through - run[-1]) + so_far
+        return before + total
+
+
+def _sum(block: BlockGroup, counts: Array, span: Range) -> Value:
+    """Returns the sum of the counts of `span`, to every thread."""
+
+    @block.for_loop(span, initial=constant(0))
+    def own(at: Value, so_far: Value) -> Value:
+        return so_far + _count(counts, at)
+
+    return block.prefix_sum(own)[1]
+
+
+def _count(counts: Array, at: Value) -> Value:
+    return counts[at].to_index()

@@ -7,20 +7,16 @@ from sparsewave.compiler.codegen.primitives.groups import BlockGroup, Grid
 from sparsewave.compiler.codegen.primitives.integers import Integers
 from sparsewave.compiler.codegen.primitives.ranges import Range
 from sparsewave.compiler.codegen.routines.routine import routine
-from sparsewave.compiler.ir.builder.arrays import Array
 from sparsewave.compiler.ir.builder.values import Value, constant, minimum
 
 
 @routine
-def count_uses(grid: Grid, columns: Integers, uses: Array, keys: Integers) -> None:
-    """Counts into zeros, and gives each column a key that falls as its count rises.
-
-    The counts are floats, since an integer's atomic add also orders memory, which is slow.
-    """
+def count_uses(grid: Grid, columns: Integers, uses: Integers, keys: Integers) -> None:
+    """Counts into zeros, and gives each column a key that falls as its count rises."""
     with grid.threads(columns.size()) as at:
-        uses.atomic_add(columns[at], constant(1, uses.element))
+        uses.relaxed_update("addi", columns[at], constant(1, uses.element))
     with grid.helper("keys").threads(keys.size()) as column:
-        keys[column] = MOST_USES - minimum(uses[column], MOST_USES).to(keys.element)
+        keys[column] = MOST_USES - minimum(uses[column], MOST_USES)
 
 
 @routine

@@ -1,5 +1,6 @@
 """Takes in a caller's indices, and converts between the ways to say which row an entry is in."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from sparsewave.bundle.formats.survey import FIELDS
@@ -9,18 +10,6 @@ from sparsewave.compiler.codegen.primitives.ranges import Range
 from sparsewave.compiler.codegen.routines.routine import routine
 from sparsewave.compiler.ir.builder.control import cond, for_loop, when
 from sparsewave.compiler.ir.builder.values import Value, constant, maximum, select
-
-
-@routine
-def take_indices(
-    grid: Grid, given: Integers, limit: Value, indices: Integers, faults: Integers
-) -> None:
-    """Copies indices. One that is out of range becomes 0, so that later kernels are safe."""
-    with grid.threads(given.size()) as at:
-        is_valid = Range.up_to(limit).holds(index := given[at])
-        indices[at] = select(is_valid, index, 0)
-        with when(~is_valid):
-            faults[0] = 1
 
 
 class _Findings(NamedTuple):
@@ -38,7 +27,46 @@ class _Findings(NamedTuple):
 
 @routine
 def survey_rows(grid: Grid, offsets: Integers, columns: Integers, findings: Integers) -> None:
-    """Each block surveys a share of the rows and entries. The offsets must be within `columns`."""
+    """Each block surveys a share of the rows and entries."""
+    _survey(grid, offsets, columns, findings, lambda *_: constant(0), lambda *_: None)
+
+
+@routine
+def take_csr(
+    grid: Grid,
+    given_offsets: Integers,
+    given_columns: Integers,
+    column_count: Value,
+    offsets: Integers,
+    columns: Integers,
+    findings: Integers,
+) -> None:
+    """Copies a caller's arrays as it surveys them. A column that is out of range is a fault.
+
+    An empty `offsets` or `columns` stands for an array that needs no copy.
+    """
+
+    def take_column(at: Value, column: Value) -> Value:
+        with when(columns.size() > 0):
+            columns[at] = column
+        return count_of(~Range.up_to(column_count).holds(column))
+
+    def take_offset(row: Value, offset: Value) -> None:
+        with when(offsets.size() > 0):
+            offsets[row] = offset
+
+    _survey(grid, given_offsets, given_columns, findings, take_column, take_offset)
+
+
+def _survey(
+    grid: Grid,
+    offsets: Integers,
+    columns: Integers,
+    findings: Integers,
+    on_column: Callable[[Value, Value], Value],
+    on_offset: Callable[[Value, Value], None],
+) -> None:
+    """Shows each element and its place to a visitor once. `on_column` returns its faults."""
     blocks, rows, nnz = findings.size() // FIELDS, offsets.size() - 1, columns.size()
 
     def descent(at: Value) -> Value:
@@ -48,19 +76,21 @@ def survey_rows(grid: Grid, offsets: Integers, columns: Integers, findings: Inte
     with grid.groups(BlockGroup, blocks) as block:
         first, stride, zero = block.thread.id, blocks * block.size, constant(0)
         is_misplaced = (offsets[0] != 0) | (offsets[rows] != nnz)
+        with when(first == 0):
+            on_offset(rows, offsets[rows])
 
-        @for_loop(first, nnz, stride, initial=zero)
-        def descents(at: Value, so_far: Value) -> Value:
-            return so_far + descent(at)
+        @for_loop(first, nnz, stride, initial=_Findings(count_of(is_misplaced), zero, zero, zero))
+        def of_entries(at: Value, so_far: _Findings) -> _Findings:
+            falls = descent(at)
+            return so_far | _Findings(on_column(at, columns[at]), falls, zero, zero)
 
-        @for_loop(
-            first, rows, stride, initial=_Findings(count_of(is_misplaced), descents, zero, zero)
-        )
+        @for_loop(first, rows, stride, initial=of_entries)
         def own(row: Value, so_far: _Findings) -> _Findings:
             begin, end = offsets.span(row)
             # A row's first entry follows nothing, so its descent is taken back.
             excused = select(begin < end, -descent(begin), 0)
             faults, is_empty = count_of(end < begin), count_of(end == begin)
+            on_offset(row, begin)
             return so_far | _Findings(faults, excused, is_empty, end - begin)
 
         total = block.reduce(own, _Findings.__or__, _Findings(zero, zero, zero, zero))

@@ -19,7 +19,7 @@ def scan(grid: Grid, counts: Array) -> None:
 def scan_in_block(grid: Grid, counts: Array) -> None:
     """Does the same in one launch, which is faster for a short array."""
     with grid.groups(BlockGroup, constant(1)) as group:
-        prefix_sum.scan_in_block(group, counts, Range.up_to(counts.size()), lambda at: at)
+        prefix_sum.scan_in_block(group, counts, Range.up_to(counts.size()), constant(0))
 
 
 @routine

@@ -84,9 +84,8 @@ def pad_windows(
     log_slice: Value,
     log_groups: Value,
     counts: Integers,
-    parts: Integers,
 ) -> None:
-    """Counts the rows' segments again, with each window filled up to a slice, and the parts.
+    """Counts the rows' segments again, with each window filled up to a slice, and last the parts.
 
     Spans shrink from one row of a window to the next, so all of them are then aligned.
     """
@@ -102,7 +101,7 @@ def pad_windows(
         counts.set_count(at, segments.length() + cond(ends_window, gap, constant(0)))
         with when(at == 0):
             whole = first_where(lambda at: sizes[rows[at]] <= log_groups, Range.up_to(rows.size()))
-            parts[0] = starts[whole] >> log_groups
+            counts[rows.size() + 1] = starts[whole] >> log_groups
 
 
 @routine

@@ -1,17 +1,21 @@
-"""Stable sorts of keys that are not negative. `bundle.formats.sorting` describes the passes."""
+"""Stable sorts of keys that are not negative."""
 
 import operator
 
-from sparsewave.bundle.formats.sorting import DIGITS, TILE
+from sparsewave.bundle.formats.sorting import DIGITS
 from sparsewave.compiler.codegen.primitives.groups import BlockGroup, Grid, WaveGroup
 from sparsewave.compiler.codegen.primitives.integers import Integers
 from sparsewave.compiler.codegen.primitives.ranges import Range
 from sparsewave.compiler.codegen.routines.routine import routine
 from sparsewave.compiler.ir.builder import types
-from sparsewave.compiler.ir.builder.arrays import Array
+from sparsewave.compiler.ir.builder.arrays import Array, device_buffer
 from sparsewave.compiler.ir.builder.control import for_loop, loop, when
 from sparsewave.compiler.ir.builder.launch import launch
-from sparsewave.compiler.ir.builder.values import Value, ceil_div, constant
+from sparsewave.compiler.ir.builder.values import Value, constant, maximum, minimum, select
+
+_TILE = 2048
+"""The keys that a block sorts in workgroup memory at once."""
+_MOST_BLOCKS = 512
 
 
 @routine
@@ -31,58 +35,92 @@ def sort_by_ranks(grid: Grid, keys: Integers, sorted_keys: Integers, order: Inte
 
 
 @routine
-def count_digits(grid: Grid, keys: Integers, shift: Value, counts: Integers) -> None:
-    """Counts each tile's keys by digit, so that a prefix sum gives where those keys go."""
-    tiles = ceil_div(keys.size(), TILE)
-    # No barrier stands under a condition, where it would crash PoCL.
-    with launch(tiles, grid.block_size, grid.wave_size, grid.name) as thread:
-        block = BlockGroup(thread)
-        histogram = block.thread.workgroup_array(DIGITS, types.integer(32))
-        with when(block.member < DIGITS):
-            histogram[block.member] = 0
-        block.thread.barrier()
-        with block.loop(Range.up_to(keys.size()).chunk(block.item, TILE)) as at:
-            histogram.relaxed_update(
-                "addi", _digit(keys[at], shift), constant(1, histogram.element)
-            )
-        block.thread.barrier()
-        with when(block.member < DIGITS):
-            counts.set_count(block.member * tiles + block.item, histogram[block.member])
-
-
-@routine
-def move_by_digit(
+def sort_by_digit(
     grid: Grid,
     keys: Integers,
     order: Integers,
     shift: Value,
-    starts: Integers,
     moved_keys: Integers,
     moved_order: Integers,
 ) -> None:
     """Moves each key and its original position to where one digit puts them."""
-    tiles = ceil_div(keys.size(), TILE)
-    with grid.groups(BlockGroup, tiles) as block:
-        tile = Range.up_to(keys.size()).chunk(block.item, TILE)
-        sources, digit_starts = _sort_tile(block, keys, tile, shift)
-        # Neighbouring threads take neighbours in the sorted tile, so their stores coalesce.
-        with block.loop(Range.up_to(tile.length())) as rank:
-            source = tile.begin + sources[rank].to_index()
-            digit = _digit(key := keys[source], shift)
-            place = starts[digit * tiles + block.item] + rank - digit_starts[digit].to_index()
-            moved_keys[place], moved_order[place] = key, order.or_identity(source)
+    everything = Range.up_to(keys.size())
+    blocks = maximum(minimum(everything.chunk_count(_TILE), _MOST_BLOCKS), 1)
+    with device_buffer(DIGITS * _MOST_BLOCKS, types.integer(64)) as buffer:
+        counts = Integers(buffer.handle)
+        # No barrier stands under a condition, where it would crash PoCL.
+        with launch(blocks, grid.block_size, grid.wave_size, grid.helper("count").name) as thread:
+            block = BlockGroup(thread)
+            histogram = _histogram(block, keys, everything.share(block.item, blocks), shift)
+            with when(block.member < DIGITS):
+                counts[block.member * blocks + block.item] = histogram[block.member]
+        with launch(blocks, grid.block_size, grid.wave_size, grid.name) as thread:
+            block = BlockGroup(thread)
+            share, places = everything.share(block.item, blocks), _places(block, counts, blocks)
+            with loop(0, share.chunk_count(_TILE)) as number:
+                tile = share.chunk(number, _TILE)
+                sources, starts = _sort_tile(block, keys, tile, shift)
+                # Neighbouring threads take neighbours in the sorted tile, so their stores coalesce.
+                with block.loop(Range.up_to(tile.length())) as rank:
+                    source = tile.begin + sources[rank]
+                    digit = _digit(key := keys[source], shift)
+                    place = places[digit] + rank - starts[digit]
+                    moved_keys[place], moved_order[place] = key, order.or_identity(source)
+                thread.barrier()
+                with when(block.member < DIGITS):
+                    places[block.member] += starts.span(block.member).length()
+                thread.barrier()
 
 
-def _sort_tile(block: BlockGroup, keys: Integers, tile: Range, shift: Value) -> tuple[Array, Array]:
-    """Returns the tile's positions in the order of their digits, and where each digit starts.
+def _histogram(block: BlockGroup, keys: Integers, share: Range, shift: Value) -> Array:
+    histogram = block.thread.workgroup_array(DIGITS, types.integer(32))
+    with when(block.member < DIGITS):
+        histogram[block.member] = 0
+    block.thread.barrier()
+    with block.loop(share) as at:
+        histogram.relaxed_update("addi", _digit(keys[at], shift), constant(1, histogram.element))
+    block.thread.barrier()
+    return histogram
+
+
+def _places(block: BlockGroup, counts: Integers, blocks: Value) -> Integers:
+    """Returns where the block's first key of each digit goes.
+
+    Each block sums the counts of all, which takes less time than a launch that would do so once.
+    """
+    lanes = block.size // DIGITS
+    digit, lane, zero = block.member // lanes, block.member % lanes, constant(0)
+
+    @for_loop(lane, blocks, lanes, initial=(zero, zero))
+    def sums(other: Value, so_far: tuple[Value, Value]) -> tuple[Value, Value]:
+        count = counts[digit * blocks + other]
+        return so_far[0] + count, so_far[1] + select(other < block.item, count, 0)
+
+    in_all, in_earlier = sums
+    before = block.prefix_sum(in_all)[0] - in_all
+    before += block.thread.wave.reduce(in_earlier, operator.add, group=lanes)
+    places = _shared(block, DIGITS, 64)
+    with when(lane == 0):
+        places[digit] = before
+    return places
+
+
+def _shared(block: BlockGroup, count: int, bits: int) -> Integers:
+    return Integers(block.thread.workgroup_array(count, types.integer(bits)).handle)
+
+
+def _sort_tile(
+    block: BlockGroup, keys: Integers, tile: Range, shift: Value
+) -> tuple[Integers, Integers]:
+    """Returns the tile's positions in the order of their digits, and the digits' offsets.
 
     Each thread counts the digits of a stretch of keys, in counters of its own. A prefix sum over
     the counters, by digit and then by thread, gives each thread the next place for each digit.
     """
     thread, short = block.thread, types.integer(16)
     counters = thread.workgroup_array(DIGITS * block.size, short)
-    sources, digit_starts = (thread.workgroup_array(size, short) for size in (TILE, DIGITS))
-    stretch = tile.chunk(block.member, TILE // block.size)
+    sources, digit_starts = _shared(block, _TILE, 16), _shared(block, DIGITS + 1, 16)
+    stretch = tile.chunk(block.member, _TILE // block.size)
     share = Range(block.member * DIGITS, (block.member + 1) * DIGITS)
 
     def take_place(at: Value) -> Value:
@@ -109,6 +147,8 @@ def _sort_tile(block: BlockGroup, keys: Integers, tile: Range, shift: Value) -> 
 
     with when(share.begin % block.size == 0):
         digit_starts[share.begin // block.size] = counters[share.begin]
+    with block.leader():
+        digit_starts[DIGITS] = tile.length()
     thread.barrier()
     with loop(*stretch) as at:
         sources[take_place(at)] = at - tile.begin
