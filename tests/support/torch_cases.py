@@ -1,11 +1,15 @@
 """Graphs, and each operator beside its definition in plain PyTorch. For the CPU and GPUs alike."""
 
+import contextlib
 from collections.abc import Callable
 from typing import NamedTuple
+from unittest import mock
 
+import numpy as np
 import torch
 
 import sparsewave.torch as sw
+from sparsewave.torch import call
 
 
 class Edges(NamedTuple):
@@ -110,3 +114,23 @@ def check(case, e, operands, device="cpu", ours=None):
         largest = theirs.detach().abs().max().item() if theirs.numel() else 0
         tolerance = _TOLERANCES[found.dtype] * max(largest, 1e-3)
         torch.testing.assert_close(mine.to(theirs), theirs, rtol=0, atol=tolerance)
+
+
+def fused_projection(graph, depth, dtype, place):
+    """Returns 4 heads of queries, 2 of keys and 2 of values: slices of batch x tokens x heads."""
+    random, (rows, columns) = torch.Generator().manual_seed(1), graph.shape
+    whole = torch.randn(2, max(rows, columns), 8, depth, generator=random).to(place, dtype)
+    query, key, value = whole.requires_grad_().transpose(1, 2).split([4, 2, 2], 1)
+    return [query[:, :, :rows], key[:, :, :columns], value[:, :, :columns]]
+
+
+@contextlib.contextmanager
+def in_place():
+    """Yields a list. The launches in the body must take the very memory of each tensor in it."""
+    tensors = []
+    with mock.patch.object(call, "run", wraps=call.run) as run:
+        yield tensors
+    arrays = [each for given in run.call_args_list for each in given.args[2]]
+    taken = {a.data_ptr() for a in arrays if isinstance(a, torch.Tensor)}
+    taken |= {a.ctypes.data for a in arrays if isinstance(a, np.ndarray)}
+    assert [at for at, tensor in enumerate(tensors) if tensor.data_ptr() not in taken] == []

@@ -21,7 +21,7 @@ def trace_of(name, csr, width=1, depth=None, heads=1):
     extents |= {"width": width, "depth": width if depth is None else depth, "heads?": heads}
     operands = [
         ArrayType(tuple(map(extents.get, axes)), csr.values.dtype) if axes else 1.0
-        for _, axes, _ in operation.parameters
+        for _, axes, *_ in operation.parameters
     ]
     types = MatrixTypes(element_of(csr.values.dtype), element_of(csr.columns.dtype))
     return operation.trace(types, sizes, operands)

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+Strides = tuple[int | None, ...]
+"""They count elements. A stride of None is known only at launch."""
+
 
 @dataclass(frozen=True)
 class Operand:
@@ -11,8 +14,8 @@ class Operand:
     element: str
     shape: tuple[int | None, ...] | None = (None,)
     """The extents, or None for a scalar. An extent of None is known only at launch."""
-    strides: tuple[int | None, ...] | None = None
-    """The strides in elements, or None for row-major. A stride of None is known only at launch."""
+    strides: Strides | None = None
+    """They are None for a row-major array."""
 
 
 def scalar(name: str, element: str) -> Operand:

@@ -10,13 +10,13 @@ from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.operations import autograd
 from sparsewave.runtime.tracing.equation import ROWS
 from sparsewave.torch import dropout, score_mods
-from sparsewave.torch.call import ELEMENTS, as_batch, as_heads, check_floats, common_batch
+from sparsewave.torch.call import ELEMENTS, check_floats, common_batch
 from sparsewave.torch.evaluation import evaluate
 from sparsewave.torch.graph import Graph, handle_of
 from sparsewave.torch.matrices import Sparse, graph_and_values
 from sparsewave.torch.operands import check_operand, check_same_device, checked_operands
 from sparsewave.torch.operators import attention as operators
-from sparsewave.torch.tracing import Evaluation
+from sparsewave.torch.tracing import Evaluation, heads_at
 from torch import Tensor
 
 
@@ -48,21 +48,15 @@ def attention(
         scale = max(query.size(-1) if query.dim() else 1, 1) ** -0.5
     elif not isinstance(scale, numbers.Real):
         raise InputError(f"scale must be a real number, not a {type(scale).__name__}")
-    if enable_gqa:
-        key, value = _for_each_head("key", key, query), _for_each_head("value", value, query)
     if not (score_mod is None or callable(score_mod)):
         raise InputError(f"score_mod must be callable, not a {type(score_mod).__name__}")
-    batch = _checked_batch((*graph.shape, graph.nnz), query, key, value, bias)
-    # They are put in the kernels' order here, so that the backward pass need not copy them again.
-    dense = [as_heads(each, batch, each.dim() - 2).contiguous() for each in (query, key, value)]
+    batch = _checked_batch((*graph.shape, graph.nnz), query, key, value, bias, enable_gqa)
     if bias is not None or score_mod is not None or dropout_p != 0:
-        result = _with_options(graph, dense, batch, float(scale), bias, score_mod, dropout_p)
-    elif math.prod(batch) == 1:
-        query, key, value = (each.squeeze(1) for each in dense)
-        result = operators.attention(handle_of(graph), query, key, value, scale).unsqueeze(1)
-    else:
-        result = operators.attention(handle_of(graph), *dense, scale)
-    return as_batch(result, batch)
+        dense = [_tokens_first(each, batch, 2) for each in (query, key, value)]
+        return _with_options(graph, dense, batch, float(scale), bias, score_mod, dropout_p)
+    if query.shape[:-2] != batch:
+        query = query.expand(*batch, -1, -1)
+    return operators.attention(handle_of(graph), query, key, value, scale)
 
 
 def _with_options(
@@ -74,34 +68,55 @@ def _with_options(
     score_mod: Callable[..., Any] | None,
     dropout_p: float,
 ) -> Tensor:
-    """`dense` has the query, the key and the value, as tokens x heads x features."""
+    """`dense` has the query, the key and the value, as tokens x batch x features."""
     sizes, device, element = (*graph.shape, graph.nnz), dense[0].device, ELEMENTS[dense[0].dtype]
-    evaluation = Evaluation(handle_of(graph), sizes, device, ROWS, "softmax", element=element)
+    evaluation = Evaluation(
+        handle_of(graph), sizes, device, ROWS, "softmax", element=element, batch=batch or (1,)
+    )
     count, extents = math.prod(batch), (math.prod(batch[:-1]), math.prod(batch[-1:]))
-    if bias is not None and bias.dim() > 1:
-        bias = as_heads(bias, batch, bias.dim() - 1).contiguous()
+    bias_has_heads = bias is not None and bias.dim() > 1
+    bias = _tokens_first(bias, batch, 1) if bias_has_heads else bias
     items = None if score_mod is None else torch.arange(count, device=device)
     b, h = (None, None) if items is None else (items // extents[1], items % extents[1])
 
     def term(e: Any, query: Any, key: Any, value: Any, *options: Any) -> Any:
         scale, bias, b, h, *drop = options
-        scores = (query[e.row] * key[e.col]).sum(-1) * scale
-        scores = scores if bias is None else scores + bias[e.index]
+        scores = (heads_at(query, e.row, 1) * heads_at(key, e.col, 1)).sum(-1) * scale
+        if bias is not None:
+            scores = scores + (heads_at(bias, e.index, 0) if bias_has_heads else bias[e.index])
         if score_mod is not None:
             score = score_mod(*score_mods.one_head(scores, b, h, extents), e.row, e.col)
             scores = score_mods.all_heads(score, scores)
-        message = dropout.dropped(value[e.col], e, *drop)
+        message = dropout.dropped(heads_at(value, e.col, 1), e, *drop)
         if message.dtype.itemsize == 2:
             # The scores stay f32. A result and a cotangent of 16 bits suit the matrix units.
             scores = scores.to_type(message.type)
         return scores, message
 
     operands = (*dense, scale, bias, b, h, *dropout.draw(dropout_p, count, device))
-    return evaluate(evaluation, term, operands, identity=("attention", score_mod, extents))
+    result = evaluate(evaluation, term, operands, identity=("attention", score_mod, extents))
+    return result.movedim(0, -2) if batch else result.squeeze(1)
+
+
+def _tokens_first(tensor: Tensor, batch: tuple[int, ...], rank: int) -> Tensor:
+    """Returns a view whose batch follows its tokens or entries. An item has `rank` axes.
+
+    Heads that several share get a further axis, so the batch has as many items in another shape.
+    """
+    item, batch = tensor.shape[-rank:], batch or (1,)
+    heads = tensor.size(-rank - 1) if tensor.dim() > rank else 1
+    if heads not in (1, batch[-1]):
+        tensor, batch = tensor.unsqueeze(-rank - 1), (*batch[:-1], heads, batch[-1] // heads)
+    return tensor.expand(*batch, *item).movedim(-rank, 0)
 
 
 def _checked_batch(
-    sizes: tuple[int, int, int], query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None
+    sizes: tuple[int, int, int],
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    bias: Tensor | None,
+    has_groups: bool,
 ) -> tuple[int, ...]:
     check_floats(query=query, key=key, value=value)
     named = {"query": query, "key": key, "value": value}
@@ -110,6 +125,9 @@ def _checked_batch(
         shapes = [tuple(tensor.shape) for tensor in named.values()]
         autograd.attention.batch_of([*shapes, ()], sizes, is_batched=True)  # It names the fault.
     batches = {name: tensor.shape[:-2] for name, tensor in named.items()}
+    for name in ("key", "value") if has_groups else ():
+        _check_groups(name, named[name], query)
+        batches[name] = (*batches[name][:-1], query.size(-3))
     if bias is not None:
         check_operand("bias", bias)
         check_floats(bias=bias)
@@ -123,7 +141,7 @@ def _checked_batch(
     return common_batch(batches)
 
 
-def _for_each_head(name: str, shared: Tensor, query: Tensor) -> Tensor:
+def _check_groups(name: str, shared: Tensor, query: Tensor) -> None:
     if (
         min(shared.dim(), query.dim()) < 3
         or not shared.size(-3)
@@ -133,6 +151,3 @@ def _for_each_head(name: str, shared: Tensor, query: Tensor) -> Tensor:
             f"with enable_gqa, the heads of {name} must divide those of query, but the shapes are "
             f"{tuple(shared.shape)} and {tuple(query.shape)}"
         )
-    # The copy is made in the order in which the kernel reads it, so that it is the only one.
-    repeats = query.size(-3) // shared.size(-3)
-    return shared.movedim(-2, 0).repeat_interleave(repeats, -2).movedim(0, -2)

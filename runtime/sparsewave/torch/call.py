@@ -1,18 +1,23 @@
 """Runs an operation on tensors. A batch of them is one launch, in which each item is a head."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from itertools import repeat
+from typing import Any, NamedTuple
 
 import torch
 from sparsewave.bundle.elements import dtype_of
 from sparsewave.bundle.errors import InputError
+from sparsewave.bundle.formats.csr import MatrixTypes
 from sparsewave.runtime.arrays.torch_formats import host_array
 from sparsewave.runtime.calls.call import run
 from sparsewave.runtime.operations.operation import ArrayType, SparseOperation
 from sparsewave.runtime.patterns.matrix import Matrix
+from sparsewave.runtime.tracing.axes import Shape
 from sparsewave.torch.operands import check_same_device, refuse_forward_mode
 from sparsewave.torch.patterns import edges_of
+from sparsewave.torch.views import as_heads, readable
 from torch import Tensor
 
 ELEMENTS = {
@@ -25,6 +30,9 @@ ELEMENTS = {
     torch.bool: "i1",
 }
 TORCH_DTYPES = {dtype_of(element): dtype for dtype, element in ELEMENTS.items()}
+
+_SECTOR = 32
+"""The fewest bytes that a GPU fetches. A batch of narrower rows is better copied side by side."""
 
 
 def check_floats(**tensors: Tensor) -> None:
@@ -43,15 +51,23 @@ def matrix_of(graph: Tensor, device: torch.device) -> Matrix:
 
 
 def launch(
-    matrix: Matrix,
-    operation: SparseOperation,
-    results: Sequence[Tensor],
-    tensors: Sequence[Tensor],
-    numbers: Sequence[Any],
+    matrix: Matrix, operation: SparseOperation, tensors: Sequence[Tensor], numbers: Sequence[Any]
 ) -> None:
-    arrays = [*results, *(tensor.detach().resolve_neg().contiguous() for tensor in tensors)]
-    placed = arrays if results[0].is_cuda else map(host_array, arrays)
+    """Runs the operation on its results and then its operands, which kernels take as they are."""
+    arrays = [(t.detach() if t.requires_grad else t).resolve_neg() for t in tensors]
+    placed = arrays if arrays[0].is_cuda else map(host_array, arrays)
     run(matrix, operation, (*placed, *numbers, 1.0, 0.0))
+
+
+class _Shapes(NamedTuple):
+    """What follows from the shapes and types of a call's tensors."""
+
+    batch: Shape
+    results: list[tuple[Shape, torch.dtype]]
+    ranks: list[int]
+    """For each result and then each operand, how many of its axes are the batch's."""
+    has_features: list[bool]
+    """For each operand."""
 
 
 def apply(
@@ -61,50 +77,84 @@ def apply(
     *numbers: float,
     transposed: bool = False,
     is_columnwise: bool = False,
+    batch: Shape | None = None,
+    out: Sequence[Tensor] = (),
 ) -> list[Tensor]:
     """Returns the operation's results over the graph, or over its transpose.
 
-    A tensor's axes before those that the operation declares are a batch, which broadcasts. An
-    operation `is_columnwise` if a result's column depends on only that column of the operands.
+    A tensor's axes before those that the operation declares are a batch. They broadcast, or else
+    divide `batch` if that is given. The results are those in `out`, and then new contiguous ones.
+    An operation `is_columnwise` if a result's column depends on only that column of the operands.
     """
     model = tensors[0]
-    named = dict(zip((p.name for p in operation.parameters), tensors, strict=False))
-    check_same_device(**named)
+    check_same_device(**dict(zip((p.name for p in operation.parameters), tensors, strict=False)))
     matrix = matrix_of(graph, model.device)
     matrix = matrix.transposed() if transposed else matrix
-    shapes = [tuple(tensor.shape) for tensor in tensors]
-    batches = operation.batch_of([*shapes, *[()] * len(numbers)], matrix.sizes, is_batched=True)
-    batch = common_batch(dict(zip(named, batches, strict=True)))
-    if not batch:
-        return compute(matrix, operation, tensors, numbers)
-    pairs, count = list(zip(tensors, batches, strict=True)), math.prod(batch)
-    if count == 1:
-        results = compute(matrix, operation, [t[(0,) * len(own)] for t, own in pairs], numbers)
-        return [result.view(*batch, *result.shape) for result in results]
-    if is_columnwise and not any(own for t, own in pairs if t.dim() == len(own) + 1):
-        # The items share the entries' values, so they lie side by side in one wide matrix.
-        wide = [as_heads(t, batch, len(own)).flatten(1) if t.dim() > 1 else t for t, own in pairs]
-        results = compute(matrix, operation, wide, numbers)
-        return [as_batch(r.unflatten(1, (count, model.shape[-1])), batch) for r in results]
-    headed = [as_heads(tensor, batch, len(own)) for tensor, own in pairs]
-    return [as_batch(result, batch) for result in compute(matrix, operation, headed, numbers)]
-
-
-def compute(
-    matrix: Matrix, operation: SparseOperation, tensors: list[Tensor], numbers: Sequence[float]
-) -> list[Tensor]:
-    """Returns the operation's results, for tensors that have just the axes that it declares."""
-    types = [ArrayType(tuple(t.shape), dtype_of(ELEMENTS[t.dtype])) for t in tensors]
-    trace = operation.trace(matrix.types, matrix.sizes, [*types, *numbers])
-    results = [
-        tensors[0].new_empty((matrix.sizes[coordinate], *row_shape), dtype=TORCH_DTYPES[dtype])
-        for _, coordinate, row_shape, dtype in trace.results
-    ]
-    launch(matrix, operation, results, tensors, numbers)
+    kinds = tuple([(tensor.shape, tensor.dtype) for tensor in tensors])
+    batch, models, ranks, has_features = _shapes_of(
+        operation, matrix.types, matrix.sizes, kinds, len(numbers), batch
+    )
+    count = math.prod(batch)
+    if count > 1 and is_columnwise and model.size(-1) * model.element_size() < _SECTOR:
+        own = zip(ranks[len(models) :], has_features, strict=True)
+        if not any(rank for rank, is_dense in own if not is_dense):
+            wide = [_side_by_side(t, batch) if t.dim() > 1 else t for t in tensors]
+            results = apply(operation, graph, wide, *numbers, transposed=transposed)
+            return [_as_batch(result, batch, model.size(-1)) for result in results]
+    results = [*out, *(model.new_empty(shape, dtype=dtype) for shape, dtype in models[len(out) :])]
+    arrays = results + [readable(t) if f else t for t, f in zip(tensors, has_features, strict=True)]
+    if count == 1 and all(array.is_contiguous() for array in arrays):
+        items = [
+            a.view(a.shape[rank:]) if rank else a for a, rank in zip(arrays, ranks, strict=True)
+        ]
+        launch(matrix, operation, items, numbers)
+    elif count:
+        launch(matrix, operation, list(map(as_heads, arrays, repeat(batch), ranks)), numbers)
     return results
 
 
-def common_batch(batches: dict[str, Sequence[int]]) -> tuple[int, ...]:
+@lru_cache(1024)
+def _shapes_of(
+    operation: SparseOperation,
+    types: MatrixTypes,
+    sizes: Shape,
+    kinds: tuple[tuple[Shape, torch.dtype], ...],
+    numbers: int,
+    batch: Shape | None,
+) -> _Shapes:
+    """Checks the shapes too, which takes longer than a launch."""
+    shapes = [tuple(shape) for shape, _ in kinds]
+    batches = operation.batch_of([*shapes, *[()] * numbers], sizes, is_batched=True)
+    named = dict(zip((p.name for p in operation.parameters), batches, strict=False))
+    batch = common_batch(named) if batch is None else tuple(batch)
+    for name, own in named.items():
+        pairs = zip(own[::-1], batch[::-1], strict=False)
+        if len(own) > len(batch) or any(wanted % n if n else wanted for n, wanted in pairs):
+            raise InputError(f"{name} has the batch dimensions {own}, which do not divide {batch}")
+    items = [
+        ArrayType(tuple(shape[len(own) :]), dtype_of(ELEMENTS[dtype]))
+        for (shape, dtype), own in zip(kinds, batches, strict=True)
+    ]
+    results = [
+        ((*batch, sizes[coordinate], *row_shape), TORCH_DTYPES[dtype])
+        for _, coordinate, row_shape, dtype in operation.trace(
+            types, sizes, [*items, *[1.0] * numbers]
+        ).results
+    ]
+    ranks = [len(batch)] * len(results) + list(map(len, batches))
+    return _Shapes(batch, results, ranks, [len(item.shape) > 1 for item in items])
+
+
+def _side_by_side(tensor: Tensor, batch: Shape) -> Tensor:
+    """Returns a batch of matrices as one wide matrix."""
+    return tensor.expand(*batch, *tensor.shape[-2:]).movedim(-2, 0).flatten(1)
+
+
+def _as_batch(wide: Tensor, batch: Shape, width: int) -> Tensor:
+    return wide.unflatten(1, (*batch, width)).movedim(0, -2).contiguous()
+
+
+def common_batch(batches: Mapping[str, Sequence[int]]) -> tuple[int, ...]:
     first, *others = batches.values()
     if all(other == first for other in others):  # `broadcast_shapes` takes longer than a launch.
         return tuple(first)
@@ -113,18 +163,6 @@ def common_batch(batches: dict[str, Sequence[int]]) -> tuple[int, ...]:
     except RuntimeError:
         listed = ", ".join(f"{name} has {tuple(own)}" for name, own in batches.items())
         raise InputError(f"the batch dimensions do not broadcast: {listed}") from None
-
-
-def as_heads(tensor: Tensor, batch: Sequence[int], rank: int) -> Tensor:
-    """Broadcasts the first `rank` axes to `batch`, and makes them one axis, which comes second."""
-    first, *others = item = tensor.shape[rank:]
-    moved = tensor.expand(*batch, *item).movedim(len(batch), 0)
-    return moved.reshape(first, math.prod(batch), *others)
-
-
-def as_batch(tensor: Tensor, batch: Sequence[int]) -> Tensor:
-    """Undoes `as_heads`."""
-    return tensor.transpose(0, 1).contiguous().view(*batch, tensor.size(0), *tensor.shape[2:])
 
 
 def accumulator_of(dtype: torch.dtype) -> torch.dtype:

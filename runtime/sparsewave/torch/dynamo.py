@@ -14,7 +14,7 @@ import torch
 from sparsewave.runtime.tracing import Traced
 from sparsewave.runtime.tracing.promotion import AS_IN_PYTORCH, pytorch_rules
 from sparsewave.torch import score_mods
-from sparsewave.torch.tracing import Edge, Evaluation, TensorInputs, inputs_of
+from sparsewave.torch.tracing import Edge, Evaluation, TensorInputs, heads_at, inputs_of
 from torch import Tensor
 from torch._dynamo.utils import (
     _disable_side_effect_safety_checks_for_current_subtracer as _with_side_effects,
@@ -55,7 +55,7 @@ class _Subgraph(BaseHOP):  # type: ignore[misc]
 
 
 _subgraph = _Subgraph()
-torch.compiler.allow_in_graph([score_mods.one_head, score_mods.all_heads])
+torch.compiler.allow_in_graph([score_mods.one_head, score_mods.all_heads, heads_at])
 
 
 class _ScalarIndices(TorchFunctionMode):  # type: ignore[misc]

@@ -168,4 +168,4 @@ def _key_of(
         else type(operand)
         for operand in operands
     ]
-    return (fingerprint, evaluation.over, evaluation.reduce, *kinds), captured
+    return (fingerprint, evaluation.over, evaluation.reduce, evaluation.batch, *kinds), captured

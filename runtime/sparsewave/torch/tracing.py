@@ -1,5 +1,6 @@
 """Traces a function of tensors into an equation."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from sparsewave.runtime.operations import reductions
 from sparsewave.runtime.operations.operation import ArrayType
 from sparsewave.runtime.tracing import Traced, TraceError, Tracer
 from sparsewave.runtime.tracing.equation import ROWS, Equation, EquationArgument, EquationTerm
-from sparsewave.runtime.tracing.inputs import COORDINATES, Inputs
+from sparsewave.runtime.tracing.inputs import COORDINATES, Inputs, TracedArray
 from sparsewave.runtime.tracing.promotion import Type
 from sparsewave.torch.call import ELEMENTS
 from sparsewave.torch.operands import check_operand
@@ -39,6 +40,8 @@ class Evaluation(NamedTuple):
     """Those of a matrix."""
     element: str | None = None
     """The type of the result, if it is not to follow from the terms'."""
+    batch: tuple[int, ...] = ()
+    """The axes into which the result's heads are split, if they are the items of a batch."""
 
     def run(self, equation: Equation, given: list[Any]) -> Tensor:
         """Returns the equation's result for those arguments."""
@@ -134,6 +137,15 @@ class TensorInputs(Inputs):
         self.is_repeatable = was_repeatable
         return self.add("a captured tensor", tensor)
 
+    def with_heads_merged(self, array: Traced, features: int) -> Traced:
+        """Returns an array whose axes count as one, but for its first and `features` last ones."""
+        place = next(at for at, each in self.arrays.items() if each is array)
+        (first, *others), dtype = self.values[place]
+        end = len(others) - features
+        self.values[place] = ArrayType((first, math.prod(others[:end]), *others[end:]), dtype)
+        self.arrays[place] = TracedArray(self, place, array.type)
+        return self.arrays[place]
+
     def equation(self, evaluation: Evaluation, returned: Any) -> tuple[Equation, list[int]]:
         """Returns the equation of what a function returned, and its arguments' places here."""
         tracer = Tracer(self, MatrixTypes("f32", "i32"))
@@ -147,9 +159,9 @@ class TensorInputs(Inputs):
         if len(shape := terms[-1].shape) > 2:
             raise TraceError(f"a result may have two axes, such as heads and features, not {shape}")
         arguments = tuple(map(self._argument, range(len(self.values))))
-        return Equation(
-            terms, arguments, evaluation.over, evaluation.reduce, evaluation.empty
-        ).pruned()
+        options = evaluation.over, evaluation.reduce, evaluation.empty
+        batch = tuple(map(int, evaluation.batch))
+        return Equation(terms, arguments, *options, batch=batch).pruned()
 
     def release(self) -> None:
         super().release()
@@ -165,6 +177,15 @@ class TensorInputs(Inputs):
         return EquationArgument(
             array.name, array.type.element, shape, coordinates, place in self.tables
         )
+
+
+def heads_at(batch: Any, coordinate: Any, features: int) -> Any:
+    """Returns `batch[coordinate]`, with all but its last `features` axes as one axis of heads."""
+    if isinstance(coordinate, Tensor):  # Dynamo is recording.
+        end = batch.dim() - features
+        return batch.new_empty((math.prod(batch.shape[1:end]), *batch.shape[end:]))
+    inputs = inputs_of(coordinate)
+    return inputs.with_heads_merged(inputs.lift(batch), features)[coordinate]
 
 
 def _typed(value: Traced, reduce: str | None) -> Traced:

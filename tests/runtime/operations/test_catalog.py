@@ -1,6 +1,7 @@
 """A default pack holds every kernel that a call can need."""
 
 import functools
+import itertools
 
 import pytest
 
@@ -30,18 +31,25 @@ def defaults(chip):
 
 def workloads(operation, types):
     """Yields the operation's workloads over `GRAPH`, at many widths and either alignment."""
-    for width, depth in {pair for n in WIDTHS for pair in ((n, 8), (8, n))}:
+    pairs = {pair for n in WIDTHS for pair in ((n, 8), (8, n))}
+    for (width, depth), has_heads in itertools.product(
+        pairs, {True, not operation.follows_strides}
+    ):
         extents = {"rows": 2, "columns": 2, "entries": 3, "width": width, "depth": depth}
         operands = [
             ArrayType(
-                tuple(extents.get(axis, 2) for axis in axes),
+                tuple(extents.get(axis, 2) for axis in axes if has_heads or axis != "heads?"),
                 dtype_of("i32" if name == "argmax" else types.value),
             )
             if axes
             else 0.5
-            for name, axes, _ in operation.parameters
+            for name, axes, *_ in operation.parameters
         ]
-        yield from operation.trace(types, (2, 2, 3), operands).workloads
+        trace = operation.trace(types, (2, 2, 3), operands)
+        if has_heads and operation.follows_strides:
+            yield from (catalog.of_batch(trace, is_aligned) for is_aligned in (False, True))
+        else:
+            yield from trace.workloads
 
 
 def assert_packed(operations, types, outline):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from sparsewave.bundle.computation import expression
 from sparsewave.bundle.computation.expression import ENTRY, FEATURE, HEAD, ROW, Expression
-from sparsewave.bundle.operand import Operand
+from sparsewave.bundle.operand import Operand, Strides
 
 
 class Kind(enum.StrEnum):
@@ -51,6 +51,9 @@ class Computation:
     terms: tuple[Expression, ...] = ()
     monoid: Monoid | None = None
     has_heads: bool = False
+    strided: tuple[Operand, ...] = ()
+    """The arrays that are not row-major, as the kernel takes them. If one has more axes than it has
+    indices, its second index counts through the spare axes too, as a head does through a batch."""
 
     def __hash__(self) -> int:
         return self._hash
@@ -90,6 +93,25 @@ class Computation:
     @cached_property
     def operands(self) -> tuple[Operand, ...]:
         """Returns the dense arrays and the scalars that the kernel takes, with the outputs last."""
+        strided = {operand.name: operand for operand in self.strided}
+        return tuple(strided.get(operand.name, operand) for operand in self._row_major_operands)
+
+    @cached_property
+    def ranks(self) -> dict[str, int]:
+        """Returns how many indices each array has."""
+        return {each.name: len(each.shape) for each in self._row_major_operands if each.shape}
+
+    def with_strides(self, strides: Mapping[str, Strides]) -> "Computation":
+        """Returns this computation for arrays of which some have those strides."""
+        strided = (
+            replace(each, shape=(None,) * len(own), strides=own)
+            for each in self._row_major_operands
+            if (own := strides.get(each.name))
+        )
+        return replace(self, strided=tuple(strided))
+
+    @cached_property
+    def _row_major_operands(self) -> tuple[Operand, ...]:
         written = {
             output.name: (output.value.type, (None,) * len(self.indices_of(output)))
             for output in self.outputs
@@ -131,6 +153,7 @@ class Computation:
             "monoid": monoid and [monoid.name, places(monoid.identity), places(monoid.combine)],
             "outputs": [[o.name, self.nodes.index(o.value), o.has_features] for o in self.outputs],
             "has_heads": self.has_heads,
+            **({"strides": {o.name: o.strides for o in self.strided}} if self.strided else {}),
         }
 
     @staticmethod
@@ -146,4 +169,4 @@ class Computation:
             at(data["terms"]),
             monoid and Monoid(monoid[0], at(monoid[1]), at(monoid[2])),
             data["has_heads"],
-        )
+        ).with_strides({name: tuple(own) for name, own in data.get("strides", {}).items()})

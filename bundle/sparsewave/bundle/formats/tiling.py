@@ -22,7 +22,8 @@ class Tiling:
     lanes: int
     """The lanes in a group."""
     vector: int
-    """The adjacent elements in one access. It divides each width, and its bytes each address."""
+    """The adjacent elements in one access. It divides each width and stride, and its bytes each
+    address."""
     vectors: int
     """The accesses that a lane makes to each dense row."""
     chunk: int

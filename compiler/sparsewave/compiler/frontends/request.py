@@ -7,6 +7,7 @@ from sparsewave.compiler.dialect.syntax import parse
 from sparsewave.compiler.dialect.verifier import verify
 from sparsewave.compiler.frontends.computation import build_compute, memory_type
 from sparsewave.compiler.ir.bindings import ir
+from sparsewave.compiler.ir.builder.arrays import Array
 from sparsewave.compiler.ir.builder.values import Value
 from sparsewave.compiler.ir.diagnostics import CompileError
 from sparsewave.compiler.ir.operations import before, find
@@ -52,6 +53,9 @@ def import_request(request: Request) -> ir.Operation:
     given = dict(zip(names, map(Value, end.parent.regions[0].blocks[0].arguments), strict=True))
     stored = request.operands[: -len(request.computation.operands)]
     with before(end):
+        for operand in request.computation.strided:
+            if len(operand.shape or ()) > (rank := request.computation.ranks[operand.name]):
+                given[operand.name] = Value(Array(given[operand.name].handle).merged(rank).handle)
         storage = {operand.name: given[operand.name] for operand in stored}
         build_compute(request.computation, storage, given).set_attributes(request.attributes)
     verify(module)

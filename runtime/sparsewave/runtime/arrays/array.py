@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from sparsewave.bundle.errors import InputError
@@ -128,6 +129,18 @@ class DeviceArray:
         if array.nbytes:
             device.write(array.address, host)
         return array
+
+    @staticmethod
+    def mirroring(device: Device, host: NDArray[Any]) -> "DeviceArray":
+        """A copy that keeps the host array's strides, unless one is negative."""
+        if host.flags.c_contiguous or min(host.strides) < 0:
+            return DeviceArray.from_numpy(device, host)
+        strides = tuple(stride // host.itemsize for stride in host.strides)
+        count = 1 + sum((n - 1) * step for n, step in zip(host.shape, strides, strict=True))
+        elements = as_strided(host.view(f"u{host.itemsize}"), (count,), (host.itemsize,))
+        span = DeviceArray.from_numpy(device, elements)
+        layout = Layout(device, host.dtype, host.shape, strides)
+        return DeviceArray(layout, span.address, span._owner)
 
     @staticmethod
     def from_dlpack(foreign: Any, device: Device, stream: int) -> "DeviceArray":

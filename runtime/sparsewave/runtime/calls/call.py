@@ -13,6 +13,7 @@ from sparsewave.runtime.execution.queues import queue_of
 from sparsewave.runtime.formats import planner
 from sparsewave.runtime.formats.structure import Outline
 from sparsewave.runtime.formats.workload import Workload
+from sparsewave.runtime.operations import strides
 from sparsewave.runtime.operations.operation import SparseOperation
 from sparsewave.runtime.patterns.matrix import Matrix
 from sparsewave.runtime.tracing import Trace
@@ -52,11 +53,13 @@ def run(
             return out
 
     alpha, beta = real_number("alpha", arguments[-2]), real_number("beta", arguments[-1])
-    arrays = CallArrays(matrix, stream, arguments)
+    arrays = CallArrays(matrix, stream, arguments, operation.follows_strides)
     inputs = arrays.operands(operation, arguments[operation.outputs : -2])
     trace = operation.trace(matrix.types, matrix.sizes, inputs, arrays.array)
     operands = arrays.for_kernels(trace, inputs, arguments, alpha, beta)
     workload = trace.workload_for(operands)
+    if operation.follows_strides:
+        workload = strides.workload_for(workload, operands)
     if choice != DEFAULT:
         _check_choice(*choice)
     known = history.plans.get((workload, choice))

@@ -97,13 +97,20 @@ def remember(
     if (binding := loaded.bind(operands, free, len(arguments) + len(own), queue)) is None:
         return
     overlaps = [
-        (at, other, -arrays[other].nbytes, arrays[at].nbytes)
+        (at, other, *_overlapping_distances(arrays[at], arrays[other]))
         for at in arrays.keys() & outputs.values()
         for other in arrays.keys() - {at}
     ]
     if len(matrix.history.launches) >= _ENTRIES_KEPT:
         matrix.history.launches.clear()
     matrix.history.launches[signature] = _Entry(binding, new_output, overlaps)
+
+
+def _overlapping_distances(one: DeviceArray, other: DeviceArray) -> tuple[int, int]:
+    """Returns the differences of the two addresses between which such arrays overlap."""
+    (low, high), (other_low, other_high) = one.open_bounds(), other.open_bounds()
+    distance = other.address - one.address
+    return distance + low - other_high, distance + high - other_low
 
 
 def _signature(

@@ -17,6 +17,7 @@ from sparsewave.runtime.execution import dense
 from sparsewave.runtime.matrices.structure import checked_array
 from sparsewave.runtime.matrices.values import check_real
 from sparsewave.runtime.operations.operation import SparseOperation
+from sparsewave.runtime.operations.strides import merged
 from sparsewave.runtime.patterns.matrix import Matrix
 from sparsewave.runtime.tracing.axes import Shape
 from sparsewave.runtime.tracing.trace import Result, Trace
@@ -59,13 +60,28 @@ class CallArrays:
     """The dense arrays of one call, from the caller's form to the kernels' and back.
 
     Call `operands`, then `for_kernels`, then enqueue the work, and then call `finish`.
-    Kernels take contiguous device arrays, of which no input overlaps an output. Such arrays pass
-    through untouched, and anything else goes by way of a temporary.
+    Kernels take device arrays, of which no input overlaps an output. They are contiguous, unless
+    the operation `follows_strides`. Anything else goes by way of a temporary.
     """
 
-    __slots__ = ("_matrix", "_on_device", "_outputs", "are_in_place", "has_work", "stream")
+    __slots__ = (
+        "_follows_strides",
+        "_matrix",
+        "_on_device",
+        "_outputs",
+        "are_in_place",
+        "has_work",
+        "stream",
+    )
 
-    def __init__(self, matrix: Matrix, stream: object, arguments: Sequence[object]) -> None:
+    def __init__(
+        self,
+        matrix: Matrix,
+        stream: object,
+        arguments: Sequence[object],
+        follows_strides: bool = False,
+    ) -> None:
+        self._follows_strides = follows_strides
         self._matrix, self._on_device, self.has_work = matrix, False, False
         self.stream = (
             implied_stream(matrix.device, arguments) if stream is None else handle_of(stream)
@@ -76,9 +92,11 @@ class CallArrays:
         """For each output: the caller's object, a view of it, and the array that kernels write."""
 
     def operands(self, operation: SparseOperation, given: Sequence[Any]) -> list[Any]:
-        """Returns a number or a contiguous device array for each of the operation's parameters."""
+        """Returns a number or a device array for each of the operation's parameters."""
         dtype, operands = self._matrix.dtype if operation.in_matrix_type else None, []
-        for (name, axes, is_transposed), operand in zip(operation.parameters, given, strict=True):
+        for (name, axes, is_transposed, _), operand in zip(
+            operation.parameters, given, strict=True
+        ):
             if axes is None and isinstance(operand, int | float | np.generic):
                 if isinstance(operand, np.generic):
                     check_real(name, np.asarray(operand))
@@ -98,7 +116,7 @@ class CallArrays:
             host = self._checked_host_input(name, given, dtype)
             return self._uploaded(host.T if is_transposed else host)
         self._on_device, array = True, array.transposed() if is_transposed else array
-        return array if array.is_contiguous else self._copied(name, array)
+        return array if array.is_contiguous or self._follows_strides else self._copied(name, array)
 
     def for_kernels(
         self, trace: Trace, inputs: Sequence[Any], outs: Sequence[Any], alpha: float, beta: float
@@ -121,19 +139,21 @@ class CallArrays:
             output = self._temporary(shape, dtype)
         elif (shared := self.shared("out", out, dtype)) is not None:
             if shared.layout.shape != shape:
-                raise self._other_shape(shared.shape, shape)
+                self._check_shape(shared.shape, shape)
             for own in matrix.arrays.values():
                 if shared.overlaps(own):
                     raise InputError("out overlaps the matrix's arrays, which are used in place")
             visible = output = shared
             if not shared.is_contiguous:
                 _check_distinct_elements(shared.shape, shared.strides)
+            if not (shared.is_contiguous or self._follows_strides):
                 if is_integral(dtype):
                     raise InputError(f"out holds {dtype}, so it must be contiguous")
                 output = self._copied("out", shared) if is_read else self._temporary(shape, dtype)
         else:
             self._check_host_output(out, shape, dtype)
-            output = self._uploaded(out) if is_read else self._temporary(shape, dtype)
+            is_uploaded = is_read or self._follows_strides
+            output = self._uploaded(out) if is_uploaded else self._temporary(shape, dtype)
         self._outputs.append((out, visible, output))
         self.are_in_place &= visible is None or visible is output
         self.has_work |= 0 not in shape
@@ -212,18 +232,18 @@ class CallArrays:
     def _check_host_output(self, out: Any, shape: Shape, dtype: _Type) -> None:
         if not isinstance(out, np.ndarray):
             raise InputError(f"out must be a NumPy or device array, not a {type(out).__name__}")
-        if out.shape != shape:
-            raise self._other_shape(out.shape, shape)
+        self._check_shape(out.shape, shape)
         if out.dtype != dtype:
             raise self._other_type("out", out.dtype, dtype)
         if not out.flags.writeable:
             raise InputError("out is read-only")
         _check_distinct_elements(out.shape, out.strides)
 
-    def _other_shape(self, found: Shape, wanted: Shape) -> InputError:
-        return InputError(
-            f"out has shape {found}, but a matrix of shape {self._matrix.shape} needs {wanted}"
-        )
+    def _check_shape(self, found: Shape, wanted: Shape) -> None:
+        if (merged(found, len(wanted)) if self._follows_strides else found) != wanted:
+            raise InputError(
+                f"out has shape {found}, but a matrix of shape {self._matrix.shape} needs {wanted}"
+            )
 
     def _other_type(self, name: str, found: _Type, wanted: _Type) -> InputError:
         owner = "matrix" if wanted == self._matrix.dtype else "result"
@@ -235,7 +255,8 @@ class CallArrays:
         return array
 
     def _uploaded(self, host: NDArray[Any]) -> DeviceArray:
-        self.are_in_place, array = False, DeviceArray.from_numpy(self._matrix.device, host)
+        upload = DeviceArray.mirroring if self._follows_strides else DeviceArray.from_numpy
+        self.are_in_place, array = False, upload(self._matrix.device, host)
         array.stream = self.stream
         return array
 

@@ -11,6 +11,7 @@ from sparsewave.bundle.elements import dtype_of
 from sparsewave.bundle.errors import InputError
 from sparsewave.bundle.formats.csr import MatrixTypes
 from sparsewave.bundle.formats.tiling import WIDEST_ACCESS, WIDEST_ROW
+from sparsewave.bundle.operand import Strides
 
 Extents = tuple[int, ...]
 
@@ -36,7 +37,7 @@ class Workload:
     extents: Mapping[str, Extents]
     """For each output, its extents after the first. For each input, its last extent."""
     is_aligned: bool
-    """Whether all of `wide_arrays` start at multiples of the widest access."""
+    """Whether all of `wide_arrays`, and their rows, start at multiples of the widest access."""
 
     @cached_property
     def wide_arrays(self) -> dict[str, str]:
@@ -117,6 +118,11 @@ class Workload:
         extents = {**self.extents, **dict.fromkeys(totals.values(), self.extents[model.name])}
         passes = replace(whole, outputs=outputs), finish
         return workload_of(passes, self.types, extents, self.is_aligned)
+
+    def with_strides(self, strides: Mapping[str, Strides], is_aligned: bool) -> "Workload":
+        """Returns the same work, for arrays of which some are not row-major."""
+        passes = [each.with_strides(strides) for each in (self.computation, self.finish) if each]
+        return workload_of(passes, self.types, self.extents, is_aligned)
 
 
 def workload_of(

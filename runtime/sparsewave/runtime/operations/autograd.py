@@ -4,6 +4,7 @@ Where a docstring speaks of the transpose, the operation runs over that, with th
 unchanged. The docstrings leave out the axis of heads, which holds a batch.
 """
 
+from functools import partial
 from typing import Any
 
 from sparsewave.runtime.operations import builtin, reductions
@@ -14,38 +15,40 @@ from sparsewave.runtime.tracing.functions import astype, exp, minimum, where
 STATISTICS = ("peak", "inverse", "mean")
 """What the two halves of attention's gradient pass on for each row, in the type of their sums."""
 
+_declare = partial(declare, follows_strides=True)
 
-@declare("sum", x="columns width")
+
+@_declare("sum", x="columns heads? width")
 def neighbour_sum(tracer: Tracer, x: Traced) -> Traced:
     """y[i, :] = sum over entries (i, j) of x[j, :]."""
     return reductions.total(tracer, x[tracer.entry.col])
 
 
-@declare("weighted_sum", x="columns heads? width", values="entries heads?")
+@_declare("weighted_sum", x="columns heads? width", values="entries heads?")
 def weighted_sum(tracer: Tracer, x: Traced, values: Traced) -> Traced:
     """y[i, :] = sum over entries e = (i, j) of values[e] * x[j, :]."""
     return reductions.total(tracer, _product(tracer, values, x))
 
 
-@declare("dot_products", is_map=True, left="rows heads? depth", right="columns heads? depth")
+@_declare("dot_products", is_map=True, left="rows heads? depth", right="columns heads? depth")
 def dot_products(tracer: Tracer, left: Traced, right: Traced) -> Traced:
     """s[e] = left[i, :] . right[j, :], for each entry e = (i, j)."""
     return _dot(left[tracer.entry.row], right[tracer.entry.col])
 
 
-@declare("softmax", is_map=True, values="entries heads?")
+@_declare("softmax", is_map=True, values="entries heads?")
 def softmax(tracer: Tracer, values: Traced) -> Traced:
     return builtin.normalized(tracer, values[tracer.entry.index])
 
 
-@declare("softmax_gradient", is_map=True, weights="entries heads?", gradient="entries heads?")
+@_declare("softmax_gradient", is_map=True, weights="entries heads?", gradient="entries heads?")
 def softmax_gradient(tracer: Tracer, weights: Traced, gradient: Traced) -> Traced:
     """dS[e] = P[e] * (dP[e] - sum over the entries f of e's row of P[f] * dP[f])."""
     P, dP = weights[tracer.entry.index], gradient[tracer.entry.index]
     return P * (dP - reductions.total(tracer, P * dP))
 
 
-@declare("maximum", outputs=2, x="columns heads? width", values="entries heads?")
+@_declare("maximum", outputs=2, x="columns heads? width", values="entries heads?")
 def maximum(tracer: Tracer, x: Traced, values: Traced) -> list[Traced]:
     """Returns the largest values[e] * x[j, :] over a row, and the e that gives it.
 
@@ -56,7 +59,7 @@ def maximum(tracer: Tracer, x: Traced, values: Traced) -> list[Traced]:
     return [where(is_empty, 0, largest), where(is_empty, -1, argmax)]
 
 
-@declare(
+@_declare(
     "maximum_x_gradient",
     gradient="columns heads? width",
     argmax="columns heads? width",
@@ -68,7 +71,7 @@ def maximum_x_gradient(tracer: Tracer, gradient: Traced, argmax: Traced, values:
     return reductions.total(tracer, where(has_won, _product(tracer, values, gradient), 0))
 
 
-@declare(
+@_declare(
     "maximum_values_gradient",
     is_map=True,
     gradient="rows heads? width",
@@ -82,14 +85,14 @@ def maximum_values_gradient(tracer: Tracer, gradient: Traced, argmax: Traced, x:
     return where(has_won, x[entry.col] * gradient[entry.row], 0).sum(-1)
 
 
-@declare(
+@_declare(
     "attention", query="rows heads? depth", key="columns heads? depth", value="columns heads? width"
 )
 def attention(tracer: Tracer, query: Traced, key: Traced, value: Traced, scale: Traced) -> Any:
     return builtin.attention.define(tracer, query, key, value, scale)
 
 
-@declare(
+@_declare(
     "query_gradient",
     outputs=4,
     query="rows heads? depth",
@@ -123,7 +126,7 @@ def query_gradient(
     return [dQ * scale, *(astype(each, each.type.arithmetic_dtype) for each in statistics)]
 
 
-@declare(
+@_declare(
     "key_value_gradient",
     outputs=2,
     query="columns heads? depth",

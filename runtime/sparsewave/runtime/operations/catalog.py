@@ -9,8 +9,9 @@ from sparsewave.bundle.request import Request
 from sparsewave.runtime.execution import dense, routines, validation
 from sparsewave.runtime.formats import mappings, planner
 from sparsewave.runtime.formats.workload import Workload
-from sparsewave.runtime.operations import arithmetic, autograd, builtin
+from sparsewave.runtime.operations import arithmetic, autograd, builtin, strides
 from sparsewave.runtime.operations.operation import ArrayType, SparseOperation
+from sparsewave.runtime.tracing import Trace
 
 PACKED_VALUES = ("f32", "f64")
 TUNABLE = (builtin.spmv, builtin.spmm, builtin.sddmm, builtin.attention)
@@ -29,9 +30,19 @@ def workloads(operation: SparseOperation, value: str, index: str) -> Iterator[Wo
             ArrayType((_EXTENT,) * (len(axes) - absent), dtype_of(elements.get(name, value)))
             if axes
             else 1.0
-            for name, axes, _ in operation.parameters
+            for name, axes, *_ in operation.parameters
         ]
-        yield operation.trace(types, (_EXTENT,) * 3, operands).workloads[True]
+        trace = operation.trace(types, (_EXTENT,) * 3, operands)
+        is_batch = operation.follows_strides and absent < optional
+        yield of_batch(trace, is_aligned=True) if is_batch else trace.workloads[True]
+
+
+def of_batch(trace: Trace, is_aligned: bool) -> Workload:
+    """Returns the workload as PyTorch's operators run it on a batch, with every array strided."""
+    workload = trace.workloads[is_aligned]
+    ranks = workload.computation.ranks | (workload.finish.ranks if workload.finish else {})
+    given = ranks.keys() & {*trace.places, *(result.name for result in trace.results)}
+    return workload.with_strides({n: strides.of_batch(ranks[n]) for n in given}, is_aligned)
 
 
 def defaults(target: Target) -> Iterator[Request]:

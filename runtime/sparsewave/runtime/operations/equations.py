@@ -43,8 +43,9 @@ def operation_of(equation: Equation) -> SparseOperation:
 
     outputs = 1 if equation.reduce == "softmax" else len(terms)
     outputs += _STATISTICS.get(equation.reduce or "", 0) * (terms[0].element in FLOATS)
-    parameters = tuple(Parameter(argument.name) for argument in equation.arguments)
-    return SparseOperation("equation", define, parameters, equation.over == ENTRIES, outputs)
+    parameters = tuple(Parameter(each.name, rank=len(each.shape)) for each in equation.arguments)
+    is_map = equation.over == ENTRIES
+    return SparseOperation("equation", define, parameters, is_map, outputs, follows_strides=True)
 
 
 @lru_cache(1024)

@@ -4,6 +4,7 @@ An array's gradient is a sum over the entries that read it: over each row if the
 array, over each column if the column does, and over nothing if the entry's number does.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -88,6 +89,7 @@ def backward_passes(equation: Equation, needed: tuple[int, ...]) -> list[Backwar
             "sum" if has_entries and over != ENTRIES else None,
             # A softmax's statistics depend on the arguments, but the gradient reads them as data.
             has_derivative=equation.reduce != "softmax",
+            batch=(math.prod(equation.batch),) if equation.batch else (),
         )
         passes.append(BackwardPass(*gradient.pruned(), [part.destination for part in group]))
     return passes

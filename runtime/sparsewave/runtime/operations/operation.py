@@ -9,6 +9,7 @@ import numpy as np
 
 from sparsewave.bundle.errors import InputError
 from sparsewave.bundle.formats.csr import MatrixTypes
+from sparsewave.runtime.operations import strides
 from sparsewave.runtime.tracing import Trace, Traced, Tracer
 from sparsewave.runtime.tracing.axes import Shape
 from sparsewave.runtime.tracing.inputs import Inputs, View
@@ -27,6 +28,8 @@ class Parameter(NamedTuple):
     """Its axes as kernels take it, if they are declared. One that ends in `?` may be absent."""
     is_transposed: bool = False
     """Whether callers give it with its axes in reverse."""
+    rank: int = 0
+    """The number of its axes, where its heads may come as several."""
 
 
 class ArrayType(NamedTuple):
@@ -48,6 +51,8 @@ class SparseOperation:
     """Whether its operands take the matrix's float type, as BLAS has it, or keep their own."""
     is_repeatable: bool = True
     """Whether every trace of it is the same, so that traces and launches may be cached."""
+    follows_strides: bool = False
+    """Whether kernels take its arrays as `strides.py` describes, and not contiguous copies."""
     _traces: dict[Hashable, Trace] = field(default_factory=dict, repr=False)
 
     def trace(
@@ -58,6 +63,8 @@ class SparseOperation:
         view: View | None = None,
     ) -> Trace:
         """Returns the trace for these operands, having checked their shapes against `sizes`."""
+        if self.follows_strides:
+            operands = list(map(_with_heads_merged, operands, self.parameters))
         key: list[object] = [types]
         for operand in operands:
             shape = getattr(operand, "shape", None)
@@ -95,7 +102,7 @@ class SparseOperation:
         declared = [(p, s, p.axes) for p, s in zip(self.parameters, shapes, strict=True) if p.axes]
         has_optional = not is_batched and any(len(s) == len(axes) for _, s, axes in declared[:1])
         batches = []
-        for at, ((name, _, is_transposed), shape, all_axes) in enumerate(declared):
+        for at, ((name, _, is_transposed, _), shape, all_axes) in enumerate(declared):
             axes = [axis for axis in all_axes if has_optional or not axis.endswith("?")]
             step = -1 if is_transposed else 1
             if len(shape) < len(axes) or (len(shape) > len(axes) and not is_batched):
@@ -123,6 +130,7 @@ def declare(
     is_map: bool = False,
     outputs: int = 1,
     in_matrix_type: bool = False,
+    follows_strides: bool = False,
     **axes: str,
 ) -> Callable[[Definition], SparseOperation]:
     """Makes an operation of a definition, given each array's axes as in `B="columns width"`.
@@ -133,15 +141,21 @@ def declare(
     def parameter(name: str) -> Parameter:
         names = tuple(axes.get(name, "").split())
         is_transposed = len(names) > 1 and names[-1] in MATRIX_AXES
-        return Parameter(name, names[::-1] if is_transposed else names, is_transposed)
+        return Parameter(name, names[::-1] if is_transposed else names, is_transposed, len(names))
 
     def declared(define: Definition) -> SparseOperation:
         _, *names = inspect.signature(define).parameters
-        return SparseOperation(
-            name, define, tuple(map(parameter, names)), is_map, outputs, in_matrix_type
-        )
+        parameters = tuple(map(parameter, names))
+        options = is_map, outputs, in_matrix_type
+        return SparseOperation(name, define, parameters, *options, follows_strides=follows_strides)
 
     return declared
+
+
+def _with_heads_merged(operand: Any, parameter: Parameter) -> Any:
+    if len(shape := getattr(operand, "shape", ())) <= parameter.rank:
+        return operand
+    return ArrayType(strides.merged(shape, parameter.rank), operand.dtype)
 
 
 def _other_shape(

@@ -60,6 +60,9 @@ class Equation:
     """How the terms of a row or a column combine. With None, each term is a result as it is."""
     empty: float | None = None
     has_derivative: bool = True
+    batch: Shape = ()
+    """If its heads are the items of a batch, that batch's extents. A result with heads and features
+    then has those axes, and they lie outermost in memory. An argument's heads may be any axes."""
 
     def pruned(self) -> tuple["Equation", list[int]]:
         """Returns it with only the arguments that it reads, arrays first, and their old places."""
@@ -91,21 +94,23 @@ class Equation:
     def text(self) -> str:
         nodes = nodes_of(term.expression for term in self.terms)
         terms = [(nodes.index(expression), *rest) for expression, *rest in self.terms]
-        options = self.over, self.reduce, self.empty, self.has_derivative
+        options = self.over, self.reduce, self.empty, self.has_derivative, self.batch
         return json.dumps([_VERSION, encode(nodes), terms, self.arguments, *options])
 
     @staticmethod
     @lru_cache(1024)
     def parse(text: str) -> "Equation":
         """Returns the equation that has this `text`. Equal texts give one object."""
-        version, encoded, terms, arguments, *options = json.loads(text)
+        version, encoded, terms, arguments, over, reduce, empty, has_derivative, batch = json.loads(
+            text
+        )
         if version != _VERSION:
             raise InputError("this function was traced by a later SparseWave; trace it again")
         nodes = decode(encoded)
         return Equation(
             tuple(EquationTerm(nodes[at], tuple(shape), element) for at, shape, element in terms),
             tuple(EquationArgument(n, e, tuple(s), tuple(c), t) for n, e, s, c, t in arguments),
-            *options,
+            *(over, reduce, empty, has_derivative, tuple(batch)),
         )
 
 

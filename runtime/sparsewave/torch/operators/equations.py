@@ -1,17 +1,21 @@
 """Evaluates a traced function. Its gradients are equations again, so one operator serves all."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from sparsewave.bundle.errors import InputError
+from sparsewave.bundle.formats.tiling import WIDEST_ROW
 from sparsewave.runtime.operations import reductions
 from sparsewave.runtime.operations.equations import operation_of, results_of
 from sparsewave.runtime.operations.gradients import BackwardPass, backward_passes
+from sparsewave.runtime.operations.strides import merged
 from sparsewave.runtime.tracing.equation import COLUMNS, Equation
 from sparsewave.torch.call import ELEMENTS, TORCH_DTYPES, launch, matrix_of
 from sparsewave.torch.operands import NoDerivativeError
 from sparsewave.torch.operators.library import define
+from sparsewave.torch.views import as_heads, readable
 from torch import Tensor
 from torch.types import Number
 
@@ -25,7 +29,15 @@ def _evaluate(
     device: torch.device,
 ) -> list[Tensor]:
     equation, matrix = Equation.parse(text), matrix_of(graph, device)
-    equation.check_shapes([array.shape for array in arrays], matrix.sizes)
+    ranks = [len(argument.shape) for argument in equation.arguments]
+    arrays = (
+        list(map(_for_kernels, arrays, ranks)) if equation.batch else list(map(readable, arrays))
+    )
+    shapes = [
+        merged(a.shape, r) if equation.batch else a.shape
+        for a, r in zip(arrays, ranks, strict=False)
+    ]
+    equation.check_shapes(shapes, matrix.sizes)
     for argument, array in zip(equation.arguments, arrays, strict=False):
         if ELEMENTS.get(array.dtype) != argument.element:
             raise InputError(
@@ -35,18 +47,35 @@ def _evaluate(
         raise InputError(f"the {equation.reduce} needs fewer than 2**31 - 1 entries")
     results = _allocate(graph, text, arrays, numbers, matrix.sizes, device)
     matrix = matrix.transposed() if equation.over == COLUMNS else matrix
-    launch(matrix, operation_of(equation), results, arrays, numbers)
+    written = results
+    if equation.batch:
+        written = [_for_kernels(result, min(result.dim(), 3)) for result in results]
+    launch(matrix, operation_of(equation), [*written, *arrays], numbers)
     return results
+
+
+def _for_kernels(array: Tensor, rank: int) -> Tensor:
+    """Returns an array of an equation over a batch, to which it has `rank` axes."""
+    if array.dim() <= rank or rank < 2:
+        return readable(array) if rank != 2 or array.stride(0) > WIDEST_ROW else array
+    count = array.dim() - rank + 1
+    batch_first = (readable(array) if rank > 2 else array).movedim(0, count)
+    return as_heads(batch_first, batch_first.shape[:count], count)
 
 
 def _allocate(
     _: Tensor, text: str, __: Any, ___: Any, sizes: Sequence[int], device: torch.device
 ) -> list[Tensor]:
     equation = Equation.parse(text)
-    return [
-        torch.empty((sizes[equation.over], *row_shape), dtype=TORCH_DTYPES[dtype], device=device)
-        for _, _, row_shape, dtype in results_of(equation)
-    ]
+    count, batch, results = sizes[equation.over], equation.batch, []
+    for _, _, row_shape, dtype in results_of(equation):
+        options = {"dtype": TORCH_DTYPES[dtype], "device": device}
+        if batch and row_shape[:-1] == (math.prod(batch),):
+            order = *range(1, len(batch) + 1), 0, len(batch) + 1
+            results.append(torch.empty_permuted((count, *batch, row_shape[-1]), order, **options))
+        else:
+            results.append(torch.empty((count, *row_shape), **options))
+    return results
 
 
 def _keep(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
@@ -79,7 +108,9 @@ def _backward(ctx: Any, cotangents: list[Tensor]) -> tuple[Any, ...]:
     if ctx.equation.reduce == "softmax":
         result, _, inverse = saved[count:]
         products = cotangents[0].to(inverse.dtype) * result
-        values.append(products.sum(-1) if inverse.dim() < result.dim() else products)
+        values.append(
+            products.sum(-1).reshape(inverse.shape) if inverse.dim() < result.dim() else products
+        )
         del products
     for each in ctx.passes:
         given = [values[place] for place in each.places]
@@ -106,7 +137,7 @@ def _finished(
         return part.new_zeros(shape).index_put((results[-1],), part, accumulate=True).to(dtype)
     if part.size(0) < shape[0]:  # A longer coordinate indexes the array too.
         return torch.cat([part, part.new_zeros((shape[0] - part.size(0), *shape[1:]))])
-    return part
+    return part if part.shape == shape else part.view(shape)  # Its heads are several axes.
 
 
 def _each_item(

@@ -7,6 +7,7 @@ from sparsewave.runtime.operations import autograd
 from sparsewave.torch.call import apply, check_floats
 from sparsewave.torch.operators.library import define
 from sparsewave.torch.patterns import edges_of
+from sparsewave.torch.views import readable
 from torch import Tensor
 
 
@@ -31,8 +32,7 @@ def _keep_for_spmm(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 def _spmm_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     (graph, values, x), of_values, of_x = ctx.saved_tensors, None, None
-    if gradient.dim() == 2:
-        gradient = gradient.contiguous()  # Otherwise each launch would copy it.
+    gradient = readable(gradient)  # Otherwise each launch might copy it.
     if x is not None:
         sides = (x, gradient) if ctx.transposed else (gradient, x)
         of_values = sddmm(graph, *sides, values.shape[-1]).sum_to_size(values.shape)

@@ -6,8 +6,9 @@ from functools import reduce
 from sparsewave.bundle.formats.tiling import Tiling
 from sparsewave.compiler.codegen.evaluation.dataflow import Dataflow, Leaf, Source
 from sparsewave.compiler.codegen.evaluation.monoids import Reduction, State
-from sparsewave.compiler.codegen.evaluation.panels import DenseOperand, Fragment, Panel
+from sparsewave.compiler.codegen.evaluation.panels import Fragment, Panel
 from sparsewave.compiler.codegen.evaluation.scope import Scope
+from sparsewave.compiler.codegen.evaluation.strided import dense_operand
 from sparsewave.compiler.codegen.primitives.lane_groups import LaneGroup
 from sparsewave.compiler.codegen.primitives.ranges import divide
 from sparsewave.compiler.dialect.compute import Compute, Contract
@@ -31,7 +32,7 @@ class BoundComputation:
         flow, first = self.flow, op.outputs[0]
         loaded = (load.operands[0] for load in flow.producers.values() if flow.is_direct_load(load))
         memrefs = dict.fromkeys([*loaded, *flow.outputs])
-        self._operands = {memref: DenseOperand(Array(memref), is_tuned) for memref in memrefs}
+        self._operands = {memref: dense_operand(Array(memref), is_tuned) for memref in memrefs}
         self._extents = {each.index: each.extent() for each in Contract.find_in(op.handle)}
 
         self._widths = [self._operands[o.handle].width for o in op.outputs if op.has_features(o)]
@@ -80,7 +81,10 @@ class BoundComputation:
         else:
             start, clamps = panel * self.tiling.panel, clamps and len(self.op.outputs) == 1
             panels[Leaf.FEATURE] = Panel(self.tiling, start + in_panel, self.width, clamps)
-        return Scope(self.flow, self._operands, self._extents, group, values, panels)
+        operands = self._operands
+        if self.op.heads:
+            operands = {at: each.at_head(*values[Leaf.HEAD]) for at, each in operands.items()}
+        return Scope(self.flow, operands, self._extents, group, values, panels)
 
     def store_row(self, row: Scope, state: State) -> None:
         """Puts a row's whole state through the epilogue, and stores the results."""
@@ -107,7 +111,7 @@ class BoundComputation:
         scope.guard = None
         indices = [scope.leaf(leaf) for leaf in (first, Leaf.HEAD)[: 1 + self.op.heads]]
         for output, result in zip(self.op.outputs, results, strict=True):
-            operand = self._operands[output.handle]
+            operand = scope.operands[output.handle]
             if self.op.has_features(output):
                 # Without clamps, an output is read at the very addresses at which it is written.
                 panel = scope.panels[Leaf.FEATURE]

@@ -76,12 +76,16 @@ class DenseOperand:
         rank = array.handle.type.rank
         inner = [array.size(axis) for axis in range(1, rank)]
         self.width = inner[-1] if inner else array.size() if rank else constant(1)
-        self._is_tuned, self._is_packed = is_tuned, array.has_identity_layout()
+        self._is_tuned, self.has_adjacent_features = is_tuned, array.has_identity_layout()
         self._array, self._strides = array, []
         has_dynamic_strides = any(map(array.handle.type.is_dynamic_dim, range(1, rank)))
-        if is_tuned and has_dynamic_strides and self._is_packed:
+        if is_tuned and has_dynamic_strides and array.has_identity_layout():
             self._array = array.flattened()
             self._strides = list(itertools.accumulate(inner[::-1], operator.mul))[::-1]
+
+    def at_head(self, head: Value) -> "DenseOperand":
+        """Returns the operand for a lane, with whatever depends on only its head worked out."""
+        return self
 
     def load(self, indices: Sequence[Value], guard: Condition) -> Value:
         """Returns one element, or zero where `guard` does not hold."""
@@ -99,7 +103,7 @@ class DenseOperand:
 
     def store_panel(self, outer: Sequence[Value], panel: Panel, fragment: Fragment) -> None:
         scalars, size = itertools.cycle(fragment), panel.tiling.vector
-        width = size if self._is_packed else 1
+        width = size if self.has_adjacent_features else 1
         for index, offset, exists in panel.accesses(self.width, is_load=False):
             with when(exists):
                 for at in range(offset, offset + size, width):
@@ -109,12 +113,11 @@ class DenseOperand:
 
     def _guarded(self, guard: Condition, indices: Sequence[Value], at: int, width: int) -> Value:
         """The addresses are worked out ahead of the branch, where loads can share their parts."""
-        places = [
-            self._place(indices, at + step) for step in range(1 if self._is_packed else width)
-        ]
+        steps = range(1 if self.has_adjacent_features else width)
+        places = [self._place(indices, at + step) for step in steps]
 
         def load() -> Value:
-            if self._is_packed:
+            if self.has_adjacent_features:
                 return self._array.load(places[0], width=width)
             return vector_of([self._array[place] for place in places])
 

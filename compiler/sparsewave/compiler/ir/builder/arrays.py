@@ -9,7 +9,7 @@ from typing import Literal
 from sparsewave.compiler.ir.bindings import arith, ir
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.values import Operand, Value, as_index, constant, emit
-from sparsewave.compiler.ir.operations import create, integer_attribute
+from sparsewave.compiler.ir.operations import create, integer_attribute, producer
 
 Place = Operand | tuple[Operand, ...]
 
@@ -18,6 +18,8 @@ ACQUIRES = "sparsewave.acquires"
 
 UNORDERED = "sparsewave.unordered"
 """On an atomic that orders no other access: "load", "store", or the kind of its update."""
+
+_MERGED = "sparsewave.merged"
 
 
 class Array:
@@ -33,6 +35,10 @@ class Array:
     def size(self, axis: int = 0) -> Value:
         if not self.handle.type.is_dynamic_dim(axis):
             return constant(self.handle.type.shape[axis])
+        if (source := self.unmerged()) is not self:
+            extra = source.handle.type.rank - self.handle.type.rank
+            axes = range(axis + extra * (axis > 1), axis + extra * (axis > 0) + 1)
+            return reduce(operator.mul, map(source.size, axes))
         return emit("memref.dim", [Value(self.handle), constant(axis)], types.index())
 
     def shape(self) -> list[Value]:
@@ -45,6 +51,48 @@ class Array:
         type = self.handle.type
         return bool(type.layout == ir.AffineMapAttr.get(ir.AffineMap.get_identity(type.rank)))
 
+    def has_dynamic_strides_but_one(self) -> bool:
+        """Returns whether the type has several axes, no offset, and no static stride but one 1."""
+        layout = self.handle.type.layout
+        if not isinstance(layout, ir.StridedLayoutAttr) or layout.offset or len(layout.strides) < 2:
+            return False
+        dynamic = ir.ShapedType.get_dynamic_stride_or_offset()
+        return [stride for stride in layout.strides if stride != dynamic] == [1]
+
+    def strides(self) -> list[Value]:
+        """Returns those of an array with a strided layout."""
+        type, dynamic = self.handle.type, ir.ShapedType.get_dynamic_stride_or_offset()
+        base = ir.MemRefType.get([], self.element, None, type.memory_space)
+        results = [base, *[types.index()] * (1 + 2 * type.rank)]
+        found = create("memref.extract_strided_metadata", [self.handle], results).results
+        pairs = zip(type.layout.strides, list(found)[-type.rank :], strict=True)
+        return [Value(given) if known == dynamic else constant(known) for known, given in pairs]
+
+    def merged(self, rank: int) -> "Array":
+        """Returns a view of that rank, whose axis 1 counts through this array's spare axes too.
+
+        The axes need not be contiguous, so it has no meaning once it is lowered. Only code that
+        goes by `unmerged` may access it. All of the array's strides but the last must be dynamic.
+        """
+        type, end = self.handle.type, 2 + self.handle.type.rank - rank
+        groups = [[0], range(1, end), *([axis] for axis in range(end, type.rank))]
+        layout = ir.StridedLayoutAttr.get(0, [type.layout.strides[axes[-1]] for axes in groups])
+        sizes = [ir.ShapedType.get_dynamic_size()] * rank
+        listed = [ir.ArrayAttr.get(list(map(integer_attribute, axes))) for axes in groups]
+        view = emit(
+            "memref.collapse_shape",
+            [Value(self.handle)],
+            ir.MemRefType.get(sizes, self.element, layout, type.memory_space),
+            reassociation=ir.ArrayAttr.get(listed),
+        )
+        view.handle.owner.attributes[_MERGED] = ir.UnitAttr.get()
+        return Array(view.handle)
+
+    def unmerged(self) -> "Array":
+        """Returns the array of which this one is the `merged` view, or else this one."""
+        op = producer(self.handle)
+        return self if op is None or _MERGED not in op.attributes else Array(op.operands[0])
+
     def misalignment(self, vector: int) -> Value:
         """Returns 0 if every row of a row-major array can be read in vectors of that length."""
         address = emit(
@@ -55,7 +103,15 @@ class Array:
 
     def flattened(self) -> "Array":
         """Returns the elements of an array with the identity layout, as one row."""
-        count, dynamic = self.element_count(), ir.ShapedType.get_dynamic_size()
+        return self._as_row(self.element_count())
+
+    def spanned(self) -> "Array":
+        """Returns the memory from a strided array's first element to its last, as one row."""
+        reaches = map(operator.mul, (size - 1 for size in self.shape()), self.strides())
+        return self._as_row(reduce(operator.add, reaches) + 1)
+
+    def _as_row(self, count: Value) -> "Array":
+        dynamic = ir.ShapedType.get_dynamic_size()
         type = ir.MemRefType.get([dynamic], self.element, None, self.handle.type.memory_space)
         view = emit(
             "memref.reinterpret_cast",
