@@ -81,9 +81,10 @@ class BoundComputation:
         else:
             start, clamps = panel * self.tiling.panel, clamps and len(self.op.outputs) == 1
             panels[Leaf.FEATURE] = Panel(self.tiling, start + in_panel, self.width, clamps)
-        operands = self._operands
-        if self.op.heads:
-            operands = {at: each.at_head(*values[Leaf.HEAD]) for at, each in operands.items()}
+        operands = dict(self._operands)
+        for memref in self._operands if self.op.heads else ():
+            if memref not in self.flow.outputs:  # Their offsets would hold registers until the end.
+                operands[memref] = operands[memref].at_head(*values[Leaf.HEAD])
         return Scope(self.flow, operands, self._extents, group, values, panels)
 
     def store_row(self, row: Scope, state: State) -> None:
@@ -111,7 +112,7 @@ class BoundComputation:
         scope.guard = None
         indices = [scope.leaf(leaf) for leaf in (first, Leaf.HEAD)[: 1 + self.op.heads]]
         for output, result in zip(self.op.outputs, results, strict=True):
-            operand = scope.operands[output.handle]
+            operand = self._operands[output.handle].at_head(scope.leaf(Leaf.HEAD))
             if self.op.has_features(output):
                 # Without clamps, an output is read at the very addresses at which it is written.
                 panel = scope.panels[Leaf.FEATURE]

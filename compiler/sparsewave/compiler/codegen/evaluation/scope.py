@@ -65,7 +65,7 @@ class Scope:
         """Makes a lane's outermost scope. `panels` has the axes that lie across the lane group."""
         self.flow, self.group, self.panels = flow, group, panels
         self.guard: Condition = None
-        self.operands, self._extents = operands, extents
+        self._operands, self._extents = operands, extents
         self._values = ChainMap(values)
         self._loads: ChainMap[Hashable, list[Value]] = ChainMap()
 
@@ -250,7 +250,7 @@ class Scope:
             ),
         )
         if key not in self._loads:
-            operand, panel = self.operands[memref], panels[-1] if panels else None
+            operand, panel = self._operands[memref], panels[-1] if panels else None
             outer = [self[at][0] for at in (indices[:-1] if panel else indices)]
             self._loads[key] = (
                 operand.load_panel(outer, panel, self.guard)
