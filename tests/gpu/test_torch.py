@@ -8,7 +8,17 @@ torch = pytest.importorskip("torch")
 
 import sparsewave.torch as sw
 from sparsewave import sparse
-from tests.support.torch_cases import CASES, check, edges, skewed
+from tests.support.torch_cases import (
+    CASES,
+    Edges,
+    check,
+    check_pruned_layer,
+    edges,
+    fused_projection,
+    grouped_attention,
+    in_place,
+    skewed,
+)
 
 SKEWED = skewed()
 
@@ -33,6 +43,30 @@ def test_result_and_gradients(place, name, dtype, depth, width):
 def test_sixteen_bits(place, name, dtype):
     e, case = skewed(longest=40), CASES[name]
     check(case, e, case.operands(e.graph, 64, 64, (2,), dtype), place)
+
+
+@pytest.mark.parametrize("options", [{}, {"score_mod": lambda score, *_: score}], ids=["", "mod"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("depth", [64, 20])
+def test_grouped_queries_of_a_fused_projection(place, options, dtype, depth):
+    """The mask is full enough for row windows. The last round takes the cached launches."""
+    columns, rows = edge_index = torch.ones(200, 200).triu().nonzero().T
+    e, case = (
+        Edges(sw.Graph.from_edge_index(edge_index, 200), rows, columns),
+        grouped_attention(**options),
+    )
+    for _ in range(3):
+        operands = fused_projection(e.graph, depth, dtype, place)
+        with in_place() as tensors:
+            tensors += [*operands, case.ours(e.graph, *operands)]
+        check(case, e, operands, place)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("tokens", [2, 16, 128, 301])
+@pytest.mark.parametrize("kept", [0.5, 0.05])
+def test_a_pruned_layer(place, dtype, tokens, kept):
+    check_pruned_layer((1000, 2000), tokens, dtype, place, kept)
 
 
 @pytest.mark.parametrize("name", ["mean", "attention"])

@@ -7,6 +7,7 @@ torch = pytest.importorskip("torch")
 from torch.nn.utils import prune
 
 from sparsewave.torch.nn import SparseLinear
+from tests.support.torch_cases import check_pruned_layer
 
 
 def pruned(seed, amount=0.6):
@@ -30,6 +31,17 @@ def test_it_gives_and_learns_what_the_dense_layer_does(place, batch):
     torch.testing.assert_close(
         [found, *ours], [expected, of_weight[dense.weight_mask == 1], *others]
     )
+
+
+@pytest.mark.parametrize(
+    "dtype, shape, schedules",
+    [
+        (torch.float64, (5, 90), {"rowwise"}),
+        (torch.bfloat16, (40, 120), {"rowwise", "row windows"}),
+    ],
+)
+def test_tokens_are_read_and_written_in_place(place, dtype, shape, schedules):
+    assert check_pruned_layer(shape, 19, dtype, place) == schedules
 
 
 @pytest.mark.parametrize("amount", [0.6, 0.2])

@@ -81,8 +81,8 @@ def opcheck_arguments():
     (values,) = CASES["softmax"].operands(TINY.graph, 2, 2)
     q, k, v, e = (tensor.detach() for tensor in (query, key, value, values))
     return {
-        "spmm": (values, value, rows, False),
-        "sddmm": (query, key, entries),
+        "spmm": (values, value, rows, False, False),
+        "sddmm": (query, key, entries, False),
         "spmm_max": (values, value, rows),
         "spmm_max_x_gradient": (e, v, torch.zeros_like(q, dtype=torch.int32), q),
         "spmm_max_values_gradient": (e, v, torch.zeros_like(q, dtype=torch.int32), q),

@@ -5,7 +5,14 @@ import pytest
 torch = pytest.importorskip("torch")
 
 import sparsewave.torch as sw
-from tests.support.torch_cases import CASES, check, fused_projection, in_place, tiny
+from tests.support.torch_cases import (
+    CASES,
+    check,
+    fused_projection,
+    grouped_attention,
+    in_place,
+    tiny,
+)
 
 TINY = tiny()
 
@@ -22,19 +29,14 @@ def test_a_batch_whose_heads_lie_inside_its_tokens(place, name):
 
 @pytest.mark.parametrize("options", [{}, {"score_mod": lambda score, *_: score}], ids=["", "mod"])
 def test_grouped_queries_of_a_fused_projection(place, options):
-    operands = fused_projection(TINY.graph, 4, torch.float64, place)
-
-    def ours(graph, *operands):
-        return sw.attention(graph, *operands, enable_gqa=True, **options)
-
-    def plain(e, query, *shared):
-        return CASES["attention"].plain(e, query, *(t.repeat_interleave(2, 1) for t in shared))
-
+    operands, case = (
+        fused_projection(TINY.graph, 2, torch.float64, place),
+        grouped_attention(**options),
+    )
     with in_place() as tensors:
-        y = ours(TINY.graph, *operands)
-        cotangent = torch.ones_like(operands[0])
+        y, cotangent = case.ours(TINY.graph, *operands), torch.ones_like(operands[0])
         tensors += [*operands, y, cotangent, torch.autograd.grad(y, operands, cotangent)[0]]
-    check(CASES["attention"]._replace(plain=plain), TINY, operands, place, ours)
+    check(case, TINY, operands, place)
 
 
 def test_attentions_gradients_lie_as_their_operands_do():

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 from unittest import mock
 
@@ -9,6 +10,7 @@ import numpy as np
 import torch
 
 import sparsewave.torch as sw
+from sparsewave.runtime.patterns.matrix import Matrix
 from sparsewave.torch import call
 
 
@@ -100,7 +102,7 @@ _TOLERANCES = {torch.float64: 1e-11, torch.float32: 1e-4, torch.float16: 4e-3, t
 
 def check(case, e, operands, device="cpu", ours=None):
     """That the result and each gradient are the definition's, in float64 on the CPU."""
-    exact = [operand.detach().double().requires_grad_() for operand in operands]
+    exact = [operand.detach().cpu().double().requires_grad_() for operand in operands]
     expected = case.plain(e, *exact)
     placed = [operand.to(device) for operand in operands]
     found = (ours or case.ours)(e.graph, *placed)
@@ -111,9 +113,42 @@ def check(case, e, operands, device="cpu", ours=None):
         (expected, *torch.autograd.grad(expected, exact, seed.to(expected))),
         strict=True,
     ):
-        largest = theirs.detach().abs().max().item() if theirs.numel() else 0
-        tolerance = _TOLERANCES[found.dtype] * max(largest, 1e-3)
-        torch.testing.assert_close(mine.to(theirs), theirs, rtol=0, atol=tolerance)
+        _assert_close(mine, theirs)
+
+
+def _assert_close(found, exact):
+    largest = exact.detach().abs().max().item() if exact.numel() else 0
+    tolerance = _TOLERANCES[found.dtype] * max(largest, 1e-3)
+    torch.testing.assert_close(found.to(exact), exact, rtol=0, atol=tolerance)
+
+
+def check_pruned_layer(shape, tokens, dtype, place, kept=0.6):
+    """That both passes give the dense products and copy nothing. Returns their schedules' names."""
+    torch.manual_seed(0)
+    weight = (torch.randn(shape) * (torch.rand(shape) < kept)).to(place, dtype)
+    seed, x = (torch.randn(tokens, size + 1).to(weight)[:, :size] for size in shape)
+    layer, load = sw.nn.SparseLinear(weight.requires_grad_()), Matrix.loaded
+    schedules = set()
+
+    def loaded(*given):
+        schedules.add((found := load(*given)).plan.schedule)
+        return found
+
+    with in_place() as tensors, mock.patch.object(Matrix, "loaded", loaded):
+        y = layer(x.requires_grad_())
+        found = y, *torch.autograd.grad(y, (x, layer.values), seed)
+        tensors += [x, seed, *found]
+    weight, seed, x = weight.double(), seed.double(), x.double()
+    for pair in zip(found, (x @ weight.T, seed @ weight, (seed.T @ x)[weight != 0]), strict=True):
+        _assert_close(*pair)
+    return schedules
+
+
+def grouped_attention(**options):
+    def plain(e, query, *shared):
+        return plain_attention(e, query, *(each.repeat_interleave(2, 1) for each in shared))
+
+    return Case(partial(sw.attention, enable_gqa=True, **options), plain, "md nd nw")
 
 
 def fused_projection(graph, depth, dtype, place):

@@ -62,9 +62,7 @@ def forget_views(monkeypatch):
 def force_traversal(monkeypatch, traversal):
     """Either is right for any matrix. The choice is only about speed."""
     forget_views(monkeypatch)
-    name, limit = {"merge-path": ("_MOST_THREADS", -1), "rowwise": ("_BRIEF_WALK", 2**63)}[
-        traversal
-    ]
+    name, limit = {"merge-path": ("MOST_THREADS", -1), "rowwise": ("_BRIEF_WALK", 2**63)}[traversal]
     monkeypatch.setattr(csr_schedules, name, limit)
 
 

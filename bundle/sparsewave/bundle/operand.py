@@ -5,6 +5,8 @@ from dataclasses import dataclass
 Strides = tuple[int | None, ...]
 """They count elements. A stride of None is known only at launch."""
 
+COLUMN_MAJOR: Strides = (1, None)
+
 
 @dataclass(frozen=True)
 class Operand:

@@ -10,6 +10,7 @@ import torch
 from sparsewave.bundle.elements import dtype_of
 from sparsewave.bundle.errors import InputError
 from sparsewave.bundle.formats.csr import MatrixTypes
+from sparsewave.bundle.formats.windows import VECTOR
 from sparsewave.runtime.arrays.torch_formats import host_array
 from sparsewave.runtime.calls.call import run
 from sparsewave.runtime.operations.operation import ArrayType, SparseOperation
@@ -86,15 +87,9 @@ def apply(
     divide `batch` if that is given. The results are those in `out`, and then new contiguous ones.
     An operation `is_columnwise` if a result's column depends on only that column of the operands.
     """
-    model = tensors[0]
-    check_same_device(**dict(zip((p.name for p in operation.parameters), tensors, strict=False)))
-    matrix = matrix_of(graph, model.device)
-    matrix = matrix.transposed() if transposed else matrix
-    kinds = tuple([(tensor.shape, tensor.dtype) for tensor in tensors])
-    batch, models, ranks, has_features = _shapes_of(
-        operation, matrix.types, matrix.sizes, kinds, len(numbers), batch
-    )
-    count = math.prod(batch)
+    matrix, shapes = _checked(operation, graph, tensors, len(numbers), transposed, batch)
+    batch, models, ranks, has_features = shapes
+    model, count = tensors[0], math.prod(batch)
     if count > 1 and is_columnwise and model.size(-1) * model.element_size() < _SECTOR:
         own = zip(ranks[len(models) :], has_features, strict=True)
         if not any(rank for rank, is_dense in own if not is_dense):
@@ -111,6 +106,41 @@ def apply(
     elif count:
         launch(matrix, operation, list(map(as_heads, arrays, repeat(batch), ranks)), numbers)
     return results
+
+
+def apply_column_major(
+    operation: SparseOperation, graph: Tensor, tensors: list[Tensor], *, transposed: bool = False
+) -> list[Tensor]:
+    """Is `apply` with no batch, for matrices that are column-major, as its results then are.
+
+    An operation that is no map must be columnwise.
+    """
+    matrix, shapes = _checked(operation, graph, tensors, 0, transposed, ())
+    model, width = tensors[0], tensors[0].size(1)
+    results = [model.new_empty(shape[::-1], dtype=dtype).t() for shape, dtype in shapes.results]
+    arrays = results + [readable(tensor.t()).t() for tensor in tensors]
+    if operation.is_map or model.element_size() > 2 or width < VECTOR or width % VECTOR == 0:
+        launch(matrix, operation, arrays, ())
+        return results
+    # The matrix units take whole vectors of columns, so the last one overlaps the others.
+    for columns in (slice(width - width % VECTOR), slice(-VECTOR, None)):
+        launch(matrix, operation, [a[:, columns] if a.dim() > 1 else a for a in arrays], ())
+    return results
+
+
+def _checked(
+    operation: SparseOperation,
+    graph: Tensor,
+    tensors: list[Tensor],
+    numbers: int,
+    transposed: bool,
+    batch: Shape | None,
+) -> tuple[Matrix, _Shapes]:
+    check_same_device(**dict(zip((p.name for p in operation.parameters), tensors, strict=False)))
+    matrix = matrix_of(graph, tensors[0].device)
+    matrix = matrix.transposed() if transposed else matrix
+    kinds = tuple([(tensor.shape, tensor.dtype) for tensor in tensors])
+    return matrix, _shapes_of(operation, matrix.types, matrix.sizes, kinds, numbers, batch)
 
 
 @lru_cache(1024)

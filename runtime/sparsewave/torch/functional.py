@@ -24,7 +24,7 @@ def spmm(graph: Sparse, x: Tensor, values: Tensor | None = None, *, reduce: str 
     else:
         x, values = checked_operands(x=x, values=values)
     if reduce == "sum":
-        return products.spmm(handle, values, x, rows, False)
+        return products.spmm(handle, values, x, rows, False, False)
     if reduce == "mean":
         return _mean(handle, values, x, rows)
     values = x.new_ones(graph.nnz) if values is None else values
@@ -36,7 +36,9 @@ def spmm(graph: Sparse, x: Tensor, values: Tensor | None = None, *, reduce: str 
 def sddmm(graph: Sparse, left: Tensor, right: Tensor) -> Tensor:
     """For each entry (i, j), the dot product `left[i] @ right[j]`, times a matrix's value."""
     graph, values = graph_and_values(graph)
-    dots = products.sddmm(handle_of(graph), *checked_operands(left=left, right=right), graph.nnz)
+    dots = products.sddmm(
+        handle_of(graph), *checked_operands(left=left, right=right), graph.nnz, False
+    )
     if values is None:
         return dots
     dots, values = checked_operands(left=dots, values=values)
@@ -57,4 +59,4 @@ def _mean(handle: Tensor, values: Tensor | None, x: Tensor, rows: int) -> Tensor
         # The sum could overflow where the mean does not.
         values, x = None if values is None else values.float(), x.float()
     lengths = products.row_lengths(handle, rows, x.device).clamp(min=1).to(accumulator_of(dtype))
-    return (products.spmm(handle, values, x, rows, False) / lengths[:, None]).to(dtype)
+    return (products.spmm(handle, values, x, rows, False, False) / lengths[:, None]).to(dtype)

@@ -4,10 +4,8 @@ from typing import Any, Self
 
 import torch
 from sparsewave.bundle.errors import InputError
-from sparsewave.torch.functional import spmm
-from sparsewave.torch.graph import graph_of
-from sparsewave.torch.operands import check_operand
-from sparsewave.torch.operators import graphs
+from sparsewave.torch.operands import check_operand, checked_operands
+from sparsewave.torch.operators import graphs, products
 from torch import Tensor, nn
 
 __all__ = ["SparseLinear"]
@@ -61,8 +59,8 @@ class SparseLinear(nn.Module):  # type: ignore[misc]
         if x.shape[-1:] != shape[1:]:
             raise InputError(f"x has shape {tuple(x.shape)}, but in_features is {shape[1]}")
         handle = graphs.of_csr(self.offsets, self.columns, *shape, True, True)
-        features = x[None].flatten(0, -2).T.contiguous()  # The backward pass reads this copy too.
-        y = spmm(graph_of(handle, shape, self.values.size(0)), features, self.values).T.contiguous()
+        tokens, values = checked_operands(x=x[None].flatten(0, -2), values=self.values)
+        y = products.spmm(handle, values, tokens.T, shape[0], False, True).T
         y = y if self.bias is None else y + self.bias.to(y.dtype)
         return y.view(*x.shape[:-1], shape[0])
 

@@ -26,7 +26,7 @@ HEADROOM = 2 * _BLOCK_SIZE * max(_LONGEST_STRETCHES.values())
 """How far past the rows and entries together a kernel may count, in the indices' type."""
 
 _RESIDENT_THREADS = 2**18
-_MOST_THREADS = 2**31
+MOST_THREADS = 2**31
 """Well within the 32 bits in which AMD's hardware counts a grid's."""
 _BRIEF_WALK = 32
 """Entries that a group adds up in about the time of the merge path's searches."""
@@ -58,7 +58,7 @@ class CsrKernels:
         to_coalesce = min(mean // _ENTRIES_A_LANE, _COALESCING_LANES) // self._lanes
         log_span = max(min(to_fill, longest >> 1, self._groups), to_coalesce, 1).bit_length() - 1
         is_even = longest <= _EVEN_ROWS * mean and to_fill >> log_span < _LEAST_FILLING
-        fits = self._lanes_of_row * rows << log_span <= _MOST_THREADS
+        fits = self._lanes_of_row * rows << log_span <= MOST_THREADS
         if fits and (is_even or longest >> log_span <= _BRIEF_WALK):
             return self.rowwise(rows, log_span)
         return self.merge_path(rows + entries)

@@ -7,6 +7,7 @@ from sparsewave.bundle.errors import InputError
 from sparsewave.bundle.request import Request
 from sparsewave.runtime.execution.plan import Plan, Scratch
 from sparsewave.runtime.formats import (
+    column_major_schedules,
     csr_schedules,
     elementwise_schedules,
     mappings,
@@ -21,6 +22,7 @@ from sparsewave.runtime.formats.workload import Workload
 FAMILIES: tuple[Family, ...] = (
     elementwise_schedules,
     scalar_schedules,
+    column_major_schedules,
     window_schedules,
     segment_schedules,
 )

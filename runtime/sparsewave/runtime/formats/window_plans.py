@@ -47,6 +47,7 @@ class WindowSchedule(Schedule):
         words += rows * max(TILE * unit.holds_whole_rows, dots * TILE // 2)
         operands = dots * kernel.depth + max(kernel.panel, kernel.depth // 2)
         ahead = TILE * (dots * kernel.depth + rows * kernel.panel) // self.block_size
+        ahead *= 2 if workload.is_column_major else 1  # Each element then takes a register.
         elements = unit.rows * unit.operand_run * operands // SIDE + ahead
         return unit.rows * words // unit.parts + elements * workload.itemsize // REGISTER_BYTES
 

@@ -38,6 +38,8 @@ def choose(workload: Workload, structure: Structure) -> tuple[Schedule, list[str
     if obstacle := _obstacle(workload, structure):
         return segments, [*reasons, f"the matrix units stay idle, since {obstacle}"]
     least = _LEAST_FILL_OF_A_MAP if workload.computation.kind is Kind.MAP else _LEAST_FILL
+    if workload.is_column_major:  # Without tiles, it would fetch as many columns for each row.
+        least = _LEAST_FILL_OF_A_RIVAL
     schedules = list(_schedules(workload, structure, _HEIGHTS))
     fills = {each: windows.estimated_fill(structure, each.kernel.height) for each in schedules}
     if max(fills.values()) < least:

@@ -11,7 +11,7 @@ from sparsewave.bundle.elements import dtype_of
 from sparsewave.bundle.errors import InputError
 from sparsewave.bundle.formats.csr import MatrixTypes
 from sparsewave.bundle.formats.tiling import WIDEST_ACCESS, WIDEST_ROW
-from sparsewave.bundle.operand import Strides
+from sparsewave.bundle.operand import COLUMN_MAJOR, Strides
 
 Extents = tuple[int, ...]
 
@@ -37,7 +37,8 @@ class Workload:
     extents: Mapping[str, Extents]
     """For each output, its extents after the first. For each input, its last extent."""
     is_aligned: bool
-    """Whether all of `wide_arrays`, and their rows, start at multiples of the widest access."""
+    """Whether all of `wide_arrays`, and their rows, start at multiples of the widest access.
+    Column-major ones count as aligned, since each of their elements is accessed alone."""
 
     @cached_property
     def wide_arrays(self) -> dict[str, str]:
@@ -46,6 +47,13 @@ class Workload:
         loads = filter(_is_wide, computation.nodes)
         stores = (output for output in computation.outputs if output.has_features)
         return {str(n.detail): n.type for n in loads} | {o.name: o.value.type for o in stores}
+
+    @cached_property
+    def is_column_major(self) -> bool:
+        """Whether it has `wide_arrays`, all of them column-major, and one pass with no heads."""
+        names = {each.name for each in self.computation.strided if each.strides == COLUMN_MAJOR}
+        is_plain = self.finish is None and not self.computation.has_heads
+        return is_plain and bool(self.wide_arrays) and names >= self.wide_arrays.keys()
 
     @cached_property
     def heads(self) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.elements import accumulator_of, dtype_of
 from sparsewave.bundle.formats.csr import MatrixTypes
+from sparsewave.bundle.operand import COLUMN_MAJOR
 from sparsewave.bundle.request import Request
 from sparsewave.runtime.execution import dense, routines, validation
 from sparsewave.runtime.formats import mappings, planner
@@ -45,6 +46,13 @@ def of_batch(trace: Trace, is_aligned: bool) -> Workload:
     return workload.with_strides({n: strides.of_batch(ranks[n]) for n in given}, is_aligned)
 
 
+def column_major(value: str) -> Iterator[Workload]:
+    """Yields the workloads of a pruned layer and of its gradients."""
+    for operation in (autograd.weighted_sum, autograd.dot_products):
+        *_, single = workloads(operation, value, "i32")
+        yield single.with_strides(dict.fromkeys(single.wide_arrays, COLUMN_MAJOR), is_aligned=True)
+
+
 def defaults(target: Target) -> Iterator[Request]:
     """Yields every request that a call makes, unless it tunes or names a block size."""
     yield from (*dense.catalog(target), *validation.catalog(target))
@@ -52,6 +60,8 @@ def defaults(target: Target) -> Iterator[Request]:
     for value in PACKED_VALUES:
         for operation in (*TUNABLE, builtin.softmax, *autograd.OPERATIONS, *arithmetic.OPERATIONS):
             yield from of(operation, value, "i32", target, planner.catalog)
+        for workload in column_major(value):
+            yield from planner.catalog(workload, target)
         for operation in (*TUNABLE, builtin.softmax):
             for index in validation.INDICES:
                 yield from of(operation, value, index, target, planner.outline_catalog)

@@ -10,13 +10,12 @@ from typing import Any
 
 from sparsewave.bundle.errors import InputError
 from sparsewave.bundle.formats.tiling import WIDEST_ACCESS, WIDEST_ROW
-from sparsewave.bundle.operand import Strides
+from sparsewave.bundle.operand import COLUMN_MAJOR, Strides
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.formats.workload import Workload
 from sparsewave.runtime.tracing.axes import Shape
 
 HEAD_AXES = 3
-COLUMN_MAJOR: Strides = (1, None)
 
 
 def merged(shape: Shape, rank: int) -> Shape:
@@ -45,7 +44,10 @@ def workload_for(workload: Workload, operands: Mapping[str, Any]) -> Workload:
             strides[name] = _known_strides(array, rank)
             if name in each.wide_arrays and strides[name][-1] == 1:
                 is_aligned &= _has_aligned_rows(array)
-    return workload.with_strides(strides, is_aligned) if strides else workload
+    if not strides:
+        return workload
+    strided = workload.with_strides(strides, is_aligned)
+    return workload.with_strides(strides, is_aligned=True) if strided.is_column_major else strided
 
 
 def _known_strides(array: DeviceArray, rank: int) -> Strides:

@@ -45,11 +45,11 @@ func.func @f(%i: !i, %v: !v, %y: !v) {
 !i = memref<?xi32>
 !v = memref<?xf32>
 func.func @f(%i: !i, %v: !v, %y: !v) {
-  // expected-error @+1 {{cannot use the traversal rowwise, which does not take a computation of kind 'map'}}
+  // expected-error @+1 {{cannot use the traversal merge-path, which does not take a computation of kind 'map'}}
   sparsewave.compute %i, %i, %v into %y kind = "map" {
   ^bb0(%row: index, %column: index, %entry: index, %head: index, %feature: index, %value: f32):
     sparsewave.yield %value : f32
-  } {traversal = "rowwise"}
+  } {traversal = "merge-path"}
       : !i, !i, !v, !v
   return
 }

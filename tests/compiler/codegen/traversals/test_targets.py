@@ -21,7 +21,7 @@ TAKES = {
     "wave-per-position": [c.plain_spmv],
     "chunks": [c.sddmm],
     "adaptive": EVERYTHING,
-    "rowwise": REDUCTIONS,
+    "rowwise": EVERYTHING,
     "merge-path": REDUCTIONS,
     "segments": EVERYTHING,
     "sell": SCALAR,

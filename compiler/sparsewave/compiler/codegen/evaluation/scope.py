@@ -142,6 +142,10 @@ class Scope:
     def leaf(self, leaf: Leaf) -> Value:
         return self._values[leaf][0]
 
+    def operand_of(self, loaded: ir.Value) -> DenseOperand:
+        """Returns the array from which a direct load takes that value."""
+        return self._operands[self.flow.producers[loaded].operands[0]]
+
     def masked_factors(self, term: ir.Value) -> list[Fragment]:
         """Returns one or two fragments whose product is `term`, and which are zeros in padding."""
         return self._factors(term, [self.guard], OF_THE_ENTRY)

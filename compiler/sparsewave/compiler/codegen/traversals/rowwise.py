@@ -19,7 +19,6 @@ class Rowwise(TiledTraversal):
     """Each row has 2 ** `log_span` lane groups, at most a block's. `row_blocks` cover the rows."""
 
     name = "rowwise"
-    kinds = ("reduce", "softmax")
 
     def storage(self, op: Compute) -> Mapping[str, str]:
         return {**CSR, "log_span": SCALAR, "row_blocks": SCALAR}
@@ -40,6 +39,8 @@ class Rowwise(TiledTraversal):
             # The entries are dealt in turn, so that the span reads them as one stream.
             first = begin + (member & size - 1)
             state = walk_row(computation, scope, first, end - first, size)
+            if op.kind == "map":
+                return
             span = Span(group, *[size * tiling.lanes] * 3)
             state = span.reduce(state, computation.reduction.combine)
             with when(span.leads()):

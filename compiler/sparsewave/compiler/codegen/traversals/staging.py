@@ -61,13 +61,20 @@ class StagedRows:
     ) -> None:
         self._row, self._width, self._lane, self._unit = row, width, lane, lane.unit
         self._memory = thread.workgroup_array(staged_size(width), row.load.type)
-        across = width // VECTOR
-        down, first = thread.block_size // across, thread.in_block // across
-        start = thread.in_block % across * VECTOR
-        self._has_work = first < TILE if down > TILE else None
-        self._slots = [first % TILE + step for step in range(0, TILE, down)]
-        self._targets = [self._row_start(slot) + start for slot in self._slots]
-        panel = Panel(_ONE_VECTOR, start, constant(width))
+        across, number = width // VECTOR, thread.in_block
+        if scope.operand_of(row.load).has_adjacent_features:
+            down, first, vector = thread.block_size // across, number // across, number % across
+            self._has_work, tiling = first < TILE if down > TILE else None, _ONE_VECTOR
+            self._slots = [first % TILE + step for step in range(0, TILE, down)]
+        else:  # What is adjacent is the columns, so neighbouring threads take neighbouring slots.
+            lanes = thread.block_size // TILE
+            self._slots, vector = [number % TILE], number // TILE % across
+            self._has_work = number < TILE * across if lanes > across else None
+            tiling = replace(_ONE_VECTOR, lanes=lanes, vectors=max(across // lanes, 1))
+        start, steps = vector * VECTOR, range(0, tiling.panel, tiling.lanes * VECTOR)
+        firsts = [self._row_start(slot) + start for slot in self._slots]
+        self._targets = [first + step if step else first for first in firsts for step in steps]
+        panel = Panel(tiling, start, constant(width))
         if row.axis is Leaf.FEATURE:  # What lies past the last feature is never stored.
             features = scope.panels[Leaf.FEATURE]
             start += features.first - lane.part * VECTOR
@@ -87,7 +94,11 @@ class StagedRows:
     ) -> None:
         """Ends the copy. Where `only_finite` holds, infinities and NaNs become zeros."""
         scopes = map(self._scope.at_slot, map(Slot, columns), fetched)
-        vectors = [vector_of(self._row.evaluate(scope)) for scope in scopes]
+        vectors = [
+            vector_of(share[at : at + VECTOR])
+            for share in map(self._row.evaluate, scopes)
+            for at in range(0, len(share), VECTOR)
+        ]
         if only_finite is not None:
             given = vectors
             vectors = cond(only_finite, lambda: list(map(_finite_part, given)), given)
