@@ -39,6 +39,12 @@ def test_grouped_queries_of_a_fused_projection(place, options):
     check(case, TINY, operands, place)
 
 
+def test_compiled_code_takes_operands_that_share_memory():
+    case = grouped_attention(score_mod=lambda score, *_: score)
+    compiled = torch.compile(case.ours, fullgraph=True, backend="aot_eager")
+    check(case, TINY, fused_projection(TINY.graph, 2, torch.float64, "cpu"), ours=compiled)
+
+
 def test_attentions_gradients_lie_as_their_operands_do():
     given = CASES["attention"].operands(TINY.graph, 4, 4, batch=(2, 3))
     operands = [t.transpose(1, 2).contiguous().transpose(1, 2) for t in given]

@@ -19,9 +19,12 @@ from torch import Tensor
 from torch._dynamo.utils import (
     _disable_side_effect_safety_checks_for_current_subtracer as _with_side_effects,
 )
+from torch._dynamo.variables import higher_order_ops
 from torch._higher_order_ops.base_hop import BaseHOP
 from torch._higher_order_ops.wrap import wrap
 from torch.overrides import TorchFunctionMode
+
+_NAME = "sparsewave_subgraph"
 
 
 def evaluate(
@@ -46,7 +49,7 @@ class _Subgraph(BaseHOP):  # type: ignore[misc]
     """Dynamo records the body whole or not at all, so no traced value can leave it."""
 
     def __init__(self) -> None:
-        super().__init__("sparsewave_subgraph")
+        super().__init__(_NAME)
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def __call__(self, body: Callable[..., Any], *captured: Any) -> Any:
@@ -54,7 +57,15 @@ class _Subgraph(BaseHOP):  # type: ignore[misc]
             return body(*captured)
 
 
+class _SubgraphVariable(higher_order_ops.BaseHOPVariable):  # type: ignore[misc]
+    """The body runs inline, so its inputs may share memory, as a fused projection's slices do."""
+
+    _HOP_NAME = _NAME
+    supports_aliasing = True
+
+
 _subgraph = _Subgraph()
+higher_order_ops._hop_name_to_variable_class[_NAME] = _SubgraphVariable
 torch.compiler.allow_in_graph([score_mods.one_head, score_mods.all_heads, heads_at])
 
 

@@ -48,7 +48,7 @@ def _heads_view(shape: Shape, strides: Shape, batch: Shape, rank: int) -> tuple[
     heads: list[_Axis] = []
     own = [(1, 0)] * (len(batch) - rank) + axes[:rank]
     for (extent, stride), wanted in zip(own, batch, strict=True):
-        heads += (extent, stride), (wanted // extent, 0)
+        heads += (extent, stride), (wanted // max(extent, 1), 0)
     heads = _coalesced(heads)
     first, *features = axes[rank:]
     extents, steps = zip(
