@@ -165,7 +165,7 @@ def in_place():
     tensors = []
     with mock.patch.object(call, "run", wraps=call.run) as run:
         yield tensors
-    arrays = [each for given in run.call_args_list for each in given.args[2]]
+    arrays = [each for given in run.call_args_list for each in given.args[-1]()]
     taken = {a.data_ptr() for a in arrays if isinstance(a, torch.Tensor)}
     taken |= {a.ctypes.data for a in arrays if isinstance(a, np.ndarray)}
     assert [at for at, tensor in enumerate(tensors) if tensor.data_ptr() not in taken] == []

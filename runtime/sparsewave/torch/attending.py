@@ -75,7 +75,8 @@ def _with_options(
     )
     count, extents = math.prod(batch), (math.prod(batch[:-1]), math.prod(batch[-1:]))
     bias_has_heads = bias is not None and bias.dim() > 1
-    bias = _tokens_first(bias, batch, 1) if bias_has_heads else bias
+    # With a single axis, a bias's heads would be taken for features, which must be adjacent.
+    bias = _tokens_first(bias, (1, *batch), 1) if bias_has_heads else bias
     items = None if score_mod is None else torch.arange(count, device=device)
     b, h = (None, None) if items is None else (items // extents[1], items % extents[1])
 

@@ -1,8 +1,8 @@
 """Runs an operation on tensors. A batch of them is one launch, in which each item is a head."""
 
 import math
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache, partial
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from sparsewave.bundle.errors import InputError
 from sparsewave.bundle.formats.csr import MatrixTypes
 from sparsewave.bundle.formats.windows import VECTOR
 from sparsewave.runtime.arrays.torch_formats import host_array
-from sparsewave.runtime.calls.call import run
+from sparsewave.runtime.calls.call import DEFAULT, run
 from sparsewave.runtime.operations.operation import ArrayType, SparseOperation
 from sparsewave.runtime.patterns.matrix import Matrix
 from sparsewave.runtime.tracing.axes import Shape
@@ -52,12 +52,23 @@ def matrix_of(graph: Tensor, device: torch.device) -> Matrix:
 
 
 def launch(
-    matrix: Matrix, operation: SparseOperation, tensors: Sequence[Tensor], numbers: Sequence[Any]
+    matrix: Matrix,
+    operation: SparseOperation,
+    tensors: Sequence[Tensor],
+    numbers: Sequence[Any],
+    arranged: Callable[[list[Tensor]], Iterable[Tensor]] = iter,
 ) -> None:
-    """Runs the operation on its results and then its operands, which kernels take as they are."""
+    """Runs the operation on its results and then its operands.
+
+    `arranged` gives the views of them that kernels take, by their shapes and strides alone.
+    """
     arrays = [(t.detach() if t.requires_grad else t).resolve_neg() for t in tensors]
-    placed = arrays if arrays[0].is_cuda else map(host_array, arrays)
-    run(matrix, operation, (*placed, *numbers, 1.0, 0.0))
+
+    def views() -> tuple[Any, ...]:
+        placed = (t if t.is_cuda else host_array(t) for t in arranged(arrays))
+        return *placed, *numbers, 1.0, 0.0
+
+    run(matrix, operation, (*arrays, *numbers, 1.0, 0.0), DEFAULT, None, views)
 
 
 class _Shapes(NamedTuple):
@@ -98,14 +109,16 @@ def apply(
             return [_as_batch(result, batch, model.size(-1)) for result in results]
     results = [*out, *(model.new_empty(shape, dtype=dtype) for shape, dtype in models[len(out) :])]
     arrays = results + [readable(t) if f else t for t, f in zip(tensors, has_features, strict=True)]
-    if count == 1 and all(array.is_contiguous() for array in arrays):
-        items = [
-            a.view(a.shape[rank:]) if rank else a for a, rank in zip(arrays, ranks, strict=True)
-        ]
-        launch(matrix, operation, items, numbers)
-    elif count:
-        launch(matrix, operation, list(map(as_heads, arrays, repeat(batch), ranks)), numbers)
+    if count:
+        launch(matrix, operation, arrays, numbers, partial(_arranged, batch, ranks))
     return results
+
+
+def _arranged(batch: Shape, ranks: list[int], tensors: list[Tensor]) -> Iterable[Tensor]:
+    """One contiguous item takes the kernels that know no heads and no strides."""
+    if math.prod(batch) == 1 and all(tensor.is_contiguous() for tensor in tensors):
+        return [t.view(t.shape[rank:]) for t, rank in zip(tensors, ranks, strict=True)]
+    return map(as_heads, tensors, repeat(batch), ranks)
 
 
 def apply_column_major(

@@ -2,16 +2,19 @@
 
 import contextlib
 import sys
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from sparsewave import sparse
+from sparsewave.runtime.calls.call import run
 from sparsewave.runtime.devices import open_device
 from sparsewave.runtime.execution import queues
 from sparsewave.runtime.execution.loaded_plan import LoadedPlan
 from sparsewave.runtime.memo import Memo
+from sparsewave.runtime.operations import builtin
 from sparsewave.tools.running import reference
 from tests.support.devices import one_wave_size
 from tests.support.launch_cache_cases import (
@@ -138,6 +141,20 @@ def test_a_product_with_no_out_needs_no_checks_and_is_a_new_array(A, lend, shape
     assert len({result.address for result in results}) == 3
     for result, x in zip(results, inputs, strict=True):
         assert_product(result, CSR, x)
+
+
+def test_a_cached_call_makes_no_views():
+    matrix, made = upload(CSR, DEVICE)._matrix, []
+
+    def views(*arrays):
+        made.append(arrays)
+        return *(array.reshaped(PANEL) for array in arrays), 1.0, 0.0
+
+    for B in dense([PANEL] * 3, "float32"):
+        out, flat = on(DEVICE, np.zeros(B.size, B.dtype), B.ravel())
+        run(matrix, builtin.spmm, (out, flat, 1.0, 0.0), views=partial(views, out, flat))
+        assert_product(out.reshaped(PANEL), CSR, B)
+    assert len(made) == 2
 
 
 @one_wave_size

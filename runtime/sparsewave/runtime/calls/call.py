@@ -39,12 +39,16 @@ def run(
     arguments: tuple[Any, ...],
     choice: tuple[Any, ...] = DEFAULT,
     stream: Any = None,
+    views: Callable[[], tuple[Any, ...]] | None = None,
 ) -> Any:
     """Enqueues `out = alpha * operation(*operands) + beta * out`, and returns the first output.
 
     `arguments` are the outputs, the operands, alpha and beta, as the caller gave them. An output of
     None is allocated, and then comes back on the host unless an operand was on the device. A map's
     stays on the device in any case.
+
+    `views` returns the arguments as the operation takes them, where that follows from their
+    metadata. A cached launch needs only their addresses, and so saves making them.
     """
     history = matrix.history
     if history.launches:
@@ -52,6 +56,8 @@ def run(
         if out is not None:
             return out
 
+    given = operation, arguments, choice, stream
+    arguments = views() if views else arguments
     alpha, beta = real_number("alpha", arguments[-2]), real_number("beta", arguments[-1])
     arrays = CallArrays(matrix, stream, arguments, operation.follows_strides)
     inputs = arrays.operands(operation, arguments[operation.outputs : -2])
@@ -68,7 +74,6 @@ def run(
         queue = queue_of(matrix.device, arrays.stream)
         loaded.run(operands, queue)
         if known and arrays.are_in_place:  # A matrix that is used once does not pay for an entry.
-            given = operation, arguments, choice, stream
             launch_cache.remember(matrix, given, trace, operands, loaded, queue)
     return arrays.finish(operation.is_map)
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 from sparsewave.bundle.errors import InputError
-from sparsewave.bundle.formats.tiling import WIDEST_ROW
 from sparsewave.runtime.operations import reductions
 from sparsewave.runtime.operations.equations import operation_of, results_of
 from sparsewave.runtime.operations.gradients import BackwardPass, backward_passes
@@ -29,14 +28,10 @@ def _evaluate(
     device: torch.device,
 ) -> list[Tensor]:
     equation, matrix = Equation.parse(text), matrix_of(graph, device)
-    ranks = [len(argument.shape) for argument in equation.arguments]
-    arrays = (
-        list(map(_for_kernels, arrays, ranks)) if equation.batch else list(map(readable, arrays))
-    )
-    shapes = [
-        merged(a.shape, r) if equation.batch else a.shape
-        for a, r in zip(arrays, ranks, strict=False)
-    ]
+    ranks = [len(argument.shape) for argument in equation.arguments[: len(arrays)]]
+    arrays = list(map(_as_heads, arrays, ranks) if equation.batch else map(readable, arrays))
+    shapes = [array.shape for array in arrays]
+    shapes = list(map(merged, shapes, ranks)) if equation.batch else shapes
     equation.check_shapes(shapes, matrix.sizes)
     for argument, array in zip(equation.arguments, arrays, strict=False):
         if ELEMENTS.get(array.dtype) != argument.element:
@@ -47,17 +42,15 @@ def _evaluate(
         raise InputError(f"the {equation.reduce} needs fewer than 2**31 - 1 entries")
     results = _allocate(graph, text, arrays, numbers, matrix.sizes, device)
     matrix = matrix.transposed() if equation.over == COLUMNS else matrix
-    written = results
-    if equation.batch:
-        written = [_for_kernels(result, min(result.dim(), 3)) for result in results]
+    written = [_as_heads(each, 3) if each.dim() > 3 else each for each in results]
     launch(matrix, operation_of(equation), [*written, *arrays], numbers)
     return results
 
 
-def _for_kernels(array: Tensor, rank: int) -> Tensor:
-    """Returns an array of an equation over a batch, to which it has `rank` axes."""
-    if array.dim() <= rank or rank < 2:
-        return readable(array) if rank != 2 or array.stride(0) > WIDEST_ROW else array
+def _as_heads(array: Tensor, rank: int) -> Tensor:
+    """Returns an array as kernels take it, if they see `rank` axes and the rest are its heads'."""
+    if rank < 2 or array.dim() <= rank:
+        return readable(array)
     count = array.dim() - rank + 1
     batch_first = (readable(array) if rank > 2 else array).movedim(0, count)
     return as_heads(batch_first, batch_first.shape[:count], count)
