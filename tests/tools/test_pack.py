@@ -119,6 +119,14 @@ def test_an_upgrade_replaces_outdated_kernels_and_compiles_the_others_anew(tmp_p
     assert (tmp_path / "again.pack").read_bytes() == (tmp_path / "a.pack").read_bytes()
 
 
+def test_an_upgraded_attention_serves_pytorchs_batches():
+    [old] = (request for key, request in OLD.items() if key[0] == "segmented_attention")
+    batched, _ = catalog.workloads(autograd.attention, "f32", "i32")
+    assert set(upgraded(old)) & {
+        r for r in planner.catalog(batched, TARGET) if r.name == "segments"
+    }
+
+
 def test_an_upgrade_adds_the_kernels_for_a_batch():
     batched, single = catalog.workloads(autograd.dot_products, "f32", "i32")
     old = next(planner.catalog(single, TARGET))

@@ -23,7 +23,7 @@ from sparsewave.runtime.operations import autograd, builtin, catalog
 _SEGMENTED = {
     "segmented_spmm": (builtin.spmm, autograd.neighbour_sum, autograd.weighted_sum),
     "segmented_sddmm": (builtin.sddmm, autograd.dot_products),
-    "segmented_attention": (builtin.attention,),
+    "segmented_attention": (builtin.attention, autograd.attention),
     "segmented_query_gradient": (autograd.query_gradient,),
     "segmented_key_value_gradient": (autograd.key_value_gradient,),
 }
