@@ -1,6 +1,7 @@
 """Each matrix unit's lowering, in the kernels of row windows, on arrays that plain loops pack."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -77,6 +78,13 @@ def test_amd(chip, element, instruction):
     assert kernel.resources.scratch_bytes == 0
     assert not re.findall(r"\bflat_(?:load|store)", kernel.assembly)
     check_attention(request, program, element, size=2**-16)
+
+
+def test_matrix_products_are_optimised_even_at_level_0():
+    request = attention_request("bf16", Target.of("gfx942"), height=16, width=32)
+    programs = (compile_request(replace(request, options={"opt-level": n})) for n in (0, 1))
+    at_0, at_1 = (program.kernels[0].code for program in programs)
+    assert at_0 == at_1
 
 
 @pytest.mark.parametrize("element", ["f16", "bf16"])

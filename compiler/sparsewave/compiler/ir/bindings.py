@@ -36,7 +36,7 @@ class Toolchain:
     loses_subregisters: bool
     """Whether its register coalescer has the fault that `amdgpu.loops` describes."""
     crashes_on_half_vectors: bool
-    """Whether level 0 has the fault that `amdgpu.half_vectors` describes."""
+    """Whether level 0 has the fault that `amdgpu.levels` describes."""
     engine_needs_initializing: bool
     """Whether the JIT runs global constructors only when told to."""
     has_public_function_options: bool

@@ -16,13 +16,13 @@ from sparsewave.compiler.backends.amdgpu.atomics import (
 )
 from sparsewave.compiler.backends.amdgpu.caches import drop_nontemporal_loads
 from sparsewave.compiler.backends.amdgpu.dpp import lower_dpp
-from sparsewave.compiler.backends.amdgpu.half_vectors import optimise_half_vectors
 from sparsewave.compiler.backends.amdgpu.lanes import (
     active_lanes,
     is_rdna,
     lower_shuffles,
     read_lane,
 )
+from sparsewave.compiler.backends.amdgpu.levels import optimise_if_needed
 from sparsewave.compiler.backends.amdgpu.linking import (
     find_lld,
     protect_symbols,
@@ -169,8 +169,8 @@ class AmdgpuPipeline(LlvmPipeline):
                 f"take it; the code runs with {feature[1:]} on or off",
                 stacklevel=1,
             )
-        if self.opt_level == 0 and TOOLCHAIN.crashes_on_half_vectors:
-            optimise_half_vectors(module)
+        if self.opt_level == 0:
+            optimise_if_needed(module)
         hoist_array_copies(module)
         make_allocations_private(module)
         protect_symbols(module)
