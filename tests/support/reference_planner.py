@@ -184,7 +184,8 @@ def _laid_out(csr, placed, tiling, wave):
     }
 
 
-def window_arrays(csr, height, capacity):
+def window_arrays(csr, layout):
+    height, capacity, _, is_packed = layout
     rows, tiles_of_windows, columns, masks, order = _rows(csr), [], [], [], []
     for window in _batches(rows, height):
         places = [{csr.columns[at]: at for at in row} for row in window]
@@ -197,7 +198,13 @@ def window_arrays(csr, height, capacity):
                 masks.append(sum(1 << bit for bit, column in enumerate(tile) if column in row))
                 order += _padded([row.get(column, ABSENT) for column in tile], windows.TILE)
     parts, split_rows = _parts(tiles_of_windows, capacity)
+    line_starts = []
+    if is_packed:
+        pairs = np.reshape(order, (len(masks), -1, 2))
+        is_stored = (pairs != ABSENT).any(2)
+        order, line_starts = pairs[is_stored].ravel(), [0, *is_stored.sum(1).cumsum()]
     return {
+        "line_starts": line_starts,
         "tile_starts": [0, *itertools.accumulate(map(len, tiles_of_windows))],
         "tile_columns": columns,
         "tile_masks": np.uint32(masks).view(np.int32),

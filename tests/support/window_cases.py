@@ -47,11 +47,12 @@ def attention(csr, q, k, v, scale):
     return np.stack([softmax_weights(csr, q @ k.T * scale) @ v for q, k, v in heads], axis=1)
 
 
-def assert_close(result, expected):
-    """Allows for rounding the result to its type, which would not cover rounded weights."""
+def assert_close(result, expected, rounds_weights=False):
+    """Allows for rounding the result to its type and, if asked, for rounding the weights to it."""
     step = float(ml_dtypes.finfo(result.dtype).eps)
-    typical = np.sqrt(np.mean(expected[np.isfinite(expected)] ** 2))
-    atol = step / 50 * typical + float(ml_dtypes.finfo(result.dtype).smallest_subnormal)
+    finite = expected[np.isfinite(expected)]
+    atol = step * (abs(finite).max() / 2 if rounds_weights else np.sqrt(np.mean(finite**2)) / 50)
+    atol += float(ml_dtypes.finfo(result.dtype).smallest_subnormal)
     np.testing.assert_allclose(result.astype(float), expected, step / 2, atol)
 
 

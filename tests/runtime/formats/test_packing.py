@@ -57,11 +57,11 @@ def test_sell(csr, structure, depth, window):
     assert_equal(layout.pack(structure, structure.columns), expected)
 
 
-@pytest.mark.parametrize("height, capacity", [(16, 3), (64, 100)])
+@pytest.mark.parametrize("height, capacity, is_packed", [(16, 3, True), (64, 100, False)])
 @pytest.mark.parametrize("csr", [MATRICES["alike"], MATRICES["long and far"], blocky()])
-def test_row_windows(csr, structure, height, capacity):
-    packing = windows.pack(structure, height, capacity, is_padded=True)
-    assert_equal(packing, reference_planner.window_arrays(csr, height, capacity))
+def test_row_windows(csr, structure, height, capacity, is_packed):
+    layout = windows.WindowLayout(height, capacity, True, is_packed)
+    assert_equal(windows.pack(structure, layout), reference_planner.window_arrays(csr, layout))
 
 
 LAYOUTS = pytest.mark.parametrize(

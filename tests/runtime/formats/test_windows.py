@@ -60,7 +60,7 @@ def spoiled(array):
 
 
 @on(RDNA, CDNA)
-@pytest.mark.parametrize("width", [24, 136], ids=["values behind masks", "padded values"])
+@pytest.mark.parametrize("width", [24, 136], ids=["packed values", "padded values"])
 def test_spmm(A, csr, dtype, width):
     B, C = normal(dtype, COLUMNS, width), normal(dtype, ROWS, width)
     expected = 2 * dense(csr) @ B.astype(float) - C.astype(float)
@@ -95,7 +95,7 @@ def attention_operands(dtype):
 def test_attention_and_its_infinities(A, csr, dtype):
     Q, K, V = attention_operands(dtype)
     before = sparse.attention(A, Q, K, V, scale=0.3)
-    assert_close(before, cases.attention(csr, Q, K, V, 0.3))
+    assert_close(before, cases.attention(csr, Q, K, V, 0.3), rounds_weights=True)
 
     (K, columns), (V, _) = spoiled(K), spoiled(V)
     after, names = sparse.attention(A, Q, K, V, scale=0.3), dense(csr, 1)[:, columns].any(1)
@@ -128,7 +128,9 @@ def test_a_user_s_score_bias_and_epilogue(A, csr, dtype):
     )
     scores = np.tanh(Q.astype(float) @ K.astype(float).T / 4) * dense(csr) + dense(csr, bias)
     scores[rows, columns] = np.where(columns % 5 == rows % 5, -np.inf, scores[rows, columns])
-    assert_close(result, cases.softmax_weights(csr, scores) @ V.astype(float) + 1)
+    assert_close(
+        result, cases.softmax_weights(csr, scores) @ V.astype(float) + 1, rounds_weights=True
+    )
 
 
 @on(("emulator:gfx942", "f16"))
@@ -139,7 +141,7 @@ def test_weights_beyond_the_range_of_f16_keep_their_digits(A, csr, dtype, size):
         np.full(ROWS, size, dtype),
     )
     result = sparse.aggregate(A, lambda e, x, s: s[e.row] * e.value * x[e.col], x, scale)
-    assert_close(result, size * dense(csr) @ x.astype(float))
+    assert_close(result, size * dense(csr) @ x.astype(float), rounds_weights=True)
 
 
 @on(("emulator:gfx942", "f16"))
@@ -156,7 +158,7 @@ def test_weights_may_have_any_size_that_f32_has(A, csr, dtype):
 
     term = lambda e, x, w, _: w[e.index] * x[e.col]  # noqa: E731
     sparse.aggregate(A, term, x, w, sizes, epilogue=unscaled, out=result)
-    assert_close(result, dense(csr, w) @ x.astype(float) / sizes[:, None])
+    assert_close(result, dense(csr, w) @ x.astype(float) / sizes[:, None], rounds_weights=True)
 
 
 @on(CDNA)
@@ -194,7 +196,7 @@ def test_the_gradients_of_attention(csr, dtype, device):
     arguments = dK, dV, Q, K, V, dO, *statistics, scale, 1, 0
     run(matrix.transposed(), autograd.key_value_gradient, arguments)
     for result, expected in ((dQ, own_dS @ k), (dK, dS.T @ q), (dV, P.T @ do)):
-        assert_close(result, expected)
+        assert_close(result, expected, rounds_weights=True)
     for each in (matrix, matrix.transposed()):
         assert any(line.startswith("schedule row windows") for line in explanation(each))
 
@@ -219,7 +221,7 @@ def scattered():
     [
         (scattered(), GFX942, "spmm", 64, "their tiles would have a fill of 6%, and need 15%"),
         (BLOCKY, GFX942, "spmm", 47, "not aligned multiples of 8"),
-        (BLOCKY, GFX942, "attention", 136, "dot products are too long"),
+        (BLOCKY, GFX942, "attention", 136, "dense rows are too long"),
         (blocky(density=0.02), GFX942, "spmm", 64, "fewer than 2,048 entries"),
         (BLOCKY, Target.of("gfx1030"), "spmm", 64, "kernels for gfx1030 wave32 have none"),
         (BLOCKY, Target.of("gfx1101", 64), "spmm", 64, "kernels for gfx1101 wave64 have none"),

@@ -9,11 +9,14 @@ order, and cut into *tiles* of 32. So a tile is far fuller than a block of the m
 | `tile_starts` | window, and one more | The window's first tile. Every window has one |
 | `tile_columns` | column of a tile | The column. A window's last is repeated to the tile's end |
 | `tile_masks` | row of a tile | Bit k is set if the row has an entry in the tile's column k |
-| `slot_values` | slot, row by row | The entry's value or zero, if the values are `padded` |
+| `slot_values` | slot, row by row | In a reduction, the entry's value or zero |
+| `line_starts` | row of a tile, and one more | If the values are `packed`, the pairs before it |
 | `part_rows` | part | Its window. One of more than `capacity` tiles is split into parts |
 
+*Packed* values leave out each even slot and its neighbour where neither has an entry.
+
 CSR's rows must be sorted and without duplicates, since an entry's position is found by counting
-the bits before its own. That is how values that are not padded are read, and how entries are
+the bits before its own. That is how a map's values are read, and how entries are
 numbered. `split_rows` has the parts' arrays, with a window for a row and a counter for each thread.
 
 The blocks take the parts, then the windows; with *short* windows, which need no matrix unit, the
@@ -30,7 +33,7 @@ from sparsewave.bundle.matrix_units import SIDE, MatrixUnit
 from sparsewave.bundle.operand import Operand, scalar
 from sparsewave.bundle.request import Request, Setting
 
-VERSION = 1
+VERSION = 2
 TILE = 32
 VECTOR = 8
 """The elements in one access to a dense row. It divides each width, and its bytes each address."""
@@ -51,9 +54,9 @@ class WindowKernel:
     panel: int
     """The features that a block covers at once."""
     depth: int
-    """The most terms in a dot product."""
-    padded: bool
-    """Whether it reads `slot_values`, which takes fewer loads than CSR's values, and more bytes."""
+    """The most terms in a dot product. If there is one, a `panel` as wide holds all features."""
+    packed: bool
+    """Whether `slot_values` are packed, which takes fewer bytes and more loads."""
 
     def block_size(self, unit: MatrixUnit) -> int:
         return self.height // SIDE * unit.wave_size
@@ -61,27 +64,28 @@ class WindowKernel:
     def request(
         self, computation: Computation, types: csr.MatrixTypes, target: Target, unit: MatrixUnit
     ) -> Request:
-        storage = _storage(computation, types, self.padded)
+        storage = _storage(computation, types) + [Operand("line_starts", "i32")] * self.packed
         config: dict[str, Setting] = {"unit": unit.name, "block_size": self.block_size(unit)}
-        config |= {"panel": self.panel, "depth": self.depth, "padded": self.padded}
+        config |= {"panel": self.panel, "depth": self.depth, "packed": self.packed}
         return Request.to_compute(computation, "row-windows", config, storage, target, VERSION)
 
 
 def short_request(
     computation: Computation, types: csr.MatrixTypes, tiling: Tiling, height: int, target: Target
 ) -> Request:
-    storage = _storage(computation, types, is_padded=computation.kind is not Kind.MAP)
+    storage = _storage(computation, types)
     config = {**asdict(tiling), "height": height}
     return Request.to_compute(computation, "short-windows", config, storage, target, VERSION)
 
 
-def _storage(computation: Computation, types: csr.MatrixTypes, is_padded: bool) -> list[Operand]:
+def _storage(computation: Computation, types: csr.MatrixTypes) -> list[Operand]:
+    is_map = computation.kind is Kind.MAP
     storage = [
-        Operand("slot_values", each.element) if each.name == "values" and is_padded else each
+        Operand("slot_values", each.element) if each.name == "values" and not is_map else each
         for each in csr.operands(computation, types)
     ]
     storage += [Operand(n, types.index) for n in ("tile_starts", "tile_columns", "part_rows")]
     storage += [Operand("tile_masks", "i32"), scalar("capacity", "index")]
-    if computation.kind is Kind.MAP:
+    if is_map:
         return [*storage, Operand("split_rows", types.index)]
     return [*storage, *split_rows.operands(computation, types.index)]

@@ -34,6 +34,11 @@ MAPPINGS = {
 }
 """The names by which users can ask for a schedule."""
 
+_BRIEF_STEPS, _BRIEF_TERMS = 2**21, 2**28
+"""Rows and entries, and those times the features. Such a graph is often a sample that is used once.
+A format would take many kernels' time to build, and save less than PyTorch takes for a call."""
+_BRIEF = ("the graph is small, so kernels read its CSR arrays, and no format is built",)
+
 
 def plan(
     workload: Workload, outline: Outline, mapping: str = "auto", block_size: int | None = None
@@ -43,6 +48,9 @@ def plan(
         return _named(workload, outline, mapping, block_size)
     if not isinstance(outline, Structure):
         return completed(csr_schedules.plan(workload, outline), workload, outline)
+    if _is_graph_sum(workload) and _is_brief(workload, outline):
+        as_it_is = csr_schedules.plan(workload, outline)._replace(reasons=_BRIEF)
+        return completed(as_it_is, workload, outline)
     schedule, reasons = family_of(workload).choose(workload, outline)
     return scheduled(workload, outline, schedule).because(*reasons)
 
@@ -71,6 +79,8 @@ def catalog(workload: Workload, target: Target, with_rivals: bool = False) -> It
     """Yields every request that the default plan of a `Structure` can make, at any dense widths."""
     for schedule in family_of(workload).catalog(workload, target, with_rivals):
         yield from schedule.requests(workload, target)
+    if _is_graph_sum(workload):
+        yield from csr_schedules.catalog(workload, target)
     if workload.finish is not None:
         yield from catalog(workload.second_pass, target)
 
@@ -90,6 +100,19 @@ def mapping_catalog(
     yield mappings.request(workload, target, mapping, threads)
     if workload.finish is not None:
         yield from catalog(workload.second_pass, target)
+
+
+def _is_graph_sum(workload: Workload) -> bool:
+    """Returns whether it is a plain sum over a graph, for which a format gains little."""
+    monoid = workload.computation.monoid
+    is_sum = monoid is not None and monoid.name == "sum" and not workload.depth
+    has_plain_family = family_of(workload) in (scalar_schedules, segment_schedules)
+    return workload.types.is_renumbered and is_sum and has_plain_family
+
+
+def _is_brief(workload: Workload, outline: Outline) -> bool:
+    steps = outline.shape[0] + outline.nnz
+    return steps <= _BRIEF_STEPS and steps * workload.heads * workload.width <= _BRIEF_TERMS
 
 
 def _named(workload: Workload, outline: Outline, mapping: str, block_size: int | None) -> Plan:

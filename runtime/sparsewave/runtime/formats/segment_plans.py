@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.computation import Kind
-from sparsewave.bundle.computation.expression import COLUMN
 from sparsewave.bundle.elements import element_of
 from sparsewave.bundle.formats import csr, segments
 from sparsewave.bundle.formats.tiling import Tiling
@@ -36,10 +35,8 @@ class SegmentSchedule(Schedule):
 
     def registers(self, workload: Workload) -> int:
         """A lane holds a chunk of rows of each array that it gathers, and one row of its own."""
-        loads = (node for node in workload.computation.entry_nodes if node.operator == "load")
-        gathered = {n.detail for n in loads if n.operands[0] == COLUMN} & {*workload.wide_arrays}
         row = self.tiling.vectors * -(-self.tiling.vector * workload.itemsize // REGISTER_BYTES)
-        return len(gathered) * (self.tiling.chunk + 1) * row
+        return len(workload.gathered_arrays) * (self.tiling.chunk + 1) * row
 
     def plan(self, workload: Workload, structure: Structure) -> Plan:
         computation, tiling = workload.computation, self.tiling

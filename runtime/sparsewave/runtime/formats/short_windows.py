@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sparsewave.bundle.chips import Target
-from sparsewave.bundle.computation.expression import COLUMN
 from sparsewave.bundle.formats.tiling import Tiling
 from sparsewave.bundle.formats.windows import TILE, short_request
 from sparsewave.bundle.request import Request
@@ -48,8 +47,8 @@ class ShortWindowSchedule(Schedule):
         [request], tiling = self.requests(workload, structure.target), self.tiling
         lanes = workload.panels(tiling.panel) * tiling.lanes
         words = self.height * workload.computation.words(tiling.features)
-        layout = self.height, self.capacity
-        return windows.plan("short windows", structure, request, *layout, lanes, words)
+        layout = windows.WindowLayout(self.height, self.capacity, windows.has_slot_values(workload))
+        return windows.plan("short windows", request, layout, structure, lanes, words)
 
     def requests(self, workload: Workload, target: Target) -> Iterator[Request]:
         yield short_request(workload.computation, workload.types, self.tiling, self.height, target)
@@ -77,12 +76,10 @@ def _heights(workload: Workload) -> tuple[int, ...]:
 
     A dot product is taken for padding too, so it gets only the lowest.
     """
-    computation = workload.computation
-    gathered = {n.detail for n in computation.entry_nodes if n.operands[:1] == (COLUMN,)}
-    is_wide = workload.itemsize >= REGISTER_BYTES and not gathered.isdisjoint(workload.wide_arrays)
+    is_wide = workload.itemsize >= REGISTER_BYTES and workload.gathered_arrays
     if not is_wide or workload.types.index != "i32":
         return ()
-    return _HEIGHTS[:1] if computation.uses("contract") else _HEIGHTS
+    return _HEIGHTS[:1] if workload.computation.uses("contract") else _HEIGHTS
 
 
 def _tiling(workload: Workload, target: Target, deep: bool) -> Tiling:

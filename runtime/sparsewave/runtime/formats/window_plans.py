@@ -39,14 +39,17 @@ class WindowSchedule(Schedule):
         """A lane holds its totals, a tile's products and operands, and its share of the next."""
         unit, kernel, computation = self.unit, self.kernel, workload.computation
         dots, rows = products_of(computation) or (0, 0)
-        accesses = accesses_by_entry(computation) - kernel.padded
+        accesses = accesses_by_entry(computation) - windows.has_slot_values(workload)
         if computation.kind is not Kind.MAP:  # A map finishes one slot at a time.
             accesses *= _WORDS_AN_ACCESS
         words = rows * kernel.panel + (dots + accesses) * TILE
         # The weights take registers where lanes exchange them, or they come from dot products.
         words += rows * max(TILE * unit.holds_whole_rows, dots * TILE // 2)
         operands = dots * kernel.depth + max(kernel.panel, kernel.depth // 2)
-        ahead = TILE * (dots * kernel.depth + rows * kernel.panel) // self.block_size
+        gathered = dots * kernel.depth + rows * kernel.panel
+        if dots and kernel.panel == kernel.depth:  # An array in several products is loaded once.
+            gathered = len(workload.gathered_arrays) * kernel.depth
+        ahead = TILE * gathered // self.block_size
         ahead *= 2 if workload.is_column_major else 1  # Each element then takes a register.
         elements = unit.rows * unit.operand_run * operands // SIDE + ahead
         return unit.rows * words // unit.parts + elements * workload.itemsize // REGISTER_BYTES
@@ -60,7 +63,9 @@ class WindowSchedule(Schedule):
         [request], kernel = self.requests(workload, structure.target), self.kernel
         lanes = workload.panels(kernel.panel) * self.block_size
         words = self.unit.rows * workload.computation.words(kernel.panel // self.unit.parts)
-        return windows.plan(NAME, structure, request, kernel.height, self.capacity, lanes, words)
+        values = windows.has_slot_values(workload), kernel.packed
+        layout = windows.WindowLayout(kernel.height, self.capacity, *values)
+        return windows.plan(NAME, request, layout, structure, lanes, words)
 
     def requests(self, workload: Workload, target: Target) -> Iterator[Request]:
         yield self.kernel.request(workload.computation, workload.types, target, self.unit)

@@ -21,9 +21,11 @@ from sparsewave.runtime.formats.workload import Workload
 _HEIGHTS, _RIVAL_HEIGHTS = (16, 64), (32, 128)
 _LEAST_FILL, _LEAST_FILL_OF_A_MAP, _LEAST_FILL_OF_A_RIVAL = 0.15, 0.25, 0.03
 """A map needs more, since each lane stores its entries one by one."""
+_LEAST_FILL_WITH_DOTS = 0.08
+"""Segments take longer over an entry with a dot product, and the matrix units hardly do."""
 _COPY_IN_ROWS = 32
 """Copying a tile's dense rows takes about as long as multiplying them for so many rows."""
-_SPARE_REGISTERS = 76
+_SPARE_REGISTERS = 63
 """For addresses, masks and the terms' own values. With fewer, some built-in operations spill."""
 
 
@@ -37,9 +39,7 @@ def choose(workload: Workload, structure: Structure) -> tuple[Schedule, list[str
     segments, reasons = segment_schedules.choose(workload, structure)
     if obstacle := _obstacle(workload, structure):
         return segments, [*reasons, f"the matrix units stay idle, since {obstacle}"]
-    least = _LEAST_FILL_OF_A_MAP if workload.computation.kind is Kind.MAP else _LEAST_FILL
-    if workload.is_column_major:  # Without tiles, it would fetch as many columns for each row.
-        least = _LEAST_FILL_OF_A_RIVAL
+    least = _least_fill(workload)
     schedules = list(_schedules(workload, structure, _HEIGHTS))
     fills = {each: windows.estimated_fill(structure, each.kernel.height) for each in schedules}
     if max(fills.values()) < least:
@@ -92,9 +92,9 @@ def fitted(workload: Workload, target: Target, height: int, width: int) -> Windo
         return None
     dots, rows = products_of(computation) or (0, 0)
     # With few features, most of the bytes are the matrix's own.
-    padded = bool(rows) and computation.uses("value") and width > WIDTHS[0]
+    packed = windows.has_slot_values(workload) and width == WIDTHS[0]
     for panel in (each for each in reversed(WIDTHS) if each <= (width if rows else WIDTHS[0])):
-        kernel = WindowKernel(height, panel, width if dots else WIDTHS[0], padded)
+        kernel = WindowKernel(height, panel, width if dots else WIDTHS[0], packed)
         schedule = WindowSchedule(unit, kernel, capacity=1)
         has_registers = (
             schedule.registers(workload) + _SPARE_REGISTERS <= chip.addressable_registers
@@ -102,6 +102,14 @@ def fitted(workload: Workload, target: Target, height: int, width: int) -> Windo
         if has_registers and schedule.lds_bytes(workload) < chip.lds_bytes:
             return schedule
     return None
+
+
+def _least_fill(workload: Workload) -> float:
+    if workload.is_column_major:  # Without tiles, it would fetch as many columns for each row.
+        return _LEAST_FILL_OF_A_RIVAL
+    if workload.computation.kind is Kind.MAP:
+        return _LEAST_FILL_OF_A_MAP
+    return _LEAST_FILL_WITH_DOTS if workload.depth else _LEAST_FILL
 
 
 def _obstacle(workload: Workload, structure: Structure) -> str | None:
@@ -112,8 +120,9 @@ def _obstacle(workload: Workload, structure: Structure) -> str | None:
         return obstacle
     if workload.vector != VECTOR or not all(workload.extents[n][-1] for n in workload.wide_arrays):
         return f"the dense rows are not aligned multiples of {VECTOR} elements"
-    if workload.depth > WIDTHS[-1] or not any(_schedules(workload, structure, _HEIGHTS)):
-        return "the dot products are too long for a lane's registers"
+    is_too_long = workload.depth and max(workload.depth, workload.width) > WIDTHS[-1]
+    if is_too_long or not any(_schedules(workload, structure, _HEIGHTS)):
+        return "the dense rows are too long for a lane's registers"
     return None
 
 
@@ -129,8 +138,8 @@ def _schedules(
 
 
 def _other_kernels(schedule: WindowSchedule, workload: Workload) -> Iterator[WindowSchedule]:
-    kernel, computation = schedule.kernel, workload.computation
+    kernel = schedule.kernel
     if kernel.panel > WIDTHS[0]:
         yield replace(schedule, kernel=replace(kernel, panel=kernel.panel // 2))
-    if computation.kind is not Kind.MAP and computation.uses("value"):
-        yield replace(schedule, kernel=replace(kernel, padded=not kernel.padded))
+    if windows.has_slot_values(workload):
+        yield replace(schedule, kernel=replace(kernel, packed=not kernel.packed))

@@ -1,6 +1,7 @@
 """Packs a structure into the row windows of `sparsewave.bundle.formats.windows`."""
 
 import math
+from typing import NamedTuple
 
 from sparsewave.bundle.computation import Kind
 from sparsewave.bundle.formats.windows import TILE
@@ -9,6 +10,7 @@ from sparsewave.runtime.execution.plan import Packing, Plan, Scratch, Step
 from sparsewave.runtime.execution.routines import Routine
 from sparsewave.runtime.formats.split_rows import RowParts
 from sparsewave.runtime.formats.structure import Structure
+from sparsewave.runtime.formats.workload import Workload
 
 _SAMPLE = Routine("sample_leaders", "offsets columns: I[:]", height="index", counts="i64[:]")
 _COUNT = Routine("count_leaders", "offsets columns leaders: I[:]", height="index")
@@ -24,10 +26,11 @@ _LIST_COLUMNS = Routine(
 )
 _MASK = Routine(
     "mask_tiles",
-    "offsets columns tile_starts tile_columns order: I[:]",
+    "offsets columns tile_starts tile_columns firsts: I[:]",
+    "tile_masks pair_counts: i32[:]",
     height="index",
-    tile_masks="i32[:]",
 )
+_ORDER = Routine("order_slots", "tile_masks line_starts: i32[:]", "firsts order: I[:]")
 
 _SAMPLES = 2048
 _FEWEST_ENTRIES = 2048
@@ -76,19 +79,27 @@ def capacity_for(structure: Structure, height: int, waves: int) -> int:
     return 1 << round(math.log2(min(max(share, _FEWEST_TILES), _MOST_TILES)))
 
 
+class WindowLayout(NamedTuple):
+    height: int
+    capacity: int
+    """The most tiles that one block or wave takes."""
+    has_values: bool = False
+    is_packed: bool = False
+
+
+def has_slot_values(workload: Workload) -> bool:
+    return workload.computation.uses("value") and workload.computation.kind is not Kind.MAP
+
+
 def plan(
-    name: str,
-    structure: Structure,
-    request: Request,
-    height: int,
-    capacity: int,
-    lanes: int,
-    words: int,
+    name: str, request: Request, layout: WindowLayout, structure: Structure, lanes: int, words: int
 ) -> Plan:
     """Returns the plan for a kernel in which `lanes` lanes leave `words` each for every part."""
-    layout = height, capacity, any(each.name == "slot_values" for each in request.operands)
-    packing = structure.packed((_MASK, *layout), lambda: pack(structure, *layout))
-    steps, computation = (Step(request, packing, {"capacity": capacity}),), request.computation
+    packing = structure.packed(layout, lambda: pack(structure, layout))
+    steps, computation = (
+        (Step(request, packing, {"capacity": layout.capacity}),),
+        request.computation,
+    )
     assert computation is not None
     if computation.kind is Kind.MAP:
         return Plan(name, packing.reasons, steps)
@@ -99,8 +110,9 @@ def plan(
     return Plan(name, packing.reasons, steps, workspace)
 
 
-def pack(structure: Structure, height: int, capacity: int, is_padded: bool) -> Packing:
-    """Packs a structure that has entries, in sorted rows. A block takes up to `capacity` tiles."""
+def pack(structure: Structure, layout: WindowLayout) -> Packing:
+    """Packs a structure that has entries, in sorted rows."""
+    height, capacity = layout.height, layout.capacity
     setup, index, (_, width) = structure.setup, structure.index, structure.shape
     windows, leaders = window_count(structure, height), setup.counts(structure.nnz, index)
     csr = {"offsets": structure.offsets, "columns": structure.columns, "height": height}
@@ -118,9 +130,14 @@ def pack(structure: Structure, height: int, capacity: int, is_padded: bool) -> P
         "tile_masks": setup.empty(tiles * height, "i32"),
     }
     slots = tiles * height * TILE
-    order = setup.empty(slots if is_padded else 0, index)
+    firsts = setup.empty(tiles * height, index)
+    line_starts = setup.counts(tiles * height, "i32") if layout.is_packed else setup.empty(0, "i32")
     setup.run(_LIST_COLUMNS, **csr, **arrays, leaders=leaders, width=width, keys=keys)
-    setup.run(_MASK, **csr, **arrays, order=order)
+    setup.run(_MASK, **csr, **arrays, firsts=firsts, pair_counts=line_starts)
+    arrays["line_starts"], order = line_starts, None
+    if layout.has_values:
+        order = setup.empty(2 * setup.total(line_starts) if layout.is_packed else slots, index)
+        setup.run(_ORDER, **arrays, firsts=firsts, order=order)
 
     parts = RowParts.of_offsets(setup, starts, capacity)
     reasons = [f"the windows have {tiles:,} tiles, with a fill of {structure.nnz / slots:.0%}"]
@@ -129,4 +146,4 @@ def pack(structure: Structure, height: int, capacity: int, is_padded: bool) -> P
             f"the longest windows are cut into {parts.total:,} parts of up to {capacity} tiles"
         )
     arrays |= parts._asdict()
-    return Packing(arrays, order if is_padded else None, parts.total, reasons=tuple(reasons))
+    return Packing(arrays, order, parts.total, reasons=tuple(reasons))

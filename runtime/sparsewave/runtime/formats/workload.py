@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from sparsewave.bundle.computation import Computation, Expression, Kind, Monoid, Output
-from sparsewave.bundle.computation.expression import FEATURE, HEAD, load
+from sparsewave.bundle.computation.expression import COLUMN, FEATURE, HEAD, load
 from sparsewave.bundle.elements import dtype_of
 from sparsewave.bundle.errors import InputError
 from sparsewave.bundle.formats.csr import MatrixTypes
@@ -54,6 +54,12 @@ class Workload:
         names = {each.name for each in self.computation.strided if each.strides == COLUMN_MAJOR}
         is_plain = self.finish is None and not self.computation.has_heads
         return is_plain and bool(self.wide_arrays) and names >= self.wide_arrays.keys()
+
+    @cached_property
+    def gathered_arrays(self) -> set[str]:
+        """Those of `wide_arrays` of which each entry reads its column's row."""
+        loads = filter(_is_wide, self.computation.entry_nodes)
+        return {str(node.detail) for node in loads if node.operands[0] == COLUMN}
 
     @cached_property
     def heads(self) -> int:

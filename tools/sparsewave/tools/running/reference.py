@@ -192,7 +192,10 @@ def _attend(
     mean = product(replace(matrix, values=weights), value)
     # A score's absolute error is its weight's relative one. Both sums of the quotient are off.
     score_roundings = by_row(np.maximum, 0.0, abs(scale) * sizes) * (query.shape[1] + 2)
-    return mean.exact, mean.magnitude, 2 * mean.roundings + score_roundings[:, None]
+    roundings = 2 * mean.roundings + score_roundings[:, None]
+    if (dtype := matrix.values.dtype).itemsize == 2:  # A matrix unit takes rounded weights.
+        roundings += float(ml_dtypes.finfo(dtype).eps) / 2 / float(np.finfo(np.float32).eps)
+    return mean.exact, mean.magnitude, roundings
 
 
 def _dots(matrix: Csr, lhs: NDArray[Any], rhs: NDArray[Any]) -> tuple[Float64s, Float64s]:

@@ -59,7 +59,7 @@ def lower_math(module: ir.Operation, exp2: Function, native_extrema: Collection[
 
 def _in_f32(op: ir.Operation, exp2: Function) -> Function:
     if op.name == "math.exp2":
-        return exp2
+        return partial(exp2, flushes=_may_approximate(op))
     if op.name != "math.exp":
         return _COMPOSED[op.name]
     if _may_approximate(op):

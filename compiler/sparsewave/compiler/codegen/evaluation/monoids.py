@@ -118,7 +118,8 @@ class Softmax(Reduction):
         score, *messages = self._terms
         scores = [_or_else(slot, slot[score], -math.inf) for slot in slots]
         peak = [reduce(maximum, scalars) for scalars in zipped(state[0], *scores)]
-        (total, *sums), weights = self.relative_to(peak, state, scores)
+        total, *sums = _rescaled(state, peak)
+        weights = [_exponentials(each, peak) for each in scores]
         for slot, weight in zip(slots, weights, strict=True):
             total = _accumulated(total, [weight])
             for at, message in enumerate(messages):
@@ -127,13 +128,6 @@ class Softmax(Reduction):
                 scaled = [multiply_add(scalars, None) for scalars in zipped(weight, *narrower)]
                 sums[at] = _accumulated(sums[at], [scaled, widest])
         return [peak, total, *sums]
-
-    @staticmethod
-    def relative_to(
-        peak: Fragment, state: State, scores: Sequence[Fragment]
-    ) -> tuple[list[Fragment], list[Fragment]]:
-        """Returns the state's sums, and the scores' weights, relative to a new largest score."""
-        return _rescaled(state, peak), [_exponentials(each, peak) for each in scores]
 
     def totals(self, state: State) -> list[Fragment]:
         peak, total, *sums = state

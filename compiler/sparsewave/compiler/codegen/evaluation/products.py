@@ -23,6 +23,7 @@ from sparsewave.compiler.codegen.evaluation.panels import Fragment, zipped
 from sparsewave.compiler.codegen.evaluation.scope import Scope
 from sparsewave.compiler.dialect.compute import Contract
 from sparsewave.compiler.ir.bindings import ir
+from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.values import select
 
 _DIFFERS = 13
@@ -82,6 +83,18 @@ class Products:
                 "needs dot products of a row's and a column's dense rows, or terms that weigh a "
                 f"column's dense row, all in {' or all in '.join(ELEMENTS)}"
             )
+
+    def column_scalars(self) -> list[ir.Value]:
+        """Returns the loads of one float for each column, of which the terms' scalars are made."""
+        flow, dense = self._flow, [each.row.load for each in self.rows.values()]
+        dense += [dot.contraction.total.handle for dot in self.dots]
+        dense += [each.row.condition for each in self.rows.values() if each.row.condition]
+        return [
+            value
+            for value in flow.under(flow.terms, stop=dense)
+            if flow.is_direct_load(flow.producers[value]) and types.is_float(value.type)
+            if flow.sources(value) - {Leaf.HEAD} == {Leaf.COLUMN}
+        ]
 
     def narrow(self, value: ir.Value) -> ir.Value | None:
         """Returns the 16-bit float that `value` widens to f32, if it does."""

@@ -10,8 +10,17 @@ from sparsewave.compiler.codegen.primitives.groups import Grid
 from sparsewave.compiler.codegen.primitives.integers import Integers, count_of, first_where
 from sparsewave.compiler.codegen.primitives.ranges import Range
 from sparsewave.compiler.codegen.routines.routine import routine
+from sparsewave.compiler.codegen.traversals.window_values import pair_at, pairs_of
+from sparsewave.compiler.ir.builder.arrays import Array
 from sparsewave.compiler.ir.builder.control import cond, for_loop, when, while_loop
-from sparsewave.compiler.ir.builder.values import Value, constant, maximum, minimum, select
+from sparsewave.compiler.ir.builder.values import (
+    Value,
+    bit_count,
+    constant,
+    maximum,
+    minimum,
+    select,
+)
 
 _LARGE_PRIME = 2_654_435_761
 
@@ -86,24 +95,42 @@ def mask_tiles(
     tile_starts: Integers,
     tile_columns: Integers,
     tile_masks: Integers,
-    order: Integers,
+    firsts: Integers,
+    pair_counts: Integers,
 ) -> None:
-    """Writes the masks and, unless `order` is empty, the CSR position behind each slot."""
-    with grid.threads(tile_masks.size()) as at:
-        tile, rows = at // height, offsets.size() - 1
-        row = tile_starts.last_at_most(tile) * height + at % height
+    """Gives each line its mask, its first CSR position and, if that is asked for, its pairs."""
+    with grid.threads(tile_masks.size()) as line:
+        tile, rows = line // height, offsets.size() - 1
+        row = tile_starts.last_at_most(tile) * height + line % height
         entries = Range(offsets[minimum(row, rows)], offsets[minimum(row + 1, rows)])
-        first = position_from(columns, entries, tile_columns[tile * TILE])
+        firsts[line] = first = position_from(columns, entries, tile_columns[tile * TILE])
 
         @for_loop(0, constant(TILE), initial=(first, constant(0)))
         def matched(slot: Value, so_far: tuple[Value, Value]) -> tuple[Value, Value]:
             position, mask = so_far
             is_entry = _column_at(columns, entries, position) == tile_columns[tile * TILE + slot]
-            with when(order.size() > 0):
-                order[at * TILE + slot] = select(is_entry, position, ABSENT)
             return position + count_of(is_entry), mask | count_of(is_entry) << slot
 
-        tile_masks[at] = matched[1]
+        tile_masks[line] = mask = matched[1].to(tile_masks.element)
+        with when(pair_counts.size() > 0):
+            pair_counts.set_count(line, bit_count(pairs_of(mask)))
+
+
+@routine
+def order_slots(
+    grid: Grid, tile_masks: Array, firsts: Integers, line_starts: Integers, order: Integers
+) -> None:
+    """Gives the CSR position behind each of `slot_values`, which `line_starts` may pack."""
+    with grid.threads(tile_masks.size() * TILE) as at:
+        line, mask = at // TILE, tile_masks[at // TILE]
+        slot = (at % TILE).to(mask.type)
+        earlier = bit_count(mask & (mask.like(1) << slot) - 1).to_index()
+        position = select(mask >> slot & 1 != 0, firsts[line] + earlier, ABSENT)
+        with when(line_starts.size() == 0):
+            order[at] = position
+        even = slot - slot % 2
+        with when((line_starts.size() > 0) & (mask >> even & 3 != 0)):
+            order[pair_at(line_starts.load(line), mask, even).to_index() * 2 + at % 2] = position
 
 
 def position_from(columns: Integers, entries: Range, column: Value) -> Value:

@@ -41,7 +41,7 @@ class WindowRow(NamedTuple):
     exists: Value
     """The last window may stick out. Its scopes then repeat the last row, with empty masks."""
     first_position: Value | None
-    """That of its first entry in the stretch, if the computation needs positions."""
+    """Where CSR has the row's first entry of this stretch. It is None if nothing needs that."""
 
 
 class Stretches:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from sparsewave.bundle.formats.tiling import Tiling
 from sparsewave.bundle.formats.windows import TILE, VECTOR
 from sparsewave.bundle.matrix_units import SIDE, MatrixUnit
 from sparsewave.compiler.codegen.evaluation import Fetched, Scope, Slot
@@ -11,14 +12,22 @@ from sparsewave.compiler.codegen.evaluation.dataflow import Leaf
 from sparsewave.compiler.codegen.evaluation.panels import Fragment, Panel
 from sparsewave.compiler.codegen.evaluation.products import DenseRow, Products
 from sparsewave.compiler.codegen.primitives.lane_groups import LaneGroup
-from sparsewave.compiler.codegen.traversals.staging import StagedRows, place, runs_of, shared_out
+from sparsewave.compiler.codegen.traversals.staged_rows import (
+    Keys,
+    place,
+    runs_of,
+    scalars_of,
+    share_vectors,
+)
+from sparsewave.compiler.codegen.traversals.staging import Staging
 from sparsewave.compiler.codegen.traversals.window_stretches import (
     Stretch,
     Stretches,
     WindowRow,
     past,
 )
-from sparsewave.compiler.ir.builder.arrays import Array
+from sparsewave.compiler.codegen.traversals.window_values import SlotValues
+from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.control import Carry, cond, for_loop
 from sparsewave.compiler.ir.builder.launch import Thread
 from sparsewave.compiler.ir.builder.matrices import MatrixLane
@@ -32,17 +41,29 @@ class TileSlot(NamedTuple):
     is_present: Value
 
 
-class _Ahead(NamedTuple):
-    """A tile's loads, which are under way, and the next one's columns."""
+class _Indices(NamedTuple):
+    """What a thread must know of a tile before it can start the tile's other loads."""
 
-    columns: list[list[Value]]
-    dense: list[list[Fetched]]
+    columns: list[Value]
     masks: list[Value]
+    value_starts: list[Value | None]
+
+
+class _Ahead(NamedTuple):
+    """A tile's loads, which are under way, and the next one's indices."""
+
+    indices: _Indices
+    dense: list[Fetched]
     values: list[list[Value]]
-    upcoming: list[list[Value]]
+    upcoming: _Indices
 
 
 _Walked = tuple[_Ahead, list[Value | None], Carry]
+
+
+def shared_out(unit: MatrixUnit, width: int, block_size: int, deep: bool = True) -> Tiling:
+    """Returns the tiling in which a line's lanes cover `width` elements."""
+    return Tiling(unit.parts, VECTOR, width // (unit.parts * VECTOR), 1, block_size, deep)
 
 
 class TileWalk:
@@ -58,18 +79,16 @@ class TileWalk:
         self.group = LaneGroup(thread, computation.tiling, lane.part, unit.part_stride)
         self.products = products = Products(flow)
         self._may_speculate = flow.is_speculatable(flow.terms)
+        self._values = SlotValues(self._storage, lane) if "slot_values" in self._storage else None
+
         scope = computation.scope(stretch.panel, self.group)
         first_row = thread.wave_in_block * SIDE
         self.rows = [stretches.row(stretch, scope, first_row + at) for at in lane.rows]
-
-        staged = partial(StagedRows, scope=scope, thread=thread, lane=lane)
-        self._keys = [staged(dot.of_column, depth) for dot in products.dots]
+        self.staging = Staging(products, scope, thread, lane, depth)
         self._queries = [self._own_rows(dot.of_row, depth) for dot in products.dots]
-        # An operand may take twice a share's registers, so several are made for each tile anew.
-        self._kept_operands = self._left_operands() if len(products.dots) == 1 else None
-        width = computation.tiling.panel
-        self.messages = {term: staged(each.row, width) for term, each in products.rows.items()}
-        self._staged = [*self._keys, *self.messages.values()]
+        # Where an operand takes twice a share's registers, several are made for each tile anew.
+        is_kept = len(products.dots) == 1 or not unit.holds_whole_rows
+        self._kept_operands = self._left_operands() if is_kept else None
 
     def by_tiles(
         self,
@@ -80,23 +99,25 @@ class TileWalk:
     ) -> Carry:
         """Folds `visit` over the tiles from `first` on, with the lane's slots row by row.
 
-        Meanwhile `messages` holds the tile's dense rows, less what `only_finite` takes out.
+        Meanwhile `staging` holds the tile's dense rows, less what `only_finite` takes out.
         """
-        end, positions = self.tiles.end, [row.first_position for row in self.rows]
-        ahead = self._start(first, self._columns(first))
+        first, end = (each.to(types.integer(32)) for each in (first, self.tiles.end))
+        positions = [row.first_position for row in self.rows]
 
-        @for_loop(first, end, initial=(ahead, positions, initial))
+        def start(tile: Value, indices: _Indices) -> _Ahead:
+            upcoming = self._indices(minimum(tile + 1, end - 1))
+            dense = self.staging.fetch(indices.columns)
+            return _Ahead(indices, dense, self._value_shares(tile, indices), upcoming)
+
+        @for_loop(first, end, initial=(start(first, self._indices(first)), positions, initial))
         def walked(tile: Value, carried: _Walked[Carry]) -> _Walked[Carry]:
             loads, positions, state = carried
             self._thread.barrier()
-            for rows, columns, fetched in zip(
-                self._staged, loads.columns, loads.dense, strict=True
-            ):
-                rows.store(columns, fetched, None if rows in self._keys else only_finite)
+            self.staging.store(loads.indices.columns, loads.dense, only_finite)
             self._thread.barrier()
-            ahead = cond(tile + 1 < end, partial(self._start, tile + 1, loads.upcoming), loads)
-            state = visit(list(self._slots(tile, loads, positions)), state)
-            return ahead, list(map(past, positions, loads.masks)), state
+            ahead = cond(tile + 1 < end, partial(start, tile + 1, loads.upcoming), loads)
+            state = visit(list(self._slots(tile.to_index(), loads, positions)), state)
+            return ahead, list(map(past, positions, loads.indices.masks)), state
 
         return walked[-1]
 
@@ -105,6 +126,7 @@ class TileWalk:
     ) -> Carry:
         """Folds `visit` over a row's entries in these tiles, with no help from any other lane."""
         storage, (first, end) = self._storage, self.tiles
+        # Without their axes among the panels, a lane takes whole dot products by itself.
         scope = row.scope.bind({}, {Leaf.FEATURE: row.scope.panels[Leaf.FEATURE]})
 
         @for_loop(first * TILE, end * TILE, initial=(row.first_position, initial))
@@ -115,8 +137,8 @@ class TileWalk:
             bit = mask >> slot.to(mask.type) & 1
 
             def visited() -> Carry:
-                padded = storage.get("slot_values")
-                stored = self._stored(position, padded[line * TILE + slot] if padded else None)
+                value = self._values.entry(line, mask, slot) if self._values else None
+                stored = self._stored(position, value)
                 return visit(scope.at_slot(Slot(storage["tile_columns"][at]), stored), state)
 
             return past(position, bit), cond(bit != 0, visited, state)
@@ -131,35 +153,33 @@ class TileWalk:
     def _left_operands(self) -> list[list[Value]]:
         return [list(map(self._lane.left, runs_of(self._unit, rows))) for rows in self._queries]
 
-    def _columns(self, tile: Value) -> list[list[Value]]:
-        return [rows.columns(self._storage["tile_columns"], tile) for rows in self._staged]
+    def _lines(self, tile: Value) -> list[Value]:
+        return [tile.to_index() * self._height + row.in_window for row in self.rows]
 
-    def _start(self, tile: Value, columns: list[list[Value]]) -> _Ahead:
-        lines = [tile * self._height + row.in_window for row in self.rows]
-        padded = self._storage.get("slot_values")
-        return _Ahead(
-            columns,
-            list(map(StagedRows.fetch, self._staged, columns)),
+    def _indices(self, tile: Value) -> _Indices:
+        lines, values = self._lines(tile), self._values
+        return _Indices(
+            self.staging.columns(self._storage["tile_columns"], tile.to_index()),
             [self._storage["tile_masks"][line] for line in lines],
-            [self._share(padded, line, VECTOR) if padded else [] for line in lines],
-            self._columns(minimum(tile + 1, self.tiles.end - 1)),
+            [values.start(line) if values else None for line in lines],
         )
 
-    def _share(self, array: Array, line: Value, width: int) -> list[Value]:
-        """Loads the lane's share of that line of `TILE` elements, in vectors."""
-        numbers = range(0, TILE // self._unit.parts, width)
-        start = line * TILE + self._lane.part * VECTOR
-        return [array.load(start + place(self._unit, number), width=width) for number in numbers]
+    def _value_shares(self, tile: Value, indices: _Indices) -> list[list[Value]]:
+        lines = zip(self._lines(tile), indices.masks, indices.value_starts, strict=True)
+        return [self._values.share(*line) if self._values else [] for line in lines]
 
     def _slots(
         self, tile: Value, loads: _Ahead, positions: Sequence[Value | None]
     ) -> Iterator[list[TileSlot]]:
-        columns = _scalars(self._share(self._storage["tile_columns"], tile, VECTOR // 2))
+        first_slot = tile * TILE + self._lane.part * VECTOR
+        listed = share_vectors(self._storage["tile_columns"], self._unit, first_slot, 0, TILE)
+        columns, scalars = scalars_of(listed), self.staging.scalars()
         operands = self._kept_operands or self._left_operands()
-        dots = list(map(StagedRows.dot_products, self._keys, operands))
+        dots = list(map(Keys.dot_products, self.staging.keys, operands))
         totals = [dot.contraction.total.handle for dot in self.products.dots]
-        for at, (row, mask) in enumerate(zip(self.rows, loads.masks, strict=True)):
-            values, slots = _scalars(loads.values[at]), []
+        for at, (row, mask) in enumerate(zip(self.rows, loads.indices.masks, strict=True)):
+            values, slots = scalars_of(loads.values[at]), []
+            shares = scalars | {total: dot[at] for total, dot in zip(totals, dots, strict=True)}
             shift = (self._lane.part * VECTOR).to(mask.type)
             own, first = mask >> shift, past(positions[at], mask & (mask.like(1) << shift) - 1)
             for number, column in enumerate(columns):
@@ -170,14 +190,10 @@ class TileWalk:
                     position = select(is_present, position, 0)
                 stored = self._stored(position, values[number] if values else None)
                 slot = Slot(column, None if self._may_speculate else is_present)
-                known = {total: [dot[at][number]] for total, dot in zip(totals, dots, strict=True)}
+                known = {value: [share[number]] for value, share in shares.items()}
                 slots.append(TileSlot(row.scope.at_slot(slot, stored).bind(known), is_present))
             yield slots
 
-    def _stored(self, position: Value | None, padded_value: Value | None) -> Fetched:
+    def _stored(self, position: Value | None, slot_value: Value | None) -> Fetched:
         stored = Fetched(None, None) if position is None else self._storage.at(position)
-        return stored if padded_value is None else stored._replace(value=padded_value)
-
-
-def _scalars(vectors: Sequence[Value]) -> Fragment:
-    return [scalar for vector in vectors for scalar in vector.elements()]
+        return stored if slot_value is None else stored._replace(value=slot_value)

@@ -17,17 +17,19 @@ from sparsewave.compiler.codegen.evaluation.monoids import Sum
 from sparsewave.compiler.codegen.evaluation.products import Products
 from sparsewave.compiler.codegen.primitives.groups import Grid
 from sparsewave.compiler.codegen.primitives.lane_groups import LaneGroup
-from sparsewave.compiler.codegen.traversals.staging import shared_out
 from sparsewave.compiler.codegen.traversals.traversal import (
     Traversal,
     powers_of_two,
 )
 from sparsewave.compiler.codegen.traversals.window_stretches import Stretches, window_storage
 from sparsewave.compiler.codegen.traversals.window_sums import WindowSums
-from sparsewave.compiler.codegen.traversals.window_tiles import TileSlot, TileWalk
+from sparsewave.compiler.codegen.traversals.window_tiles import TileSlot, TileWalk, shared_out
 from sparsewave.compiler.dialect.compute import Compute
+from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.control import when
 from sparsewave.compiler.ir.builder.launch import launch
+from sparsewave.compiler.ir.builder.values import approximation
+from sparsewave.compiler.ir.operations import find
 
 _MOST_THREADS = 512
 
@@ -41,13 +43,13 @@ class RowWindows(Traversal):
     unit: str = ""
     panel: int = WIDTHS[0]
     depth: int = WIDTHS[0]
-    padded: bool = False
+    packed: bool = False
 
     def storage(self, op: Compute) -> Mapping[str, str]:
-        return window_storage(op)
+        return {**window_storage(op), **({"line_starts": "i32"} if self.packed else {})}
 
     def values_name(self, op: Compute) -> str:
-        return "slot_values" if self.padded else "values"
+        return "values" if op.kind == "map" else "slot_values"
 
     def objections(self, op: Compute, wave_size: int) -> Iterator[str]:
         yield from super().objections(op, wave_size)
@@ -70,10 +72,16 @@ class RowWindows(Traversal):
             yield "takes no other monoid than the sum"
         elif any(str(type) != "f32" for type in op.total_types):
             yield "sums only in f32"
+        elif any(types.bits(each.element) > 16 for each in op.outputs if op.has_features(each)):
+            yield "rounds its weights, so it takes no result with features of more than 16 bits"
 
     def emit(self, op: Compute, grid: Grid) -> None:
         unit = MATRIX_UNITS[self.unit]
-        tiling = shared_out(unit, self.panel, self.block_size)
+        if op.kind != "map":  # What the weights lose by this is far below their rounding.
+            for exponential in find(op.handle, "math.exp"):
+                exponential.attributes["fastmath"] = approximation()["fastmath"]
+        has_one_panel = bool(Products(Dataflow(op)).dots) and self.panel == self.depth
+        tiling = shared_out(unit, self.panel, self.block_size, deep=not has_one_panel)
         computation = BoundComputation(op, tiling, is_tuned=True)
         stretches = Stretches(computation, self.block_size // unit.wave_size * SIDE)
         with (

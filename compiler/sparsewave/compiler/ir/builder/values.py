@@ -257,5 +257,14 @@ def fma(left: Value, right: Operand, addend: Value) -> Value:
 
 def exp(value: Value, *, approximate: bool = False) -> Value:
     """Returns e ** value. If `approximate`, it has one more rounding and may flush subnormals."""
-    flags = {"fastmath": ir.Attribute.parse("#arith.fastmath<afn>")} if approximate else {}
-    return emit("math.exp", [value], value.type, **flags)
+    return emit("math.exp", [value], value.type, **(approximation() if approximate else {}))
+
+
+def approximate_exp2(value: Value) -> Value:
+    """Returns 2 ** value, and may flush subnormals."""
+    return emit("math.exp2", [value], value.type, **approximation())
+
+
+def approximation() -> dict[str, ir.Attribute]:
+    """Returns the attributes that let a `math` operation take the hardware's quickest way."""
+    return {"fastmath": ir.Attribute.parse("#arith.fastmath<afn>")}
