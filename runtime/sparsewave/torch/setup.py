@@ -5,6 +5,7 @@ import math
 import torch
 from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.arrays import DeviceArray, Layout
+from sparsewave.runtime.arrays.interop import torch_stream_reader
 from sparsewave.runtime.arrays.torch_formats import gpu_name
 from sparsewave.runtime.devices import open_device
 from sparsewave.runtime.execution.setup import Setup
@@ -22,11 +23,12 @@ def setup_on(place: torch.device) -> Setup:
 class _TorchSetup(Setup):
     def __init__(self, place: torch.device) -> None:
         super().__init__(open_device(gpu_name(place)), default_source)
-        self._place = place
+        self._place, self._current_stream = place, torch_stream_reader(torch)
+        self._number = torch.cuda.current_device() if place.index is None else place.index
 
     @property
     def stream(self) -> int:
-        return int(torch.cuda.current_stream(self._place).cuda_stream)
+        return self._current_stream(self._number)
 
     def allocate(self, layout: Layout) -> DeviceArray:
         nbytes = math.prod(layout.shape) * layout.dtype.itemsize

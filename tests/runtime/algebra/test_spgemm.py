@@ -137,8 +137,10 @@ def test_memory_does_not_grow_with_the_number_of_products(device, monkeypatch):
     dense, allocated = scipy.sparse.csr_array(np.ones((48, 48), np.float32)), []
     [A], opened = uploaded(device, dense), open_device(device)
     A @ A  # The matrix is now on the device, and the kernels are loaded.
-    allocate = opened.allocate
-    monkeypatch.setattr(opened, "allocate", lambda size: allocated.append(size) or allocate(size))
+    allocate = opened.pool.allocate
+    monkeypatch.setattr(
+        opened.pool, "allocate", lambda size: allocated.append(size) or allocate(size)
+    )
     check(A @ A, dense, dense)
     assert 8 * dense.nnz <= sum(allocated) < 20 * dense.nnz
 

@@ -33,11 +33,16 @@ class _Library(NamedTuple):
     """What DLPack made of a type and a GPU's number."""
 
 
-def _torch(torch: Any) -> _Library:
+def torch_stream_reader(torch: Any) -> Callable[[int], int]:
+    """Returns what gives PyTorch's current stream on the GPU of a number."""
     # The public way makes an object, which takes twenty times as long.
-    stream_on = getattr(torch._C, "_cuda_getCurrentRawStream", None) or (
+    return getattr(torch._C, "_cuda_getCurrentRawStream", None) or (
         lambda number: torch.cuda.current_stream(number).cuda_stream
     )
+
+
+def _torch(torch: Any) -> _Library:
+    stream_on = torch_stream_reader(torch)
 
     def read(tensor: Any) -> tuple[Metadata, int] | None:
         if not tensor.is_cuda or tensor.requires_grad or tensor.is_neg():

@@ -10,7 +10,7 @@ from sparsewave.runtime.operations import autograd
 from sparsewave.runtime.operations.strides import HEAD_AXES
 from sparsewave.torch.call import apply
 from sparsewave.torch.operands import refuse_second_derivative
-from sparsewave.torch.operators.library import define
+from sparsewave.torch.operators.library import Operator
 from sparsewave.torch.views import readable
 from torch import Tensor
 
@@ -95,10 +95,10 @@ def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     return None, *map(_summed, attention_backward(*saved, gradient, ctx.scale), saved[1:]), None
 
 
-attention = define("attention", _attention)
+attention = Operator("attention", _attention)
 attention.register_fake(_traced)
 attention.register_autograd(_backward, setup_context=_keep)
 
-attention_backward = define("attention_backward", _gradients)
+attention_backward = Operator("attention_backward", _gradients)
 attention_backward.register_fake(_empty_gradients)
 refuse_second_derivative(attention_backward, "attention")

@@ -13,7 +13,7 @@ from sparsewave.runtime.operations.strides import merged
 from sparsewave.runtime.tracing.equation import COLUMNS, Equation
 from sparsewave.torch.call import ELEMENTS, TORCH_DTYPES, launch, matrix_of
 from sparsewave.torch.operands import NoDerivativeError
-from sparsewave.torch.operators.library import define
+from sparsewave.torch.operators.library import Operator
 from sparsewave.torch.views import as_heads, readable
 from torch import Tensor
 from torch.types import Number
@@ -146,7 +146,7 @@ def _each_item(
     return stacked, [0] * len(stacked)
 
 
-evaluate = define("evaluate", _evaluate)
+evaluate = Operator("evaluate", _evaluate)
 evaluate.register_fake(_allocate)
 evaluate.register_vmap(_each_item)
 evaluate.register_autograd(_backward, setup_context=_keep)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import torch
 from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.patterns.intake import GivenIndices
-from sparsewave.torch.operators.library import define
+from sparsewave.torch.operators.library import Operator
 from sparsewave.torch.patterns import Edges, edges_of, new_handle
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
@@ -111,13 +111,13 @@ def _edge_index(graph: Tensor, entries: int, device: torch.device) -> Tensor:
     return edges_of(graph).edge_index(device)
 
 
-of_edge_index = define("graph", _of_edge_index)
-of_csr = define("csr_graph", _of_csr)
-with_loops = define("looped_graph", _with_loops)
+of_edge_index = Operator("graph", _of_edge_index)
+of_csr = Operator("csr_graph", _of_csr)
+with_loops = Operator("looped_graph", _with_loops)
 for _operator in (of_edge_index, of_csr, with_loops):
     _operator.register_fake(lambda *_: torch.empty(1, dtype=torch.int64, device="cpu"))
 
-edge_index = define("edge_index", _edge_index)
+edge_index = Operator("edge_index", _edge_index)
 edge_index.register_fake(
     lambda _, entries, device: torch.empty(2, entries, dtype=torch.int64, device=device)
 )

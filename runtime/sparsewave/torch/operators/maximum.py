@@ -7,7 +7,7 @@ from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.operations import autograd, reductions
 from sparsewave.torch.call import apply, check_floats
 from sparsewave.torch.operands import refuse_second_derivative
-from sparsewave.torch.operators.library import define
+from sparsewave.torch.operators.library import Operator
 from sparsewave.torch.operators.products import traced_spmm
 from sparsewave.torch.patterns import edges_of
 from torch import Tensor
@@ -60,13 +60,13 @@ def _backward(ctx: Any, gradient: Tensor, _: Tensor) -> tuple[Tensor | None, ...
     return None, of_values, of_x, None
 
 
-spmm_max = define("spmm_max", _spmm_max)
+spmm_max = Operator("spmm_max", _spmm_max)
 spmm_max.register_fake(_traced)
 spmm_max.register_autograd(_backward, setup_context=_keep)
 
-x_gradient = define("spmm_max_x_gradient", _x_gradient)
+x_gradient = Operator("spmm_max_x_gradient", _x_gradient)
 x_gradient.register_fake(lambda _, values, x, *__: x.new_empty(x.shape))
-values_gradient = define("spmm_max_values_gradient", _values_gradient)
+values_gradient = Operator("spmm_max_values_gradient", _values_gradient)
 values_gradient.register_fake(lambda _, values, *__: values.new_empty(values.shape))
 for _operator in (x_gradient, values_gradient):
     refuse_second_derivative(_operator, 'spmm with reduce="max"')

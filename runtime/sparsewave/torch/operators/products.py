@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from sparsewave.runtime.operations import autograd
 from sparsewave.torch.call import apply, apply_column_major, check_floats
-from sparsewave.torch.operators.library import define
+from sparsewave.torch.operators.library import Operator
 from sparsewave.torch.patterns import edges_of
 from sparsewave.torch.views import readable
 from torch import Tensor
@@ -100,15 +100,15 @@ def _row_lengths(graph: Tensor, rows: int, device: torch.device) -> Tensor:
     return edges_of(graph).row_lengths(device)
 
 
-spmm = define("spmm", _spmm)
+spmm = Operator("spmm", _spmm)
 spmm.register_fake(traced_spmm)
 spmm.register_autograd(_spmm_backward, setup_context=_keep_for_spmm)
 
-sddmm = define("sddmm", _sddmm)
+sddmm = Operator("sddmm", _sddmm)
 sddmm.register_fake(_traced_sddmm)
 sddmm.register_autograd(_sddmm_backward, setup_context=_keep_for_sddmm)
 
-row_lengths = define("row_lengths", _row_lengths)
+row_lengths = Operator("row_lengths", _row_lengths)
 row_lengths.register_fake(
     lambda _, rows, device: torch.empty(rows, dtype=torch.int64, device=device)
 )

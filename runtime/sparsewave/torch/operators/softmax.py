@@ -5,7 +5,7 @@ from typing import Any
 from sparsewave.runtime.operations import autograd
 from sparsewave.torch.call import apply, check_floats
 from sparsewave.torch.operands import refuse_second_derivative
-from sparsewave.torch.operators.library import define
+from sparsewave.torch.operators.library import Operator
 from torch import Tensor
 
 
@@ -30,10 +30,10 @@ def _backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:
     return None, softmax_backward(*ctx.saved_tensors, gradient)
 
 
-softmax = define("softmax", _softmax)
+softmax = Operator("softmax", _softmax)
 softmax.register_fake(_traced)
 softmax.register_autograd(_backward, setup_context=_keep)
 
-softmax_backward = define("softmax_backward", _gradient)
+softmax_backward = Operator("softmax_backward", _gradient)
 softmax_backward.register_fake(_traced)
 refuse_second_derivative(softmax_backward, "softmax")
