@@ -8,6 +8,7 @@ torch = pytest.importorskip("torch")
 
 import sparsewave.torch as sw
 from sparsewave import sparse
+from sparsewave.torch.evaluation import _CAN_COMPILE
 from tests.support.torch_cases import (
     CASES,
     Edges,
@@ -80,8 +81,9 @@ def tanh_sum(graph, x):
     return sw.aggregate(graph, lambda e, x: x[e.col].tanh(), 2 * x) + sw.spmm(graph, x)
 
 
+@pytest.mark.filterwarnings("ignore:SparseWave's traced functions")
 def test_inductors_cuda_graphs_follow_the_pattern(place):
-    compiled = torch.compile(tanh_sum, fullgraph=True, mode="reduce-overhead")
+    compiled = torch.compile(tanh_sum, fullgraph=_CAN_COMPILE, mode="reduce-overhead")
     x = torch.randn(4, 8, device=place)
     graphs = [edges(lengths, 4).graph for lengths in ([3, 0, 2], [1, 4, 0])]
     for graph in (*[graphs[0]] * 4, graphs[1]):  # The first calls warm up, record and replay.

@@ -94,9 +94,7 @@ class LevelSchedule:
             b, x = b.as_real(), x.as_real()
         if count := x.nbytes // x.dtype.itemsize:
             queue, sides = queue_of(self._setup.device, stream), count // self._size
-            _SUBSTITUTE[values.dtype.kind].launch(
-                queue,
-                self._setup.kernels,
+            operands = dict(
                 **self._operands(queue, sides),
                 columns=self._pattern["columns"],
                 values=values.as_real(),
@@ -106,6 +104,7 @@ class LevelSchedule:
                 b=b.reshaped((count,)).as_real(),
                 x=x.reshaped((count,)).as_real(),
             )
+            _SUBSTITUTE[values.dtype.kind].launch(queue, self._setup.kernels, operands)
 
     def factor(self, values: DeviceArray) -> DeviceArray:
         """Returns both ILU(0) factors in one array. The schedule must be the lower triangle's."""

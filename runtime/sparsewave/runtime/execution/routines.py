@@ -45,9 +45,9 @@ class Routine:
 
     def launch(self, queue: Queue, kernels: LazySource, operands: Operands) -> None:
         """Enqueues the kernels. The caller answers for the operands' types and shapes."""
-        key = queue, *[operands[each].layout.dtype for each in self._witnesses.values()]
-        if (launcher := self._launchers.get(key)) is None:
-            request = self._request(queue.device.target, *map(element_of, key[1:]))
+        dtypes = [operands[each].layout.dtype for each in self._witnesses.values()]
+        if (launcher := self._launchers.get(key := (queue, *dtypes))) is None:
+            request = self._request(queue.device.target, *map(element_of, dtypes))
             launcher = self._launchers[key] = queue.launcher(request, kernels)
         with queue.lock:
             launcher.launch(operands, queue.stream)
