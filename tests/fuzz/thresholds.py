@@ -7,7 +7,7 @@ from sparsewave.runtime.formats import (
     csr_schedules,
     scalar_schedules,
     segment_plans,
-    short_windows,
+    short_window_schedules,
     window_schedules,
     windows,
 )
@@ -20,7 +20,7 @@ _SIZES = {
 _ANY_WINDOWS = {
     windows: {"_FEWEST_ENTRIES": 1, "_FEWEST_TILES": 4},
     window_schedules: {"_LEAST_FILL_OF_A_RIVAL": 0},
-    short_windows: {"_LEAST_SHARING": 0},
+    short_window_schedules: {"_LEAST_SHARING_OF_A_RIVAL": 0},
 }
 
 

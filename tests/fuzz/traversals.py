@@ -22,7 +22,7 @@ from sparsewave.runtime.formats import (
 from sparsewave.runtime.formats.scalar_plans import ScalarSchedule, sortable_arrays
 from sparsewave.runtime.formats.segments import Cut
 from sparsewave.runtime.formats.sell import SellFormat
-from sparsewave.runtime.formats.short_windows import ShortWindowSchedule
+from sparsewave.runtime.formats.short_window_schedules import ShortWindowSchedule
 from sparsewave.runtime.formats.tiles import TileFormat
 from sparsewave.runtime.operations import user
 from sparsewave.runtime.patterns.matrix import Matrix

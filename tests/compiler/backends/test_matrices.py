@@ -29,7 +29,7 @@ CAPACITY = 8
 
 
 def attention_request(element, target, unit=None, height=64, width=64):
-    kernel, types = WindowKernel(height, width, width, padded=False), MatrixTypes(element, "i32")
+    kernel, types = WindowKernel(height, width, width, packed=False), MatrixTypes(element, "i32")
     return kernel.request(
         computations.attention(element), types, target, unit or target.matrix_unit
     )
@@ -139,6 +139,6 @@ def test_a_chip_refuses_another_s_unit():
 )
 def test_the_traversal_refuses_other_computations(computation, message):
     element = computation.outputs[0].value.type
-    kernel, target = WindowKernel(16, 32, 32, padded=False), Target.of("gfx942")
+    kernel, target = WindowKernel(16, 32, 32, packed=False), Target.of("gfx942")
     with pytest.raises(CompileError, match=message):
         compile_request(kernel.request(computation, MatrixTypes(element, "i32"), target, MFMA))

@@ -83,8 +83,9 @@ def test_widths_with_one_format_share_its_arrays_and_values():
 
 def test_empty_rows_take_no_memory_but_their_offsets():
     device, csr = EmulatorDevice("gfx1101"), banded([5, *[0] * 70_000, 300, 0])
-    A = sparse.upload(csr.to_scipy(), device=device)
-    _, held = device_bytes(device, lambda: A @ np.ones((csr.shape[1], 2), np.float32))
+    first, A = (sparse.upload(csr.to_scipy(), device=device) for _ in range(2))
+    first @ (x := np.ones((csr.shape[1], 2), np.float32))  # The stream gets its sort's counters.
+    _, held = device_bytes(device, lambda: A @ x)
     assert held < csr.shape[0] / 4
     assert "70,001 rows are empty" in A.explain()
 

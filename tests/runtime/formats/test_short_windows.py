@@ -1,5 +1,7 @@
 """Calls that run on short windows, as they do once the tuner has picked those."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -7,14 +9,14 @@ import scipy.sparse
 from sparsewave import sparse
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.elements import dtype_of
-from sparsewave.runtime.formats import segment_schedules, short_windows
-from sparsewave.runtime.formats.short_windows import ShortWindowSchedule
+from sparsewave.runtime.formats import short_window_schedules
+from sparsewave.runtime.formats.short_window_schedules import ShortWindowSchedule
 from sparsewave.runtime.tuning import candidates
 from sparsewave.runtime.tuning.records import Record
 from tests.support import window_cases as cases
 from tests.support.spmv_cases import matrix_with
 from tests.support.window_cases import blocky, dense, normal
-from tests.support.workloads import structure_of, workload_of
+from tests.support.workloads import plan_of, structure_of, workload_of
 
 ROWS, COLUMNS = cases.SHAPE
 ON_GPU = [pytest.param("gpu", element, marks=pytest.mark.gpu) for element in ("f32", "f64")]
@@ -40,9 +42,9 @@ def dtype(element):
 @pytest.fixture
 def A(csr, device, monkeypatch):
     def tallest(workload, structure):
-        return [*short_windows.rivals(workload, structure)][-1], []
+        return replace([*short_window_schedules.rivals(workload, structure)][-1], capacity=16), []
 
-    monkeypatch.setattr(segment_schedules, "choose", tallest)
+    monkeypatch.setattr(short_window_schedules, "choose", tallest)
     matrix = sparse.upload_csr(csr.offsets, csr.columns, csr.values, csr.shape, device=device)
     yield matrix
     assert "schedule short windows" in matrix.explain()
@@ -89,7 +91,7 @@ def offered(name, csr, width, target):
 
 
 @pytest.mark.parametrize("name", ["spmm", "sddmm", "attention"])
-def test_they_are_never_the_default_but_packs_and_records_know_them(name):
+def test_a_small_matrix_keeps_to_segments_but_packs_and_records_know_them(name):
     csr, target = BLOCKY, Target.of("sm_90")
     for width in (64, 256):
         everything, short = offered(name, csr, width, target)
@@ -99,6 +101,12 @@ def test_they_are_never_the_default_but_packs_and_records_know_them(name):
         for each in everything:
             assert set(each.schedule.requests(each.workload, target)) <= packed
             assert Record(each.settings, False, 1, 1).pick(everything) is each
+
+
+@pytest.mark.parametrize("density, schedule", [(0.9, "short windows"), (0.4, "segments")])
+def test_a_large_product_gets_them_if_its_rows_share_enough(density, schedule, monkeypatch):
+    monkeypatch.setattr(short_window_schedules, "_REPAYS_A_SAMPLE", 0)
+    assert plan_of("spmm", blocky("f32", density), Target.of("sm_90"), 64).schedule == schedule
 
 
 def test_rows_that_share_little_are_offered_none():

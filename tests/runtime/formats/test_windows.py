@@ -10,7 +10,7 @@ from sparsewave.bundle.elements import dtype_of
 from sparsewave.runtime.calls.call import run
 from sparsewave.runtime.calls.explanation import explanation
 from sparsewave.runtime.devices import open_device
-from sparsewave.runtime.formats import planner, window_schedules
+from sparsewave.runtime.formats import planner, window_schedules, windows
 from sparsewave.runtime.formats.window_plans import WindowSchedule
 from sparsewave.runtime.matrices.csr import Csr
 from sparsewave.runtime.operations import autograd, builtin, catalog
@@ -45,7 +45,8 @@ def dtype(element):
 
 
 @pytest.fixture
-def A(csr, device):
+def A(csr, device, monkeypatch):
+    monkeypatch.setattr(windows, "_FEWEST_TILES", 16)  # So that the long windows are split.
     matrix = sparse.upload_csr(csr.offsets, csr.columns, csr.values, csr.shape, device=device)
     yield matrix
     assert "schedule row windows" in matrix.explain()

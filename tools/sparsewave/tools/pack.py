@@ -17,7 +17,7 @@ from sparsewave.runtime.tuning import candidates
 from sparsewave.sparse import linalg  # noqa: F401 (It declares the solvers' routines.)
 from sparsewave.sparse.compilation import compiling_source
 from sparsewave.tools import cli
-from sparsewave.tools.upgrading import for_batches, set_up_for, upgraded
+from sparsewave.tools.upgrading import for_training, set_up_for, upgraded
 
 
 def main(argv: Sequence[str]) -> int:
@@ -82,7 +82,7 @@ def _upgraded_pack(pack: Pack) -> list[Request]:
     requests = pack.requests()
     try:
         successors = (new for old in requests for new in upgraded(old))
-        return [*successors, *for_batches(requests), *set_up_for(requests)]
+        return [*successors, *for_training(requests), *set_up_for(requests)]
     except (KeyError, TypeError, ValueError) as error:
         raise PackError(
             f"the kernel pack {pack.path} has a request that no release made: {error}"

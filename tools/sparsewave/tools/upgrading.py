@@ -52,13 +52,13 @@ def set_up_for(old: Sequence[Request]) -> Iterator[Request]:
         yield from (each for each in dense.catalog(target) if each.operation == "gather")
 
 
-def for_batches(old: Iterable[Request]) -> Iterator[Request]:
-    """Yields the kernels that take a whole batch, for those of training that took each item."""
+def for_training(old: Iterable[Request]) -> Iterator[Request]:
+    """Yields what the operators of an old pack need now for whole batches and for small graphs."""
     served = {(request.computation, request.target) for request in old}
     for operation, value in itertools.product(autograd.OPERATIONS, FLOATS):
-        *batched, single = catalog.workloads(operation, value, "i32")
+        *_, single = workloads = list(catalog.workloads(operation, value, "i32"))
         targets = [target for computation, target in served if computation == single.computation]
-        for workload, target in itertools.product(batched, targets):
+        for workload, target in itertools.product(workloads, targets):
             yield from planner.catalog(workload, target)
 
 
@@ -77,9 +77,14 @@ def _row_windows_for(old: Request) -> Iterator[Request]:
         Workload(old.computation, None, MatrixTypes(value, index, has_entries), {}, is_aligned=True)
         for has_entries in {False, is_renumbered}
     ]
-    is_rival = all(old not in planner.catalog(workload, target) for workload in workloads)
+
+    def offered(workload: Workload, with_rivals: bool) -> Iterator[Request]:
+        for schedule in planner.family_of(workload).catalog(workload, target, with_rivals):
+            yield from schedule.requests(workload, target)
+
+    is_rival = all(old not in offered(workload, False) for workload in workloads)
     for workload in workloads:
-        requests = planner.catalog(workload, target, with_rivals=is_rival)
+        requests = offered(workload, is_rival)
         yield from (new for new in requests if new.name in ("row_windows", "short_windows"))
 
 

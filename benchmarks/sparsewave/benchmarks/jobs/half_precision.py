@@ -1,5 +1,6 @@
 """Masked attention and a pruned layer in float16, against peers that use the matrix units."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch._dynamo.exc import BackendCompilerFailed
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
 import sparsewave.torch as sw
@@ -96,31 +98,42 @@ def _attention_job(
     graph = sw.Graph.from_mask(mask_mod, tokens, tokens, place)
     ours = _repeated(
         scene,
-        step(partial(sw.attention, graph), lambda each: each.transpose(0, 1)),
-        lambda found: _compare([each[0] for each in found], first_head),
+        step(partial(sw.attention, graph), _heads_first),
+        lambda found: _compare([each[0, 0] for each in found], first_head),
     )
     title = f"Masked attention, {_CALLS} times{', forward and backward' * has_gradients}"
     if not isinstance(scene.device, Gpu):
         return Job(title, name, ours)
-    peers = [
-        _repeated(
+    timed = []
+    for size, attend in _flex_attentions(mask_mod, tokens, place):
+        peer = _repeated(
             scene,
-            step(attend, lambda each: each.transpose(0, 1)[None].contiguous()),
+            step(attend, _heads_first),
             lambda found: _compare([each[0, 0] for each in found], first_head),
         )
-        for attend in _flex_attentions(mask_mod, tokens, place)
-    ]
-    best = min(peers, key=lambda peer: min(seconds_of(peer, scene.device) for _ in range(3)))
+        try:
+            timed.append((min(seconds_of(peer, scene.device) for _ in range(3)), peer))
+        except BackendCompilerFailed:
+            warnings.warn(
+                f"FlexAttention does not compile in blocks of {size} for: {title}", stacklevel=1
+            )
+    _, best = min(timed, key=lambda each: each[0])
     return Job(title, name, ours, "FlexAttention at its best block size", best)
 
 
-def _flex_attentions(mask_mod: MaskMod, tokens: int, place: str) -> Iterator[Callable[..., Tensor]]:
+def _heads_first(tensor: Tensor) -> Tensor:
+    return tensor.transpose(0, 1)[None].contiguous()
+
+
+def _flex_attentions(
+    mask_mod: MaskMod, tokens: int, place: str
+) -> Iterator[tuple[int, Callable[..., Tensor]]]:
     torch.compiler.reset()  # Otherwise the masks would pass the limit on recompiling.
     compiled = torch.compile(flex_attention, dynamic=False, fullgraph=True)
     for size in _FLEX_BLOCKS:
         blocks = create_block_mask(mask_mod, None, None, tokens, tokens, place, BLOCK_SIZE=size)
         tiles = dict.fromkeys(_FLEX_TILES, size) if size < _FLEX_BLOCKS[0] else None
-        yield partial(compiled, block_mask=blocks, kernel_options=tiles)
+        yield size, partial(compiled, block_mask=blocks, kernel_options=tiles)
 
 
 def _repeated(scene: Scene, call: Callable[[], Any], check: Callable[[Any], None]) -> Contender:

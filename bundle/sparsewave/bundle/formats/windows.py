@@ -20,7 +20,7 @@ the bits before its own. That is how a map's values are read, and how entries ar
 numbered. `split_rows` has the parts' arrays, with a window for a row and a counter for each thread.
 
 The blocks take the parts, then the windows; with *short* windows, which need no matrix unit, the
-waves do. The grid repeats for each panel of each head.
+waves do. Each is taken once for each panel of each head.
 """
 
 from dataclasses import asdict, dataclass

@@ -13,6 +13,7 @@ from sparsewave.runtime.formats import (
     mappings,
     scalar_schedules,
     segment_schedules,
+    short_window_schedules,
     window_schedules,
 )
 from sparsewave.runtime.formats.schedule import Family, Schedule
@@ -24,6 +25,7 @@ FAMILIES: tuple[Family, ...] = (
     scalar_schedules,
     column_major_schedules,
     window_schedules,
+    short_window_schedules,
     segment_schedules,
 )
 """The first that supports a workload serves it, so a new format usually joins one of these."""
@@ -106,7 +108,7 @@ def _is_graph_sum(workload: Workload) -> bool:
     """Returns whether it is a plain sum over a graph, for which a format gains little."""
     monoid = workload.computation.monoid
     is_sum = monoid is not None and monoid.name == "sum" and not workload.depth
-    has_plain_family = family_of(workload) in (scalar_schedules, segment_schedules)
+    has_plain_family = family_of(workload) not in (column_major_schedules, window_schedules)
     return workload.types.is_renumbered and is_sum and has_plain_family
 
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from sparsewave.bundle.chips import MAX_BLOCK_SIZE, Target
 from sparsewave.bundle.computation import Kind
 from sparsewave.bundle.formats.tiling import SHUFFLE_REACH, Tiling
-from sparsewave.runtime.formats import short_windows
 from sparsewave.runtime.formats.schedule import Schedule
 from sparsewave.runtime.formats.segment_plans import SegmentSchedule
 from sparsewave.runtime.formats.segments import Cut
@@ -154,13 +153,12 @@ def choose(workload: Workload, structure: Structure) -> tuple[SegmentSchedule, l
 
 
 def rivals(workload: Workload, structure: Structure) -> Iterator[Schedule]:
-    """Yields the default with one thing changed, and then short windows."""
+    """Yields the default with one thing changed."""
     default, _ = choose(workload, structure)
     tiling, cut = default.tiling, default.cut
     yield from (SegmentSchedule(tiling, other) for other in _other_cuts(cut))
     for other in _other_tilings(tiling, structure.target):
         yield SegmentSchedule(other, _scaled(cut, tiling.chunk / other.chunk))
-    yield from short_windows.rivals(workload, structure)
 
 
 def catalog(workload: Workload, target: Target, with_rivals: bool) -> Iterator[Schedule]:
@@ -171,8 +169,6 @@ def catalog(workload: Workload, target: Target, with_rivals: bool) -> Iterator[S
     for default in [_LANE_A_SEGMENT.tiling] if workload.is_scalar else tilings:
         for tiling in (default, *(_other_tilings(default, target) if with_rivals else ())):
             yield replace(_LANE_A_SEGMENT, tiling=tiling)
-    if with_rivals:
-        yield from short_windows.catalog(workload, target)
 
 
 def _rules(workload: Workload) -> _Rules:

@@ -1,7 +1,6 @@
 """Chooses row windows for 16-bit matrix products whose tiles are full enough, and else segments.
 
-The fill at which windows start to pay comes from a hand-written kernel for the same layout, timed
-on an H200. The other numbers here are estimates, which the tuner can overrule.
+The numbers come from timings on an H100 and an H200. The tuner can overrule them.
 """
 
 from collections.abc import Iterator
@@ -18,7 +17,7 @@ from sparsewave.runtime.formats.structure import Structure
 from sparsewave.runtime.formats.window_plans import WindowSchedule
 from sparsewave.runtime.formats.workload import Workload
 
-_HEIGHTS, _RIVAL_HEIGHTS = (16, 64), (32, 128)
+_HEIGHTS, _RIVAL_HEIGHTS = (16, 32, 64), (128,)
 _LEAST_FILL, _LEAST_FILL_OF_A_MAP, _LEAST_FILL_OF_A_RIVAL = 0.15, 0.25, 0.03
 """A map needs more, since each lane stores its entries one by one."""
 _LEAST_FILL_WITH_DOTS = 0.08
@@ -134,7 +133,10 @@ def _schedules(
     for schedule in filter(None, (fitted(workload, target, height, width) for height in heights)):
         kernel = schedule.kernel
         waves = workload.panels(kernel.panel) * kernel.height // SIDE
-        yield replace(schedule, capacity=windows.capacity_for(structure, kernel.height, waves))
+        is_light = kernel.panel == WIDTHS[0] and not workload.depth
+        yield replace(
+            schedule, capacity=windows.capacity_for(structure, kernel.height, waves, is_light)
+        )
 
 
 def _other_kernels(schedule: WindowSchedule, workload: Workload) -> Iterator[WindowSchedule]:

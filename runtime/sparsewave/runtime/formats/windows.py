@@ -35,8 +35,10 @@ _ORDER = Routine("order_slots", "tile_masks line_starts: i32[:]", "firsts order:
 _SAMPLES = 2048
 _FEWEST_ENTRIES = 2048
 """Fewer take no longer than their launch in any format."""
-_WAVES_A_UNIT, _FEWEST_TILES, _MOST_TILES = 16, 16, 256
+_WAVES_A_UNIT, _FEWEST_TILES, _MOST_TILES = 7, 32, 512
 """Windows are split to give each compute unit that many waves, into parts of that many tiles."""
+_LIGHT_WAVES = 3.5
+"""So many more waves fit a compute unit if they hold few totals, which also makes parts cheap."""
 
 
 def obstacle(structure: Structure) -> str | None:
@@ -72,10 +74,12 @@ def estimated_fill(structure: Structure, height: int) -> float:
     return min(structure.nnz / (estimated_tiles(structure, height) * height * TILE), 1)
 
 
-def capacity_for(structure: Structure, height: int, waves: int) -> int:
+def capacity_for(structure: Structure, height: int, waves: int, is_light: bool = False) -> int:
     """Returns the most tiles in a part, given how many waves visit each tile."""
     visits = estimated_tiles(structure, height) * waves
     share = visits / (structure.target.chip.compute_units * _WAVES_A_UNIT)
+    if is_light:
+        return math.ceil(min(max(share / _LIGHT_WAVES, _FEWEST_TILES / 2), _MOST_TILES))
     return 1 << round(math.log2(min(max(share, _FEWEST_TILES), _MOST_TILES)))
 
 

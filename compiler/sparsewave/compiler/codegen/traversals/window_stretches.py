@@ -58,7 +58,10 @@ class Stretches:
         """Runs its body for that stretch, unless that is a window which is split into parts."""
         starts, windows, split_rows = self._integers("tile_starts", "part_rows", "split_rows")
         capacity = self.computation.op.named_storage["capacity"]
-        panel, part = divide(number, self._in_a_panel)
+        if self.computation.op.heads:  # Blocks that run together then share a head's dense rows.
+            panel, part = divide(number, self._in_a_panel)
+        else:  # They then share a window's values.
+            part, panel = divide(number, self.computation.panels)
         is_part = part < self._parts
         window, rank = cond(
             is_part,
