@@ -70,8 +70,8 @@ class Auto(Traversal):
         adaptive = Adaptive(block_size=_BLOCK_SIZE, chunk=4)
         if wide := _wide_arrays(op):
             adaptive = self._across(adaptive, wide, is_aligned)
-        if not self.single_launch:
-            return adaptive
+        if not self.single_launch:  # Larger blocks end long rows of scalars sooner.
+            return adaptive if wide else replace(adaptive, block_size=2 * _BLOCK_SIZE)
         rows = (static_size(Storage(op)["offsets"]) or 2**31) - 1
         height = min(
             adaptive.tiling.groups_per_block, 1 << (rows // _ENOUGH_BLOCKS).bit_length() >> 1
@@ -91,6 +91,9 @@ class Auto(Traversal):
         accesses = 1 << (-(-width // vector) - 1).bit_length()
         lanes = min(accesses, SHUFFLE_REACH if vector > 1 or width > 2 * _USUAL_WIDTH else 8)
         vectors = min(accesses // lanes, 4) if vector == 1 else 1
+        if None in widths and vector > 1 and lanes >= 8:
+            # A row's address then takes several instructions, which two loads can share.
+            lanes, vectors = lanes // 2, 2
         return replace(adaptive, lanes=lanes, vector=vector, vectors=vectors, share=32, most=32)
 
 

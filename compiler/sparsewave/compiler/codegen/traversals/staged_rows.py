@@ -4,6 +4,7 @@ A lane's share of any axis of a tile is vectors of 8, which it takes in turn wit
 its line. That is how a `Tiling` deals features out, so totals are stored as any traversal's are.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -51,13 +52,17 @@ def scalars_of(vectors: Sequence[Value]) -> Fragment:
     return [scalar for vector in vectors for scalar in vector.elements()]
 
 
-class _StagedRows:
+class _StagedRows(ABC):
     """One dense row for each of a tile's columns. A thread copies the features of its `panel`."""
 
     def __init__(self, row: DenseRow, panel: Panel, thread: Thread, lane: MatrixLane) -> None:
         self.row, self._panel, self._lane, self._unit = row, panel, lane, lane.unit
         self._width = panel.tiling.panel
         self._memory = thread.workgroup_array(staged_size(self._width), row.load.type)
+
+    @abstractmethod
+    def store(self, quad: Value, rows: Sequence[Fragment]) -> None:
+        """Takes the thread's features of a quad's four rows."""
 
     def _pieces(self, length: int) -> list[tuple[slice, int]]:
         """Cuts a thread's features up, and gives each piece's distance from its first feature."""
