@@ -406,7 +406,7 @@ def parts_of(A: SparseMatrix, name: str = "A") -> Parts:
     """Returns an open matrix's real part, followed by its imaginary part if it has one."""
     if not isinstance(A, SparseMatrix):
         raise InputError(
-            f"{name} must come from sparse.upload or its kin, not be a {type(A).__name__}"
+            f"{name} must come from sparse.upload, upload_csr or read, not be a {type(A).__name__}"
         )
     imaginary, matrix = A._imaginary, A._matrix
     if matrix is None:

@@ -95,10 +95,12 @@ class DeviceArray:
             )
 
     @staticmethod
-    def empty(device: Device, shape: Sequence[int], dtype: DTypeLike) -> "DeviceArray":
+    def empty(
+        device: Device, shape: Sequence[int], dtype: DTypeLike, allocator: Allocator | None = None
+    ) -> "DeviceArray":
         shape = tuple(shape)
         return DeviceArray.allocate(
-            Layout(device, np.dtype(dtype), shape, row_major_strides(shape))
+            Layout(device, np.dtype(dtype), shape, row_major_strides(shape)), allocator
         )
 
     @staticmethod
@@ -122,10 +124,12 @@ class DeviceArray:
         return array
 
     @staticmethod
-    def from_numpy(device: Device, host: ArrayLike) -> "DeviceArray":
+    def from_numpy(
+        device: Device, host: ArrayLike, allocator: Allocator | None = None
+    ) -> "DeviceArray":
         """A row-major copy, ready for any stream on return."""
         host = np.asarray(host, order="C")
-        array = DeviceArray.empty(device, host.shape, host.dtype)
+        array = DeviceArray.empty(device, host.shape, host.dtype, allocator)
         if array.nbytes:
             device.write(array.address, host)
         return array

@@ -32,7 +32,7 @@ def csr_view(
     offsets = shared("row_offsets", arrays[0], opened, handle)
     columns = shared("column_indices", arrays[1], opened, handle)
     values = shared("values", arrays[2], opened, handle)
-    if values is not columns and values is not offsets:
+    if values.layout.dtype.kind != "f" and values is not columns and values is not offsets:
         promote("values", arrays[2], dtype, handle)
     if dtype is not None and value_type(dtype) != values.dtype:
         raise InputError(f"values has type {values.dtype}, and is not converted to {dtype}")
