@@ -95,12 +95,10 @@ class DeviceArray:
             )
 
     @staticmethod
-    def empty(
-        device: Device, shape: Sequence[int], dtype: DTypeLike, allocator: Allocator | None = None
-    ) -> "DeviceArray":
+    def empty(device: Device, shape: Sequence[int], dtype: DTypeLike) -> "DeviceArray":
         shape = tuple(shape)
         return DeviceArray.allocate(
-            Layout(device, np.dtype(dtype), shape, row_major_strides(shape)), allocator
+            Layout(device, np.dtype(dtype), shape, row_major_strides(shape))
         )
 
     @staticmethod
@@ -124,12 +122,10 @@ class DeviceArray:
         return array
 
     @staticmethod
-    def from_numpy(
-        device: Device, host: ArrayLike, allocator: Allocator | None = None
-    ) -> "DeviceArray":
+    def from_numpy(device: Device, host: ArrayLike) -> "DeviceArray":
         """A row-major copy, ready for any stream on return."""
         host = np.asarray(host, order="C")
-        array = DeviceArray.empty(device, host.shape, host.dtype, allocator)
+        array = DeviceArray.empty(device, host.shape, host.dtype)
         if array.nbytes:
             device.write(array.address, host)
         return array

@@ -43,8 +43,6 @@ def is_on_device(given: Any) -> bool:
 
 def is_complex(name: str, given: Any) -> bool:
     """Whether an array of NumPy, CuPy, PyTorch or ours, or a list, holds complex numbers."""
-    if type(given) is DeviceArray:  # Its property would take as long as the rest.
-        return given.layout.dtype.kind == "c"
     if (dtype := getattr(given, "dtype", None)) is None:
         return isinstance(given, list | tuple) and checked_array(name, given).dtype.kind == "c"
     return getattr(dtype, "kind", None) == "c" or getattr(dtype, "is_complex", False)
@@ -138,7 +136,7 @@ class CallArrays:
         if out is None:
             if is_read:
                 raise InputError("beta is not 0, so out must be given: it is what beta multiplies")
-            output = self._temporary(shape, dtype, is_pooled=not self._on_device)
+            output = self._temporary(shape, dtype)
         elif (shared := self.shared("out", out, dtype)) is not None:
             if shared.layout.shape != shape:
                 self._check_shape(shared.shape, shape)
@@ -251,19 +249,14 @@ class CallArrays:
         owner = "matrix" if wanted == self._matrix.dtype else "result"
         return InputError(f"{name} has type {found}, but the {owner} has {wanted}")
 
-    def _temporary(self, shape: Shape, dtype: _Type, is_pooled: bool = False) -> DeviceArray:
-        """The pool may wait for the device, as a call on the host's arrays does in any case."""
-        device = self._matrix.device
-        array = DeviceArray.empty(device, shape, dtype, device.pool if is_pooled else None)
+    def _temporary(self, shape: Shape, dtype: _Type) -> DeviceArray:
+        array = DeviceArray.empty(self._matrix.device, shape, dtype)
         array.stream = self.stream
         return array
 
     def _uploaded(self, host: NDArray[Any]) -> DeviceArray:
-        device, self.are_in_place = self._matrix.device, False
-        if self._follows_strides:
-            array = DeviceArray.mirroring(device, host)
-        else:
-            array = DeviceArray.from_numpy(device, host, device.pool)
+        upload = DeviceArray.mirroring if self._follows_strides else DeviceArray.from_numpy
+        self.are_in_place, array = False, upload(self._matrix.device, host)
         array.stream = self.stream
         return array
 
