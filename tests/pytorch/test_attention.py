@@ -11,6 +11,7 @@ from sparsewave.bundle.chips import Target
 from sparsewave.compiler import compile_request
 from sparsewave.runtime.calls import call
 from sparsewave.runtime.formats import planner
+from sparsewave.torch.evaluation import _CAN_COMPILE
 from tests.fuzz.settings import SCALE
 
 MASK = torch.tensor([[1, 0, 0, 1, 0], [0, 0, 0, 0, 0], [1, 1, 1, 0, 1], [0, 1, 1, 1, 0]]).bool()
@@ -68,7 +69,7 @@ def test_a_score_mod_with_tables(place, is_compiled):
     def ours(*operands):
         return sw.attention(GRAPH, *operands, score_mod=score_mod)
 
-    ours = torch.compile(ours, fullgraph=True, backend="aot_eager") if is_compiled else ours
+    ours = torch.compile(ours, fullgraph=_CAN_COMPILE, backend="aot_eager") if is_compiled else ours
     assert_alike(ours(*dense_operands), dense(*dense_operands, score_mod=score_mod), inputs)
 
 

@@ -130,7 +130,8 @@ def test_an_upgraded_attention_serves_pytorchs_batches():
 def test_an_upgrade_adds_the_kernels_for_a_batch():
     batched, single = catalog.workloads(autograd.dot_products, "f32", "i32")
     old = next(planner.catalog(single, TARGET))
-    assert set(for_training([old, HELPER])) == set(planner.catalog(batched, TARGET))
+    wanted = {request for each in (batched, single) for request in planner.catalog(each, TARGET)}
+    assert set(for_training([old, HELPER])) == wanted
 
 
 @pytest.mark.parametrize("operation", [builtin.spmm, builtin.sddmm, *autograd.OPERATIONS])

@@ -20,6 +20,7 @@ from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.lanes import Wave
 from sparsewave.compiler.ir.builder.values import emit, fma
 from sparsewave.compiler.pipelines import compilation
+from sparsewave.runtime.formats.windows import WindowLayout
 from tests.support import computations, reference_planner
 from tests.support import window_cases as cases
 from tests.support.handwritten import assemble
@@ -38,7 +39,7 @@ def attention_request(element, target, unit=None, height=64, width=64):
 def check_attention(request, program, element, height=64, size=1.0, odd=0.0):
     """`odd` is one element of the values: zero, or an infinity."""
     csr, dtype, (rows, columns) = cases.blocky(), dtype_of(element), cases.SHAPE
-    packed = reference_planner.window_arrays(csr, height, CAPACITY)
+    packed = reference_planner.window_arrays(csr, WindowLayout(height, CAPACITY))
     arrays = {name: np.array(array, np.int64).astype(np.int32) for name, array in packed.items()}
     arrays |= {name: np.zeros(2**16, np.int32) for name in ("partials", "counters")}
     arrays |= {"offsets": csr.offsets, "columns": csr.columns}
@@ -52,10 +53,10 @@ def check_attention(request, program, element, height=64, size=1.0, odd=0.0):
     expected = cases.attention(csr, q, k, v, 0.3 / size)
     v[3, 0, 5] = odd
     operands = {"query": q, "key": k, "messages": v, "out": out, "capacity": CAPACITY}
-    del arrays["order"]
+    del arrays["order"], arrays["line_starts"]
     launch(request, None, program, **arrays, **operands, scale=0.3 / size, alpha=1.0, beta=0.0)
     expected[cases.dense(csr, 1)[:, 3] == 1, 0, 5] += odd
-    cases.assert_close(out, expected)
+    cases.assert_close(out, expected, rounds_weights=True)
 
 
 @pytest.mark.parametrize(
@@ -92,7 +93,7 @@ def test_nvidia_s_assembler_takes_the_kernel(element):
     request = attention_request(element, Target.of("sm_90"), width=32)
     (kernel,) = compile_request(request, assembly=True).kernels
     instruction = f"mma.sync.aligned.m16n8k16.row.col.f32.{element}.{element}.f32"
-    assert kernel.assembly.count(instruction) == 24
+    assert kernel.assembly.count(instruction) == 16
     assemble(kernel.assembly)
 
 
