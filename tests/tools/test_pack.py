@@ -13,7 +13,7 @@ from sparsewave.runtime.formats import planner
 from sparsewave.runtime.operations import autograd, builtin, catalog
 from sparsewave.runtime.tuning import candidates
 from sparsewave.tools import pack
-from sparsewave.tools.upgrading import for_training, upgraded
+from sparsewave.tools.upgrading import for_batches, upgraded
 from tests.released.running import STORED
 from tests.support.programs import PROGRAM
 from tests.support.spmv_cases import banded
@@ -130,8 +130,7 @@ def test_an_upgraded_attention_serves_pytorchs_batches():
 def test_an_upgrade_adds_the_kernels_for_a_batch():
     batched, single = catalog.workloads(autograd.dot_products, "f32", "i32")
     old = next(planner.catalog(single, TARGET))
-    wanted = {request for each in (batched, single) for request in planner.catalog(each, TARGET)}
-    assert set(for_training([old, HELPER])) == wanted
+    assert set(for_batches([old, HELPER])) == set(planner.catalog(batched, TARGET))
 
 
 @pytest.mark.parametrize("operation", [builtin.spmm, builtin.sddmm, *autograd.OPERATIONS])

@@ -13,7 +13,7 @@ from sparsewave.bundle.formats.tiles import TileKernel
 from sparsewave.bundle.formats.tiling import Tiling
 from sparsewave.bundle.request import Request
 from sparsewave.runtime.execution import dense, routines, validation
-from sparsewave.runtime.formats import planner
+from sparsewave.runtime.formats import csr_schedules, planner
 from sparsewave.runtime.formats.csr_schedules import CsrKernels
 from sparsewave.runtime.formats.scalar_plans import scalar_requests
 from sparsewave.runtime.formats.segment_plans import empty_rows_request
@@ -52,14 +52,25 @@ def set_up_for(old: Sequence[Request]) -> Iterator[Request]:
         yield from (each for each in dense.catalog(target) if each.operation == "gather")
 
 
-def for_training(old: Iterable[Request]) -> Iterator[Request]:
-    """Yields what the operators of an old pack need now for whole batches and for small graphs."""
+def for_batches(old: Iterable[Request]) -> Iterator[Request]:
+    """Yields the kernels that take a whole batch, for those of training that took each item."""
     served = {(request.computation, request.target) for request in old}
     for operation, value in itertools.product(autograd.OPERATIONS, FLOATS):
-        *_, single = workloads = list(catalog.workloads(operation, value, "i32"))
+        *batched, single = catalog.workloads(operation, value, "i32")
         targets = [target for computation, target in served if computation == single.computation]
-        for workload, target in itertools.product(workloads, targets):
+        for workload, target in itertools.product(batched, targets):
             yield from planner.catalog(workload, target)
+
+
+def for_small_graphs(planned: Iterable[Request]) -> Iterator[Request]:
+    """Yields the kernels for a small graph's CSR, for those of training that read segments."""
+    served = {(each.computation, each.target, each.attributes.get("vector")) for each in planned}
+    targets = dict.fromkeys(target for _, target, _ in served)
+    for operation, value, target in itertools.product(autograd.OPERATIONS, FLOATS, targets):
+        for workload in filter(planner.is_graph_sum, catalog.workloads(operation, value, "i32")):
+            for new in csr_schedules.catalog(workload, target):
+                if (workload.computation, target, new.attributes.get("vector")) in served:
+                    yield new
 
 
 def _row_windows_for(old: Request) -> Iterator[Request]:

@@ -50,7 +50,7 @@ def plan(
         return _named(workload, outline, mapping, block_size)
     if not isinstance(outline, Structure):
         return completed(csr_schedules.plan(workload, outline), workload, outline)
-    if _is_graph_sum(workload) and _is_brief(workload, outline):
+    if is_graph_sum(workload) and _is_brief(workload, outline):
         as_it_is = csr_schedules.plan(workload, outline)._replace(reasons=_BRIEF)
         return completed(as_it_is, workload, outline)
     schedule, reasons = family_of(workload).choose(workload, outline)
@@ -81,7 +81,7 @@ def catalog(workload: Workload, target: Target, with_rivals: bool = False) -> It
     """Yields every request that the default plan of a `Structure` can make, at any dense widths."""
     for schedule in family_of(workload).catalog(workload, target, with_rivals):
         yield from schedule.requests(workload, target)
-    if _is_graph_sum(workload):
+    if is_graph_sum(workload):
         yield from csr_schedules.catalog(workload, target)
     if workload.finish is not None:
         yield from catalog(workload.second_pass, target)
@@ -104,7 +104,7 @@ def mapping_catalog(
         yield from catalog(workload.second_pass, target)
 
 
-def _is_graph_sum(workload: Workload) -> bool:
+def is_graph_sum(workload: Workload) -> bool:
     """Returns whether it is a plain sum over a graph, for which a format gains little."""
     monoid = workload.computation.monoid
     is_sum = monoid is not None and monoid.name == "sum" and not workload.depth

@@ -64,7 +64,7 @@ def rivals(workload: Workload, structure: Structure) -> Iterator[Schedule]:
     default, _ = choose(workload, structure)
     if isinstance(default, WindowSchedule):
         yield from _other_kernels(default, workload)
-        for capacity in (default.capacity // 4, default.capacity * 4):
+        for capacity in (default.capacity // 4 or 1, default.capacity * 4):
             yield replace(default, capacity=capacity)
     yield from segment_schedules.rivals(workload, structure)
 
