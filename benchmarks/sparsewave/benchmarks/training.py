@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch._dynamo.exc import BackendCompilerFailed
 
 import sparsewave.torch as sw
 from sparsewave.benchmarks import suite
@@ -113,7 +114,11 @@ def compare(
     for name, make in makers.items():
         held = torch.cuda.memory_allocated() if place.type == "cuda" else 0
         enqueue = make()
-        outcome = _measure(enqueue, held) if place.type == "cuda" else None
+        try:
+            outcome = _measure(enqueue, held) if place.type == "cuda" else None
+        except BackendCompilerFailed:
+            yield work, name, "does not compile", "-", "-"
+            continue
         results = enqueue()
         first = first or results
         _check(f"{work} by {name}", results, first)
