@@ -3,6 +3,11 @@
 import numpy as np
 
 from sparsewave import sparse
+from sparsewave.runtime.devices import open_device
+from sparsewave.runtime.execution.setup import Setup
+from sparsewave.runtime.patterns.intake import GivenEntries, GivenIndices, pattern_of
+from sparsewave.runtime.patterns.pattern import Role
+from sparsewave.sparse.compilation import default_source
 from tests.fuzz.matrices import seeds, skewed
 from tests.support.reference_planner import check_random_layouts
 
@@ -17,3 +22,17 @@ def test_a_random_matrix_is_sorted_transposed_and_packed(random, device):
     for name in ("indptr", "indices", "data"):
         np.testing.assert_array_equal(getattr(found, name), getattr(expected, name), name)
     check_random_layouts(A, random)
+
+
+@seeds(4)
+def test_a_graph_is_symmetric_only_with_the_mirror_of_each_repeat(random, device):
+    nodes, setup = 3 + random.integers(40), Setup(open_device(device), default_source)
+    half = np.array(skewed(random, (nodes, nodes), most=2**8).coords)
+    undirected = np.hstack([half, half[::-1]])
+    cycle = random.permutation(nodes)[:3]
+    extras = [undirected[:, :0], undirected[:, :1], undirected[:, -1:], [cycle, np.roll(cycle, 1)]]
+    for extra in extras:
+        edges = random.permutation(np.hstack([undirected, extra]), axis=1)
+        entries = GivenEntries.of(*GivenIndices.of_coordinates(*edges), (nodes, nodes))
+        is_symmetric = sorted(edges.T.tolist()) == sorted(edges[::-1].T.tolist())
+        assert pattern_of(setup, entries, Role.GRAPH).is_known_symmetric == is_symmetric

@@ -20,6 +20,7 @@ REVERSED = {"flow": "target_to_source"}
 
 CASES = [
     ("GCNConv", {}, ""),
+    ("GCNConv", {}, "undirected"),
     ("GCNConv", {"improved": True, "cached": True, **REVERSED}, "weights"),
     ("GCNConv", {"add_self_loops": False, "bias": False}, "weights graph"),
     ("GCNConv", {"improved": True}, "graph"),
@@ -29,6 +30,7 @@ CASES = [
     ("SAGEConv", {"root_weight": False}, "sources size"),
     ("SAGEConv", {"aggr": "min", **REVERSED}, ""),
     ("GATConv", {"heads": 2}, ""),
+    ("GATConv", {"heads": 2}, "undirected"),
     ("GATConv", {"heads": 2, "concat": False, "residual": True, **REVERSED}, ""),
     ("GATConv", {"heads": 2, "add_self_loops": False, "negative_slope": 0.5}, "pair graph"),
     ("GATConv", {"heads": 2, "bias": False}, "sources size"),
@@ -68,7 +70,8 @@ def outcome(layer, inputs, *arguments, **options):
 def test_results_and_gradients_are_pygs(place, name, options, words):
     is_bipartite = "pair" in words or "sources" in words
     ours, theirs = (m.to(place) for m in layers(name, (3, 5) if is_bipartite else 3, **options))
-    edges, count = EDGES.to(place), EDGES.size(1)
+    edges = (torch.cat([EDGES, EDGES.flip(0)], 1) if "undirected" in words else EDGES).to(place)
+    count = edges.size(1)
     x = drawn(*[2] * ("batch" in words), SOURCES, 3, place=place)
     inputs, given = [x], {}
     if is_bipartite:

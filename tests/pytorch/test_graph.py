@@ -66,6 +66,26 @@ def test_a_graph_is_a_snapshot_that_can_be_copied_and_saved():
         assert torch.equal(sw.spmm(same, EYE, torch.tensor([4, 3, 2]).double()), DENSE)
 
 
+@pytest.mark.parametrize("extra", [[], [[0, 1]]], ids=["undirected", "one repeat more"])
+def test_an_undirected_graph_is_its_own_transpose_until_edges_are_told_apart(place, extra):
+    pairs = [[0, 1], [1, 0], [1, 2], [2, 2], [0, 1], [2, 1], [1, 0], *extra]
+    sources, targets = edges = torch.tensor(pairs, device=place).T
+    graph, x = sw.Graph.from_edge_index(edges, 4), torch.zeros(4, 2, device=place).requires_grad_()
+    gradient = torch.arange(8.0, device=place).view(4, 2)
+
+    def check(y, weights):
+        expected = torch.zeros_like(x).index_add(0, sources, weights[:, None] * gradient[targets])
+        assert torch.equal(torch.autograd.grad(y, x, gradient)[0], expected)
+
+    weights = torch.arange(1.0, len(pairs) + 1, device=place)
+    check(sw.spmm(graph, x), torch.ones_like(weights))
+    check(sw.aggregate(graph, lambda e, x: e.row * x[e.col], x), targets)
+    pattern = edges_of(handle_of(graph)).on(x.device).pattern
+    assert ("transposed" in vars(pattern)) == bool(extra)
+    check(sw.spmm(graph, x, weights), weights)
+    check(sw.aggregate(graph, lambda e, x: e.index * x[e.col], x), weights - 1)
+
+
 def test_a_tensor_may_count_the_nodes():
     edge_index = torch.tensor([[0], [2]])
     assert sw.Graph.from_edge_index(edge_index, edge_index.max() + 1).shape == (3, 3)

@@ -15,6 +15,7 @@ from sparsewave.runtime.arrays.torch_formats import host_array
 from sparsewave.runtime.calls.call import DEFAULT, run
 from sparsewave.runtime.operations.operation import ArrayType, SparseOperation
 from sparsewave.runtime.patterns.matrix import Matrix
+from sparsewave.runtime.tracing import Trace
 from sparsewave.runtime.tracing.axes import Shape
 from sparsewave.torch.operands import check_same_device, refuse_forward_mode
 from sparsewave.torch.patterns import edges_of
@@ -51,6 +52,13 @@ def matrix_of(graph: Tensor, device: torch.device) -> Matrix:
     return edges_of(graph).on(device)
 
 
+def transpose_for(trace: Trace, matrix: Matrix) -> Matrix:
+    """An undirected graph differs from its transpose only in its entries' numbers."""
+    if trace.workloads[0].computation.needs_entry_numbers or not matrix.pattern.is_known_symmetric:
+        return matrix.transposed()
+    return matrix
+
+
 def launch(
     matrix: Matrix,
     operation: SparseOperation,
@@ -80,6 +88,7 @@ class _Shapes(NamedTuple):
     """For each result and then each operand, how many of its axes are the batch's."""
     has_features: list[bool]
     """For each operand."""
+    trace: Trace
 
 
 def apply(
@@ -99,7 +108,7 @@ def apply(
     An operation `is_columnwise` if a result's column depends on only that column of the operands.
     """
     matrix, shapes = _checked(operation, graph, tensors, len(numbers), transposed, batch)
-    batch, models, ranks, has_features = shapes
+    batch, models, ranks, has_features, _ = shapes
     model, count = tensors[0], math.prod(batch)
     if count > 1 and is_columnwise and model.size(-1) * model.element_size() < _SECTOR:
         own = zip(ranks[len(models) :], has_features, strict=True)
@@ -151,9 +160,10 @@ def _checked(
 ) -> tuple[Matrix, _Shapes]:
     check_same_device(**dict(zip((p.name for p in operation.parameters), tensors, strict=False)))
     matrix = matrix_of(graph, tensors[0].device)
-    matrix = matrix.transposed() if transposed else matrix
+    sizes = (*matrix.shape[::-1], matrix.nnz) if transposed else matrix.sizes
     kinds = tuple([(tensor.shape, tensor.dtype) for tensor in tensors])
-    return matrix, _shapes_of(operation, matrix.types, matrix.sizes, kinds, numbers, batch)
+    shapes = _shapes_of(operation, matrix.types, sizes, kinds, numbers, batch)
+    return transpose_for(shapes.trace, matrix) if transposed else matrix, shapes
 
 
 @lru_cache(1024)
@@ -178,14 +188,13 @@ def _shapes_of(
         ArrayType(tuple(shape[len(own) :]), dtype_of(ELEMENTS[dtype]))
         for (shape, dtype), own in zip(kinds, batches, strict=True)
     ]
+    trace = operation.trace(types, sizes, [*items, *[1.0] * numbers])
     results = [
         ((*batch, sizes[coordinate], *row_shape), TORCH_DTYPES[dtype])
-        for _, coordinate, row_shape, dtype in operation.trace(
-            types, sizes, [*items, *[1.0] * numbers]
-        ).results
+        for _, coordinate, row_shape, dtype in trace.results
     ]
     ranks = [len(batch)] * len(results) + list(map(len, batches))
-    return _Shapes(batch, results, ranks, [len(item.shape) > 1 for item in items])
+    return _Shapes(batch, results, ranks, [len(item.shape) > 1 for item in items], trace)
 
 
 def _side_by_side(tensor: Tensor, batch: Shape) -> Tensor:

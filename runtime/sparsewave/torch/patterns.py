@@ -48,8 +48,8 @@ class Edges:
         self._on_host: tuple[NDArray[Any], ...] = ()
         tensors = [each.array for each in (rows, columns) if is_tensor(each.array)]
         home = next((tensor.device for tensor in tensors if tensor.is_cuda), None)
-        rows, columns = (each._replace(array=readable(each.array)) for each in (rows, columns))
         if home is None:
+            rows, columns = (each._replace(array=readable(each.array)) for each in (rows, columns))
             entries = GivenEntries.of(rows, columns, shape)
             entries.check_on_host()
             self._on_host = tuple(map(_listed, (entries.rows, entries.columns)))

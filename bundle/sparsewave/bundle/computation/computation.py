@@ -78,6 +78,11 @@ class Computation:
         results = (output.value for output in self.outputs)
         return expression.nodes_of([*self.terms, *identity, *combine, *results])
 
+    @cached_property
+    def needs_entry_numbers(self) -> bool:
+        """Whether it reads an entry's number, or stores a result under it."""
+        return self.kind is Kind.MAP or self.uses("entry")
+
     def uses(self, operator: str) -> bool:
         """Returns whether the work for each entry has such a node: `value` or `contract`, say."""
         return any(node.operator == operator for node in self.entry_nodes)

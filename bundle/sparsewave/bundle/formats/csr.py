@@ -11,7 +11,7 @@
 
 from typing import NamedTuple
 
-from sparsewave.bundle.computation import Computation, Kind
+from sparsewave.bundle.computation import Computation
 from sparsewave.bundle.operand import Operand
 
 
@@ -26,10 +26,10 @@ class MatrixTypes(NamedTuple):
 
 def entry_operands(computation: Computation, types: MatrixTypes) -> list[Operand]:
     """Returns those of `values` and `entries` that `computation` needs."""
-    needs_number = computation.kind is Kind.MAP or computation.uses("entry")
     return [
         *[Operand("values", types.value)] * computation.uses("value"),
-        *[Operand("entries", types.index)] * (needs_number and types.is_renumbered),
+        *[Operand("entries", types.index)]
+        * (computation.needs_entry_numbers and types.is_renumbered),
     ]
 
 

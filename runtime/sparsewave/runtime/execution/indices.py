@@ -18,6 +18,7 @@ _TAKE_CSR = Routine(
     "offsets columns: I[:]",
     "findings: i64[:]",
 )
+_FIND_ASYMMETRY = Routine("find_asymmetry", "offsets columns: I[:]", found="i32[:]")
 _LIST_ROWS = Routine("list_rows", offsets="I[:]", rows="I[:]")
 _FIND_OFFSETS = Routine("find_offsets", rows="I[:]", offsets="I[:]")
 _INVERT = Routine("invert", permutation="I[:]", inverse="I[:]")
@@ -73,6 +74,13 @@ def _findings_for(setup: Setup, offsets: DeviceArray, columns: DeviceArray) -> D
 def _summed(setup: Setup, findings: DeviceArray) -> Survey:
     found = setup.download(findings).reshape(-1, FIELDS).T.copy()
     return Survey._make([*found[:-1].sum(axis=1).tolist(), int(found[-1].max())])
+
+
+def is_symmetric(setup: Setup, offsets: DeviceArray, columns: DeviceArray) -> bool:
+    """Waits for whether a square pattern, whose rows are sorted, equals its transpose."""
+    found = setup.zeros(1, "i32")
+    setup.run(_FIND_ASYMMETRY, offsets=offsets, columns=columns, found=found)
+    return setup.read(found) == [0]
 
 
 def rows_of(setup: Setup, offsets: DeviceArray, nnz: int) -> DeviceArray:

@@ -1,5 +1,6 @@
 """Makes the plan for a workload: by a family's choice, by a mapping's name, or with no format."""
 
+import functools
 from collections.abc import Iterator
 
 from sparsewave.bundle.chips import Target
@@ -57,6 +58,7 @@ def plan(
     return scheduled(workload, outline, schedule).because(*reasons)
 
 
+@functools.lru_cache(1024)
 def family_of(workload: Workload) -> Family:
     return next(family for family in FAMILIES if family.supports(workload))
 
@@ -104,6 +106,7 @@ def mapping_catalog(
         yield from catalog(workload.second_pass, target)
 
 
+@functools.lru_cache(1024)
 def is_graph_sum(workload: Workload) -> bool:
     """Returns whether it is a plain sum over a graph, for which a format gains little."""
     monoid = workload.computation.monoid

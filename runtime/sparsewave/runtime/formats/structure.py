@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 from sparsewave.bundle.chips import Target
@@ -47,7 +48,8 @@ class Structure(Outline):
     def packed(self, key: Hashable, pack: Callable[[], Packing]) -> Packing:
         """Returns the packing that `key` names. Plans share one for as long as any has it."""
         if (packing := self._packings.get(key)) is None:
-            packing = pack()
+            # A graph has no values to put in order.
+            packing = replace(pack(), value_order=None) if self.entries else pack()
             self.setup.wait()
         self._drafts.clear()
         return self._packings.setdefault(key, packing)

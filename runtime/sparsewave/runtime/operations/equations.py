@@ -12,7 +12,7 @@ from sparsewave.runtime.tracing import Traced, Tracer
 from sparsewave.runtime.tracing.equation import COLUMNS, ENTRIES, Equation
 from sparsewave.runtime.tracing.functions import astype, maximum, where
 from sparsewave.runtime.tracing.promotion import pytorch_rules
-from sparsewave.runtime.tracing.trace import Result
+from sparsewave.runtime.tracing.trace import Trace
 
 _STATISTICS = {"mean": 1, "max": 1, "min": 1, "softmax": 2}
 """How many arrays a reduction of floats stores after its result, for its gradient."""
@@ -49,14 +49,14 @@ def operation_of(equation: Equation) -> SparseOperation:
 
 
 @lru_cache(1024)
-def results_of(equation: Equation) -> tuple[Result, ...]:
-    """Returns the types and row shapes of the operation's outputs, which no matrix changes."""
+def trace_of(equation: Equation) -> Trace:
+    """Returns the operation's trace, for what no matrix changes, such as its results' types."""
     operands = [
         ArrayType(tuple(map(abs, shape)), dtype_of(element)) if element else 0
         for _, element, shape, *_ in equation.arguments
     ]
     types = MatrixTypes("f32", "i32", is_renumbered=True)
-    return operation_of(equation).trace(types, (1, 1, 1), operands).results
+    return operation_of(equation).trace(types, (1, 1, 1), operands)
 
 
 def _reduced(tracer: Tracer, reduce: str, terms: list[Traced]) -> list[Traced]:

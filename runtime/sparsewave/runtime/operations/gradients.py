@@ -14,7 +14,7 @@ import numpy as np
 from sparsewave.bundle.computation import Expression
 from sparsewave.bundle.computation.expression import ENTRY, axis, cast, load, nodes_of
 from sparsewave.bundle.elements import element_of
-from sparsewave.runtime.operations.equations import results_of
+from sparsewave.runtime.operations.equations import trace_of
 from sparsewave.runtime.tracing import Traced, axes
 from sparsewave.runtime.tracing.derivatives import adjoints, literal, scalar
 from sparsewave.runtime.tracing.equation import (
@@ -98,7 +98,7 @@ def backward_passes(equation: Equation, needed: tuple[int, ...]) -> list[Backwar
 def _extras(equation: Equation) -> list[EquationArgument]:
     outputs = [
         EquationArgument("output", element_of(dtype), (-1, *row_shape), (equation.over,))
-        for _, _, row_shape, dtype in results_of(equation)
+        for _, _, row_shape, dtype in trace_of(equation).results
     ]
     cotangents = [output._replace(name="gradient") for output in outputs]
     return [*cotangents, *outputs, *outputs[-1:] * (equation.reduce == "softmax")]

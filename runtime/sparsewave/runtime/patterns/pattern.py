@@ -8,7 +8,7 @@ from sparsewave.bundle.elements import element_of
 from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.execution.coordinates import sort_entries
-from sparsewave.runtime.execution.indices import Survey, rows_of
+from sparsewave.runtime.execution.indices import Survey, is_symmetric, rows_of
 from sparsewave.runtime.execution.plan import Plan
 from sparsewave.runtime.execution.setup import Setup
 from sparsewave.runtime.execution.workspaces import OwnWorkspaces, Workspaces
@@ -104,8 +104,16 @@ class Pattern:
         return self._plans.get_or_create(key, lambda: self._loaded(make()))
 
     @cached_property
-    def transposed(self) -> tuple["Pattern", DeviceArray]:
-        """The transpose, and for each of its entries the position here. The given order stays."""
+    def is_known_symmetric(self) -> bool:
+        """Whether it equals its transpose. A view's rows may be unsorted, so it is not examined."""
+        rows, columns = self.outline.shape
+        if self.is_view or rows != columns:
+            return False
+        return is_symmetric(self.setup, self.arrays["offsets"], self.arrays["columns"])
+
+    @cached_property
+    def transposed(self) -> tuple["Pattern", DeviceArray | None]:
+        """The transpose, and for each of its values the position here. The given order stays."""
         setup, shape = self.setup, self.outline.shape[::-1]
         check_row_count(shape)
         graph = Role.UNPLANNED_GRAPH if self.is_view else Role.GRAPH
@@ -115,9 +123,8 @@ class Pattern:
         if csr is None:
             raise InputError("column_indices changed after the matrix was made")
         order = self.given_order.moved(setup, csr.order)
-        return Pattern.of_csr(
-            setup, csr.offsets, csr.columns, shape, role, order, csr.survey
-        ), csr.order
+        pattern = Pattern.of_csr(setup, csr.offsets, csr.columns, shape, role, order, csr.survey)
+        return pattern, None if self.is_renumbered else csr.order  # A graph has no values.
 
     def _loaded(self, plan: Plan) -> tuple[Plan, Workspaces]:
         for step in plan.steps:  # A plan that lacks a kernel must not be kept.

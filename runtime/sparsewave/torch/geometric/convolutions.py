@@ -17,7 +17,8 @@ from sparsewave.torch.geometric.layer import (
     edge_index_of,
     pair_of,
 )
-from sparsewave.torch.graph import Graph
+from sparsewave.torch.graph import Graph, handle_of
+from sparsewave.torch.operators import products
 from torch import Tensor
 
 
@@ -56,7 +57,10 @@ class GCNConv(FusedLayer, nn.GCNConv):  # type: ignore[misc]
         )
         if not self.normalize:
             return graph, weight, None
-        degree = aggregate(graph, _weight, weight, x)
+        if weight is None:
+            degree = products.row_lengths(handle_of(graph), shape[0], x.device)
+        else:
+            degree = aggregate(graph, _weight, weight)
         factor = degree.to(accumulator_of(x.dtype)).rsqrt()
         return graph, weight, factor.masked_fill(factor == torch.inf, 0)
 
@@ -88,12 +92,11 @@ def _convolved(
     return out.view(out.size(0), *nodes_first.shape[1:]).movedim(0, layer.node_dim).contiguous()
 
 
-def _weight(e: Any, weight: Any, _: Any) -> Any:
-    """The unused operand gives the device."""
+def _weight(e: Any, weight: Any) -> Any:
     return 1 if weight is None else weight[e.index]
 
 
 def _message(e: Any, x: Any, weight: Any, factor: Any) -> Any:
     if factor is None:
         return x[e.col] if weight is None else weight[e.index] * x[e.col]
-    return factor[e.row] * _weight(e, weight, x) * factor[e.col] * x[e.col]
+    return factor[e.row] * _weight(e, weight) * factor[e.col] * x[e.col]

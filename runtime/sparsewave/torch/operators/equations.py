@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.operations import reductions
-from sparsewave.runtime.operations.equations import operation_of, results_of
+from sparsewave.runtime.operations.equations import operation_of, trace_of
 from sparsewave.runtime.operations.gradients import BackwardPass, backward_passes
 from sparsewave.runtime.operations.strides import merged
 from sparsewave.runtime.tracing.equation import COLUMNS, Equation
-from sparsewave.torch.call import ELEMENTS, TORCH_DTYPES, launch, matrix_of
+from sparsewave.torch.call import ELEMENTS, TORCH_DTYPES, launch, matrix_of, transpose_for
 from sparsewave.torch.operands import NoDerivativeError
 from sparsewave.torch.operators.library import Operator
 from sparsewave.torch.views import as_heads, readable
@@ -41,7 +41,7 @@ def _evaluate(
     if equation.reduce in ("max", "min") and matrix.nnz >= reductions.NO_ENTRY:
         raise InputError(f"the {equation.reduce} needs fewer than 2**31 - 1 entries")
     results = _allocate(graph, text, arrays, numbers, matrix.sizes, device)
-    matrix = matrix.transposed() if equation.over == COLUMNS else matrix
+    matrix = transpose_for(trace_of(equation), matrix) if equation.over == COLUMNS else matrix
     written = [_as_heads(each, 3) if each.dim() > 3 else each for each in results]
     launch(matrix, operation_of(equation), [*written, *arrays], numbers)
     return results
@@ -61,7 +61,7 @@ def _allocate(
 ) -> list[Tensor]:
     equation = Equation.parse(text)
     count, batch, results = sizes[equation.over], equation.batch, []
-    for _, _, row_shape, dtype in results_of(equation):
+    for _, _, row_shape, dtype in trace_of(equation).results:
         options = {"dtype": TORCH_DTYPES[dtype], "device": device}
         if batch and row_shape[:-1] == (math.prod(batch),):
             order = *range(1, len(batch) + 1), 0, len(batch) + 1

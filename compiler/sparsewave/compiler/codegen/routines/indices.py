@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from sparsewave.bundle.formats.survey import FIELDS
 from sparsewave.compiler.codegen.primitives.groups import BlockGroup, Grid
-from sparsewave.compiler.codegen.primitives.integers import Integers, count_of
+from sparsewave.compiler.codegen.primitives.integers import Integers, count_of, first_where
 from sparsewave.compiler.codegen.primitives.ranges import Range
 from sparsewave.compiler.codegen.routines.routine import routine
 from sparsewave.compiler.ir.builder.control import cond, for_loop, when
-from sparsewave.compiler.ir.builder.values import Value, constant, maximum, select
+from sparsewave.compiler.ir.builder.values import Value, constant, maximum, minimum, select
 
 
 class _Findings(NamedTuple):
@@ -97,6 +97,24 @@ def _survey(
         with block.leader():
             for field, finding in enumerate(total):
                 findings[block.item * FIELDS + field] = finding
+
+
+@routine
+def find_asymmetry(grid: Grid, offsets: Integers, columns: Integers, found: Integers) -> None:
+    """Sets `found` unless a square pattern, whose rows are sorted, equals its transpose.
+
+    The nth repeat of an entry must have an nth repeat across the diagonal.
+    """
+
+    def first_of(row: Value, column: Value) -> Value:
+        return first_where(lambda at: columns[at] >= column, offsets.span(row))
+
+    with grid.threads(columns.size()) as at:
+        row, column = offsets.last_at_most(at), columns[at]
+        mirror = first_of(column, row) + at - first_of(row, column)
+        is_outside = mirror >= offsets[column + 1]
+        with when(is_outside | (columns[minimum(mirror, columns.size() - 1)] != row)):
+            found[0] = 1
 
 
 @routine
