@@ -20,7 +20,9 @@ from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.lanes import Wave
 from sparsewave.compiler.ir.builder.values import emit, fma
 from sparsewave.compiler.pipelines import compilation
+from sparsewave.runtime.formats import window_schedules
 from sparsewave.runtime.formats.windows import WindowLayout
+from sparsewave.runtime.operations import builtin, catalog
 from tests.support import computations, reference_planner
 from tests.support import window_cases as cases
 from tests.support.handwritten import assemble
@@ -79,6 +81,15 @@ def test_amd(chip, element, instruction):
     assert kernel.resources.scratch_bytes == 0
     assert not re.findall(r"\bflat_(?:load|store)", kernel.assembly)
     check_attention(request, program, element, size=2**-16)
+
+
+@pytest.mark.parametrize("chip", ["gfx90a", "gfx942", "gfx1101", "gfx1201"])
+def test_the_shortest_windows_that_take_long_dot_products_do_not_spill(chip):
+    """In those, each thread copies the most."""
+    [workload], target = catalog.workloads(builtin.sddmm, "f16", "i32"), Target.of(chip)
+    schedules = (window_schedules.fitted(workload, target, height, 128) for height in (16, 32, 64))
+    [request] = next(filter(None, schedules)).requests(workload, target)
+    assert compile_request(request).kernels[0].resources.scratch_bytes == 0
 
 
 def test_matrix_products_are_optimised_even_at_level_0():

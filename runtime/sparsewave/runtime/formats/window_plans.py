@@ -45,7 +45,9 @@ class WindowSchedule(Schedule):
         words = rows * kernel.panel + (dots + accesses) * TILE
         # The weights take registers where lanes exchange them, or they come from dot products.
         words += rows * max(TILE * unit.holds_whole_rows, dots * TILE // 2)
-        operands = dots * kernel.depth + max(kernel.panel, kernel.depth // 2)
+        # With no sums in between, a map loads all of a tile's operands before its first product.
+        in_flight = kernel.depth if computation.kind is Kind.MAP else kernel.depth // 2
+        operands = dots * kernel.depth + max(kernel.panel, in_flight)
         gathered = dots * kernel.depth + rows * kernel.panel
         if dots and kernel.panel == kernel.depth:  # An array in several products is loaded once.
             gathered = len(workload.gathered_arrays) * kernel.depth
