@@ -19,8 +19,8 @@ _SIZES = {
 }
 _ANY_WINDOWS = {
     windows: {"_FEWEST_ENTRIES": 1, "_FEWEST_TILES": 4},
-    window_schedules: {"_LEAST_FILL_OF_A_RIVAL": 0},
-    short_window_schedules: {"_LEAST_SHARING_OF_A_RIVAL": 0},
+    window_schedules: {"_LEAST_FILL_TO_TUNE": 0},
+    short_window_schedules: {"_LEAST_SHARING_TO_TUNE": 0},
 }
 
 

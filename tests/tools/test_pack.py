@@ -145,8 +145,8 @@ def test_an_upgrade_adds_the_row_windows_that_took_calls_over_from_segments(oper
 @pytest.mark.parametrize("value", ["f16", "f32"])
 def test_an_upgrade_gives_the_tuner_its_windows_only_if_it_had_its_segments(value):
     [workload] = catalog.workloads(builtin.spmm, value, "i32")
-    for with_rivals in (False, True):
-        today = set(planner.catalog(workload, TARGET, with_rivals))
+    for for_tuner in (False, True):
+        today = set(planner.catalog(workload, TARGET, for_tuner))
         old = {request for request in today if not request.name.endswith("windows")}
         assert {new for request in old for new in upgraded(request)} == today
     assert old < today

@@ -42,7 +42,9 @@ def dtype(element):
 @pytest.fixture
 def A(csr, device, monkeypatch):
     def tallest(workload, structure):
-        return replace([*short_window_schedules.rivals(workload, structure)][-1], capacity=16), []
+        return replace(
+            [*short_window_schedules.alternatives(workload, structure)][-1], capacity=16
+        ), []
 
     monkeypatch.setattr(short_window_schedules, "choose", tallest)
     matrix = sparse.upload_csr(csr.offsets, csr.columns, csr.values, csr.shape, device=device)

@@ -236,7 +236,7 @@ def test_the_planner_says_why_it_keeps_to_segments(csr, target, name, width, rea
 
 def test_repeated_entries_keep_to_segments():
     structure = structure_of.__wrapped__(csr := blocky(), GFX942)
-    structure.survey = structure.survey._replace(disorder=1)
+    structure.survey = structure.survey._replace(descents=1)
     assert planner.plan(workload_of("spmm", csr, 64), structure).schedule == "segments"
 
 

@@ -83,7 +83,7 @@ def set_schedules(monkeypatch, schedules):
     monkeypatch.setattr(tuner, "candidates_for", offered)
 
 
-def without_rivals(workload, structure):
+def only_the_default(workload, structure):
     default, *others = candidates_for(workload, structure)
     return [default, *(other for other in others if other.options)]
 
@@ -265,7 +265,7 @@ def test_a_flipped_option_that_won_is_picked_again(folder, gpu_with_clock, monke
         calls = 1 if option in plan.steps[0].request.options else 2
         return lambda stream: [enqueue(stream) for _ in range(calls)]
 
-    monkeypatch.setattr(tuner, "candidates_for", without_rivals)
+    monkeypatch.setattr(tuner, "candidates_for", only_the_default)
     monkeypatch.setattr(Harness, "load", slowed_unless_flipped)
     assert f"3 measured and 0 dropped: flipped={option} wins" in report(gpu_with_clock)
     monkeypatch.setattr(tuner, "candidates_for", candidates_for)
@@ -293,7 +293,7 @@ def test_an_upgraded_pack_lacks_the_flipped_options_and_its_winner_is_remembered
             raise MissingKernelError("in no pack")
         return program(source, request)
 
-    monkeypatch.setattr(tuner, "candidates_for", without_rivals)
+    monkeypatch.setattr(tuner, "candidates_for", only_the_default)
     monkeypatch.setattr(KernelSource, "program", lacking)
     assert "dropped flipped=late-acquire: its kernel is in no pack" in report(gpu_with_clock)
     assert "tuned earlier" in report(gpu_with_clock)

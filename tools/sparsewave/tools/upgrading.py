@@ -89,13 +89,13 @@ def _row_windows_for(old: Request) -> Iterator[Request]:
         for has_entries in {False, is_renumbered}
     ]
 
-    def offered(workload: Workload, with_rivals: bool) -> Iterator[Request]:
-        for schedule in planner.family_of(workload).catalog(workload, target, with_rivals):
+    def offered(workload: Workload, for_tuner: bool) -> Iterator[Request]:
+        for schedule in planner.family_of(workload).catalog(workload, target, for_tuner):
             yield from schedule.requests(workload, target)
 
-    is_rival = all(old not in offered(workload, False) for workload in workloads)
+    is_tuned = all(old not in offered(workload, False) for workload in workloads)
     for workload in workloads:
-        requests = offered(workload, is_rival)
+        requests = offered(workload, is_tuned)
         yield from (new for new in requests if new.name in ("row_windows", "short_windows"))
 
 

@@ -6,7 +6,7 @@ last is their greatest.
 | Finding | Counts |
 | --- | --- |
 | Faults | The offsets that step back, or that do not start at 0 and end at the number of entries |
-| Disorder | The entries whose column is not above that of the entry before, in the same row |
+| Descents | The entries whose column is not above that of the entry before, in the same row |
 | Empty rows | The rows without an entry |
 | Longest row | Its entries |
 

@@ -32,7 +32,7 @@ class Survey(NamedTuple):
     """The findings of `bundle.formats.survey`."""
 
     faults: int
-    disorder: int
+    descents: int
     empty_rows: int
     longest_row: int
 

@@ -67,14 +67,14 @@ def choose(workload: Workload, structure: Structure) -> tuple[Schedule, list[str
     return _shared_rows(workload), ["the operands are column-major, so lanes go along the rows"]
 
 
-def rivals(workload: Workload, structure: Structure) -> Iterator[Schedule]:
+def alternatives(workload: Workload, structure: Structure) -> Iterator[Schedule]:
     yield _shared_rows(workload)
 
 
-def catalog(workload: Workload, target: Target, with_rivals: bool) -> Iterator[Schedule]:
+def catalog(workload: Workload, target: Target, for_tuner: bool) -> Iterator[Schedule]:
     yield _shared_rows(workload)
     if window_schedules.supports(workload):
-        yield from window_schedules.windows_catalog(workload, target, with_rivals=False)
+        yield from window_schedules.windows_catalog(workload, target, for_tuner=False)
 
 
 def _shared_rows(workload: Workload) -> SharedRows:

@@ -28,7 +28,7 @@ class ColumnUses(NamedTuple):
             setup.wait()
             return ranked
 
-        return structure.drafted(ColumnUses, rank)
+        return structure.analysis(ColumnUses, rank)
 
     def totals(self, structure: Structure, leading: int) -> tuple[int, int]:
         """Returns the entries in the `leading` columns, and how many columns have any."""

@@ -56,13 +56,13 @@ def choose(workload: Workload, structure: Structure) -> tuple[Schedule, list[str
     return Elementwise(), ["the results share no work, so each thread computes one"]
 
 
-def rivals(workload: Workload, structure: Structure) -> Iterator[Schedule]:
-    return catalog(workload, structure.target, with_rivals=True)
+def alternatives(workload: Workload, structure: Structure) -> Iterator[Schedule]:
+    return catalog(workload, structure.target, for_tuner=True)
 
 
-def catalog(workload: Workload, target: Target, with_rivals: bool) -> Iterator[Schedule]:
+def catalog(workload: Workload, target: Target, for_tuner: bool) -> Iterator[Schedule]:
     yield Elementwise()
-    yield from map(Elementwise, (128, 512) if with_rivals else ())
+    yield from map(Elementwise, (128, 512) if for_tuner else ())
 
 
 def _coordinates(structure: Structure) -> Packing:

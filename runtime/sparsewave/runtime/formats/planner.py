@@ -79,9 +79,9 @@ def completed(first: Plan, workload: Workload, outline: Outline) -> Plan:
     return first._replace(steps=first.steps + second.steps, workspace={**first.workspace, **totals})
 
 
-def catalog(workload: Workload, target: Target, with_rivals: bool = False) -> Iterator[Request]:
+def catalog(workload: Workload, target: Target, for_tuner: bool = False) -> Iterator[Request]:
     """Yields every request that the default plan of a `Structure` can make, at any dense widths."""
-    for schedule in family_of(workload).catalog(workload, target, with_rivals):
+    for schedule in family_of(workload).catalog(workload, target, for_tuner):
         yield from schedule.requests(workload, target)
     if is_graph_sum(workload):
         yield from csr_schedules.catalog(workload, target)

@@ -31,7 +31,7 @@ _DEFAULTS = (
     *(_SHALLOW_TILES, _NARROW_TILES, _DEEP_TILES, _DEEPEST_TILES),
     *(_SHORT_SELL, _DEEP_SELL, _REGULAR_SELL, _SORTED_SELL),
 )
-_RIVALS: tuple[SellFormat | TileFormat, ...] = (
+_ALTERNATIVES: tuple[SellFormat | TileFormat, ...] = (
     *(TileFormat(TileKernel(threads, depth)) for threads in (128, 512) for depth in (2, 4, 8)),
     *(_REGULAR_SELL.in_blocks_of(threads) for threads in (128, 256, 1024)),
     *(SellFormat(SellKernel(256, 8), depth, 512) for depth in (8, 16)),
@@ -79,15 +79,15 @@ def choose(
     return ScalarSchedule(layout), [reason]
 
 
-def rivals(workload: Workload, structure: Structure) -> Iterator[Schedule]:
-    schedules = catalog(workload, structure.target, with_rivals=True)
+def alternatives(workload: Workload, structure: Structure) -> Iterator[Schedule]:
+    schedules = catalog(workload, structure.target, for_tuner=True)
     return (each for each in schedules if not each.sorts_x or structure.nnz >= _REPAYS_A_LAUNCH)
 
 
-def catalog(workload: Workload, target: Target, with_rivals: bool) -> Iterator[ScalarSchedule]:
+def catalog(workload: Workload, target: Target, for_tuner: bool) -> Iterator[ScalarSchedule]:
     sortings = (False, True) if sortable_arrays(workload.computation) else (False,)
     yield from (ScalarSchedule(layout, sorts_x) for layout in _DEFAULTS for sorts_x in sortings)
-    yield from map(ScalarSchedule, _RIVALS if with_rivals else ())
+    yield from map(ScalarSchedule, _ALTERNATIVES if for_tuner else ())
 
 
 def _choose_for_latency(structure: Structure) -> _Choice:

@@ -52,11 +52,14 @@ class Family(Protocol):
     def choose(self, workload: Workload, structure: Structure) -> tuple[Schedule, list[str]]:
         """Returns the default schedule, and the reasons for it."""
 
-    def rivals(self, workload: Workload, structure: Structure) -> Iterator[Schedule]:
+    def alternatives(self, workload: Workload, structure: Structure) -> Iterator[Schedule]:
         """Yields the other schedules that the tuner should measure."""
 
-    def catalog(self, workload: Workload, target: Target, with_rivals: bool) -> Iterator[Schedule]:
-        """Yields schedules with every kernel that `choose` can lead to, at any dense widths."""
+    def catalog(self, workload: Workload, target: Target, for_tuner: bool) -> Iterator[Schedule]:
+        """Yields schedules with every kernel that `choose` can lead to, at any dense widths.
+
+        With `for_tuner`, it also yields those of `alternatives`.
+        """
 
 
 def settings_of(*parts: Any, **others: Setting) -> Settings:

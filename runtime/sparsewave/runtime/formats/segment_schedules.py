@@ -152,7 +152,7 @@ def choose(workload: Workload, structure: Structure) -> tuple[SegmentSchedule, l
     ]
 
 
-def rivals(workload: Workload, structure: Structure) -> Iterator[Schedule]:
+def alternatives(workload: Workload, structure: Structure) -> Iterator[Schedule]:
     """Yields the default with one thing changed."""
     default, _ = choose(workload, structure)
     tiling, cut = default.tiling, default.cut
@@ -161,13 +161,13 @@ def rivals(workload: Workload, structure: Structure) -> Iterator[Schedule]:
         yield SegmentSchedule(other, _scaled(cut, tiling.chunk / other.chunk))
 
 
-def catalog(workload: Workload, target: Target, with_rivals: bool) -> Iterator[Schedule]:
+def catalog(workload: Workload, target: Target, for_tuner: bool) -> Iterator[Schedule]:
     rules = _rules(workload)
     shapes = *rules.vector_shapes, *(bulk.shape for bulk in rules.bulk)
     tilings = [shape.tiling(workload.full_vector, target) for shape in shapes]
     tilings += [shape.tiling(1, target) for shape in rules.scalar_shapes]
     for default in [_LANE_A_SEGMENT.tiling] if workload.is_scalar else tilings:
-        for tiling in (default, *(_other_tilings(default, target) if with_rivals else ())):
+        for tiling in (default, *(_other_tilings(default, target) if for_tuner else ())):
             yield replace(_LANE_A_SEGMENT, tiling=tiling)
 
 

@@ -80,7 +80,7 @@ class SellFormat:
 
     def _cut(self, structure: Structure) -> "_Slicing":
         window = max(self.window, structure.target.wave_size)  # No slice spans two windows.
-        return structure.drafted(self, lambda: _Slicing.of(structure, self.depth, window))
+        return structure.analysis(self, lambda: _Slicing.of(structure, self.depth, window))
 
 
 class _Slicing(NamedTuple):

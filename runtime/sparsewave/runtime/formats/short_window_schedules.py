@@ -16,9 +16,9 @@ from sparsewave.runtime.formats.schedule import REGISTER_BYTES, Schedule, Settin
 from sparsewave.runtime.formats.structure import Structure
 from sparsewave.runtime.formats.workload import Workload
 
-_HEIGHT, _RIVAL_HEIGHT = 4, 8
+_HEIGHT, _TUNED_HEIGHT = 4, 8
 _LANES, _FEATURES, _CHUNK, _WAVES = (8, 16), 8, 4, 4
-_LEAST_SHARING, _LEAST_SHARING_OF_A_RIVAL = 2.8, 1.5
+_LEAST_SHARING, _LEAST_SHARING_TO_TUNE = 2.8, 1.5
 """The rows that a load must serve, on average."""
 _REPAYS_A_SAMPLE = 2**20
 """Entries. With fewer, measuring the sharing would slow the first product more than it can gain."""
@@ -69,18 +69,18 @@ def choose(workload: Workload, structure: Structure) -> tuple[Schedule, list[str
     return segment_schedules.choose(workload, structure)
 
 
-def rivals(workload: Workload, structure: Structure) -> Iterator[Schedule]:
+def alternatives(workload: Workload, structure: Structure) -> Iterator[Schedule]:
     yield segment_schedules.choose(workload, structure)[0]
-    yield from segment_schedules.rivals(workload, structure)
+    yield from segment_schedules.alternatives(workload, structure)
     for height in _heights(workload):
         schedule = _schedule(workload, structure, height)
-        if schedule and _sharing(structure, height) >= _LEAST_SHARING_OF_A_RIVAL:
+        if schedule and _sharing(structure, height) >= _LEAST_SHARING_TO_TUNE:
             yield schedule
 
 
-def catalog(workload: Workload, target: Target, with_rivals: bool) -> Iterator[Schedule]:
-    yield from segment_schedules.catalog(workload, target, with_rivals)
-    for height in _heights(workload) if with_rivals else [_HEIGHT] * _is_plain_sum(workload):
+def catalog(workload: Workload, target: Target, for_tuner: bool) -> Iterator[Schedule]:
+    yield from segment_schedules.catalog(workload, target, for_tuner)
+    for height in _heights(workload) if for_tuner else [_HEIGHT] * _is_plain_sum(workload):
         for is_wide in (False, True):
             yield ShortWindowSchedule(_tiling(workload, target, is_wide), height, capacity=1)
 
@@ -94,7 +94,7 @@ def _is_plain_sum(workload: Workload) -> bool:
 
 def _heights(workload: Workload) -> tuple[int, ...]:
     """A dot product is taken for padding too, of which taller windows have more."""
-    return (_HEIGHT,) if workload.computation.uses("contract") else (_HEIGHT, _RIVAL_HEIGHT)
+    return (_HEIGHT,) if workload.computation.uses("contract") else (_HEIGHT, _TUNED_HEIGHT)
 
 
 def _sharing(structure: Structure, height: int) -> float:

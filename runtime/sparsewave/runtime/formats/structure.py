@@ -12,7 +12,7 @@ from sparsewave.runtime.execution.indices import Survey
 from sparsewave.runtime.execution.plan import Packing
 from sparsewave.runtime.execution.setup import Setup
 
-Draft = TypeVar("Draft")
+Analysis = TypeVar("Analysis")
 
 
 class Outline:
@@ -39,11 +39,11 @@ class Structure(Outline):
         self.setup, self.offsets, self.columns, self.entries = setup, offsets, columns, entries
         self.survey, self.index = survey, element_of(columns.dtype)
         self._packings = weakref.WeakValueDictionary[Hashable, Packing]()
-        self._drafts: dict[Hashable, Any] = {}
+        self._analyses: dict[Hashable, Any] = {}
 
-    def drafted(self, key: Hashable, make: Callable[[], Draft]) -> Draft:
-        """Keeps what the choice of a schedule works out, for the packing that follows."""
-        return cast(Draft, self._drafts.get(key) or self._drafts.setdefault(key, make()))
+    def analysis(self, key: Hashable, make: Callable[[], Analysis]) -> Analysis:
+        """Returns `make()`, which is kept from a schedule's choice until the next packing."""
+        return cast(Analysis, self._analyses.get(key) or self._analyses.setdefault(key, make()))
 
     def packed(self, key: Hashable, pack: Callable[[], Packing]) -> Packing:
         """Returns the packing that `key` names. Plans share one for as long as any has it."""
@@ -51,7 +51,7 @@ class Structure(Outline):
             # A graph has no values to put in order.
             packing = replace(pack(), value_order=None) if self.entries else pack()
             self.setup.wait()
-        self._drafts.clear()
+        self._analyses.clear()
         return self._packings.setdefault(key, packing)
 
     def widened(self) -> "Structure":

@@ -78,7 +78,7 @@ class TileFormat:
         return Packing(arrays, order, cut.parts.total, is_compact=is_near)
 
     def _cut(self, structure: Structure) -> "_TileRows":
-        return structure.drafted(self, lambda: _TileRows.of(structure, self.kernel.slots))
+        return structure.analysis(self, lambda: _TileRows.of(structure, self.kernel.slots))
 
 
 class _TileRows(NamedTuple):

@@ -17,8 +17,8 @@ from sparsewave.runtime.formats.structure import Structure
 from sparsewave.runtime.formats.window_plans import WindowSchedule
 from sparsewave.runtime.formats.workload import Workload
 
-_HEIGHTS, _RIVAL_HEIGHTS = (16, 32, 64), (128,)
-_LEAST_FILL, _LEAST_FILL_OF_A_MAP, _LEAST_FILL_OF_A_RIVAL = 0.15, 0.25, 0.03
+_HEIGHTS, _TUNED_HEIGHTS = (16, 32, 64), (128,)
+_LEAST_FILL, _LEAST_FILL_OF_A_MAP, _LEAST_FILL_TO_TUNE = 0.15, 0.25, 0.03
 """A map needs more, since each lane stores its entries one by one."""
 _LEAST_FILL_WITH_DOTS = 0.08
 """Segments take longer over an entry with a dot product, and the matrix units hardly do."""
@@ -54,33 +54,33 @@ def choose(workload: Workload, structure: Structure) -> tuple[Schedule, list[str
     ]
 
 
-def rivals(workload: Workload, structure: Structure) -> Iterator[Schedule]:
+def alternatives(workload: Workload, structure: Structure) -> Iterator[Schedule]:
     """Yields segments, windows of each height, and the default windows with one thing changed."""
     yield segment_schedules.choose(workload, structure)[0]
     if not _obstacle(workload, structure):
-        for schedule in _schedules(workload, structure, _HEIGHTS + _RIVAL_HEIGHTS):
-            if windows.estimated_fill(structure, schedule.kernel.height) >= _LEAST_FILL_OF_A_RIVAL:
+        for schedule in _schedules(workload, structure, _HEIGHTS + _TUNED_HEIGHTS):
+            if windows.estimated_fill(structure, schedule.kernel.height) >= _LEAST_FILL_TO_TUNE:
                 yield schedule
     default, _ = choose(workload, structure)
     if isinstance(default, WindowSchedule):
         yield from _other_kernels(default, workload)
         for capacity in (default.capacity // 4 or 1, default.capacity * 4):
             yield replace(default, capacity=capacity)
-    yield from segment_schedules.rivals(workload, structure)
+    yield from segment_schedules.alternatives(workload, structure)
 
 
-def catalog(workload: Workload, target: Target, with_rivals: bool) -> Iterator[Schedule]:
-    yield from segment_schedules.catalog(workload, target, with_rivals)
-    yield from windows_catalog(workload, target, with_rivals)
+def catalog(workload: Workload, target: Target, for_tuner: bool) -> Iterator[Schedule]:
+    yield from segment_schedules.catalog(workload, target, for_tuner)
+    yield from windows_catalog(workload, target, for_tuner)
 
 
-def windows_catalog(workload: Workload, target: Target, with_rivals: bool) -> Iterator[Schedule]:
+def windows_catalog(workload: Workload, target: Target, for_tuner: bool) -> Iterator[Schedule]:
     if workload.types.index != "i32":
         return
-    for height in _HEIGHTS + _RIVAL_HEIGHTS * with_rivals:
+    for height in _HEIGHTS + _TUNED_HEIGHTS * for_tuner:
         for schedule in filter(None, (fitted(workload, target, height, w) for w in WIDTHS)):
             yield schedule
-            if with_rivals and height in _HEIGHTS:
+            if for_tuner and height in _HEIGHTS:
                 yield from _other_kernels(schedule, workload)
 
 
@@ -105,7 +105,7 @@ def fitted(workload: Workload, target: Target, height: int, width: int) -> Windo
 
 def _least_fill(workload: Workload) -> float:
     if workload.is_column_major:  # Without tiles, it would fetch as many columns for each row.
-        return _LEAST_FILL_OF_A_RIVAL
+        return _LEAST_FILL_TO_TUNE
     if workload.computation.kind is Kind.MAP:
         return _LEAST_FILL_OF_A_MAP
     return _LEAST_FILL_WITH_DOTS if workload.depth else _LEAST_FILL

@@ -47,7 +47,7 @@ def obstacle(structure: Structure) -> str | None:
         return f"the matrix has fewer than {_FEWEST_ENTRIES:,} entries"
     if structure.index != "i32":
         return "the matrix needs 64-bit indices"
-    if structure.survey.disorder:
+    if structure.survey.descents:
         return "some entries are repeated or out of order"
     return None
 
@@ -67,7 +67,7 @@ def estimated_tiles(structure: Structure, height: int) -> float:
         columns = setup.total(counts) / samples * structure.nnz
         return max(columns / TILE + windows / 2, windows)  # A last tile is half full on average.
 
-    return structure.drafted((_SAMPLE, height), measure)
+    return structure.analysis((_SAMPLE, height), measure)
 
 
 def estimated_fill(structure: Structure, height: int) -> float:

@@ -19,7 +19,7 @@ _SUM_RUNS = Routine(
     given="U[:]",
     order="I[:]",
     runs="I[:]",
-    picks="I[:]",
+    entry_runs="I[:]",
     values="V[:]",
     losses="i32[:]",
 )
@@ -28,7 +28,7 @@ Given = NDArray[Any] | DeviceArray
 
 
 class GivenOrder(NamedTuple):
-    """Each stored entry picks a run of the given entries. None stands for the identity."""
+    """Each stored entry is the sum of a run of the given entries. None stands for the identity."""
 
     given: int
     """How many entries were given."""
@@ -37,21 +37,21 @@ class GivenOrder(NamedTuple):
     """For each place in the sorted entries, the place at which that entry was given."""
     runs: DeviceArray | None = None
     """If there are duplicates, the place at which each run of them starts."""
-    picks: DeviceArray | None = None
+    entry_runs: DeviceArray | None = None
     """If there are duplicates, the run of each stored entry."""
 
     def moved(self, setup: Setup, moves: DeviceArray) -> "GivenOrder":
         """Returns the order of the pattern whose entries were at the positions `moves`."""
-        last = self.picks if self.runs else self.order
+        last = self.entry_runs if self.runs else self.order
         moved = setup.gather(last, moves) if last else moves
-        return self._replace(picks=moved) if self.runs else self._replace(order=moved)
+        return self._replace(entry_runs=moved) if self.runs else self._replace(order=moved)
 
     def is_csr_order(self, setup: Setup) -> bool:
         if self.runs or self.order is None:
             return not self.runs
         # A permutation is the identity if it rises, as the columns of one sorted row do.
         row = setup.upload(np.array([0, self.given], self.order.dtype))
-        return not Survey.of(setup, row, self.order).disorder
+        return not Survey.of(setup, row, self.order).descents
 
     def arranged(self, setup: Setup, given: DeviceArray) -> DeviceArray:
         """Enqueues a copy of the values in CSR's order. Contiguous ones take one kernel."""
@@ -84,7 +84,7 @@ class GivenOrder(NamedTuple):
         self, setup: Setup, given: DeviceArray, dtype: np.dtype[Any], losses: DeviceArray
     ) -> DeviceArray:
         identity = setup.empty(0, element_of(self.order.dtype) if self.order else "i32")
-        maps = {name: getattr(self, name) or identity for name in ("order", "runs", "picks")}
+        maps = {name: getattr(self, name) or identity for name in ("order", "runs", "entry_runs")}
         values = setup.empty(self.stored, element_of(dtype))
         setup.run(_SUM_RUNS, given=given, **maps, values=values, losses=losses)
         return values

@@ -120,13 +120,13 @@ def pattern_of(setup: Setup, entries: GivenEntries, role: Role = Role.MATRIX) ->
         offsets, listed = copies = [_own(setup, each, entries, index) for each in given]
         if (survey := take_csr(setup, given, shape[not is_csc], copies)).faults:
             entries.name_fault()
-        if not is_csc and (not survey.disorder or role is Role.UNPLANNED_GRAPH):
+        if not is_csc and (not survey.descents or role is Role.UNPLANNED_GRAPH):
             return Pattern.of_csr(setup, offsets, listed, shape, role, survey=survey)
         expanded = rows_of(setup, offsets, nnz)
         rows, columns = (listed, expanded) if is_csc else (expanded, listed)
     if (csr := sort_entries(setup, rows, columns, shape, index, is_csc)) is None:
         entries.name_fault()
-    if csr.survey.disorder and role is Role.MATRIX:
+    if csr.survey.descents and role is Role.MATRIX:
         return _merged(setup, csr, shape)
     order = GivenOrder(nnz, nnz, csr.order)
     return Pattern.of_csr(setup, csr.offsets, csr.columns, shape, role, order, csr.survey)

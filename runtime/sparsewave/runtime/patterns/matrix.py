@@ -163,7 +163,7 @@ class Matrix:
     def canonical(self) -> "Matrix":
         """Returns this matrix, or else a planned copy with sorted rows and no duplicates."""
         outline, arrays = self.pattern.outline, self.pattern.arrays
-        if isinstance(outline, Structure) and not outline.survey.disorder:
+        if isinstance(outline, Structure) and not outline.survey.descents:
             return self
         entries = GivenEntries.of(
             *GivenIndices.of_csr(arrays["offsets"], arrays["columns"]), self.shape

@@ -44,19 +44,19 @@ def candidates_for(workload: Workload, structure: Structure) -> list[Candidate]:
     family = planner.family_of(workload)
     schedule, reasons = family.choose(workload, structure)
     default = Candidate(workload, structure, schedule, tuple(reasons))
-    rivals = dict.fromkeys(
-        rival for rival in family.rivals(workload, structure) if rival != schedule
+    alternatives = dict.fromkeys(
+        other for other in family.alternatives(workload, structure) if other != schedule
     )
     return [
         default,
-        *(Candidate(workload, structure, rival) for rival in rivals),
+        *(Candidate(workload, structure, other) for other in alternatives),
         *(replace(default, options=each) for each in tunable_options(structure.target)[1:]),
     ]
 
 
 def catalog(workload: Workload, target: Target) -> Iterator[Request]:
     """Yields every request that a candidate can make, at any dense widths."""
-    yield from planner.catalog(workload, target, with_rivals=True)
+    yield from planner.catalog(workload, target, for_tuner=True)
     for options in tunable_options(target)[1:]:
         yield from (_with(options, request) for request in planner.catalog(workload, target))
 

@@ -84,8 +84,8 @@ class Tuner:
         """Returns lines for the report."""
         if not outcome.is_complete:
             return ["not remembered, since some candidates lacked a kernel or memory"]
-        rival = records.Record.read(path)  # Another process may have finished first.
-        if rival and rival.exhaustive > self.exhaustive and rival.pick(candidates):
+        written = records.Record.read(path)  # Another process may have finished first.
+        if written and written.exhaustive > self.exhaustive and written.pick(candidates):
             return ["not remembered, since an exhaustive search's winner is"]
         seconds = outcome.seconds, outcome.default_seconds
         try:

@@ -16,7 +16,7 @@ class _Findings(NamedTuple):
     """The `FIELDS` of `bundle.formats.survey`."""
 
     faults: Value
-    disorder: Value
+    descents: Value
     empty_rows: Value
     longest_row: Value
 

@@ -25,17 +25,17 @@ def sum_runs(
     given: Array,
     order: Integers,
     runs: Integers,
-    picks: Integers,
+    entry_runs: Integers,
     values: Array,
     losses: Integers,
 ) -> None:
-    """Adds up the run that each value picks, in f64 and in the order given, and rounds once.
+    """Adds up each value's run, in f64 and in the order given, and rounds once.
 
     If `losses` has an element, it is set when a sum overflows or a nonzero one becomes zero.
     """
     exact = types.named("f64")
     with grid.threads(values.size()) as at:
-        run = picks.or_identity(at)
+        run = entry_runs.or_identity(at)
 
         @for_loop(runs.or_identity(run), runs.or_identity(run + 1), initial=constant(-0.0, exact))
         def total(position: Value, so_far: Value) -> Value:
