@@ -12,8 +12,8 @@ from sparsewave.runtime.execution import dense, routines
 from sparsewave.runtime.formats import planner
 from sparsewave.runtime.operations import autograd, builtin, catalog
 from sparsewave.runtime.tuning import candidates
-from sparsewave.tools import pack
-from sparsewave.tools.upgrading import for_batches, upgraded
+from sparsewave.tools import pack, upgrading
+from sparsewave.tools.upgrading import for_batches, upgraded, upgraded_pack
 from tests.released.running import STORED
 from tests.support.programs import PROGRAM
 from tests.support.spmv_cases import banded
@@ -41,7 +41,7 @@ def small_catalog(monkeypatch, tmp_path):
     """The real one takes minutes to compile."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(catalog, "defaults", lambda target: [HELPER, OTHER])
-    monkeypatch.setattr(pack, "set_up_for", lambda requests: [])
+    monkeypatch.setattr(upgrading, "set_up_for", lambda requests: [])
 
 
 def write_old_pack(path, *requests):
@@ -117,6 +117,12 @@ def test_an_upgrade_replaces_outdated_kernels_and_compiles_the_others_anew(tmp_p
 
     assert pack.main(["--upgrade", "a.pack", "-o", "again.pack"]) == 0
     assert (tmp_path / "again.pack").read_bytes() == (tmp_path / "a.pack").read_bytes()
+
+
+def test_an_upgrade_keeps_the_routines_that_still_exist():
+    kept = next(routines.catalog(TARGET, ["f16"], ["i64"]))
+    gone = replace(kept, attributes={**kept.attributes, "routine": "renamed"})
+    assert upgraded_pack([gone, kept]) == [kept]
 
 
 def test_an_upgraded_attention_serves_pytorchs_batches():

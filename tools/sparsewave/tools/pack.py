@@ -17,7 +17,7 @@ from sparsewave.runtime.tuning import candidates
 from sparsewave.sparse import linalg  # noqa: F401 (It declares the solvers' routines.)
 from sparsewave.sparse.compilation import compiling_source
 from sparsewave.tools import cli
-from sparsewave.tools.upgrading import for_batches, for_small_graphs, set_up_for, upgraded
+from sparsewave.tools.upgrading import upgraded, upgraded_pack
 
 
 def main(argv: Sequence[str]) -> int:
@@ -81,9 +81,7 @@ def _pack(flags: cli.Flags) -> None:
 def _upgraded_pack(pack: Pack) -> list[Request]:
     requests = pack.requests()
     try:
-        successors = [new for old in requests for new in upgraded(old)]
-        successors += for_batches(requests)
-        return [*successors, *for_small_graphs(successors), *set_up_for(requests)]
+        return upgraded_pack(requests)
     except (KeyError, TypeError, ValueError) as error:
         raise PackError(
             f"the kernel pack {pack.path} has a request that no release made: {error}"

@@ -41,6 +41,21 @@ _PLANNED = ("pieces", "slice_starts", "split_rows", "entry_columns")
 """Operands that only a planned matrix has, and that hold its type of index."""
 
 
+def upgraded_pack(old: Sequence[Request]) -> list[Request]:
+    """Returns the requests of a pack that serves all that one with the `old` requests served."""
+    calls = [request for request in old if request.operation != "routine"]
+    successors = [new for request in calls for new in upgraded(request)]
+    successors += for_batches(calls)
+    return [*successors, *for_small_graphs(successors), *set_up_for(calls), *_still_used(old)]
+
+
+def _still_used(old: Sequence[Request]) -> Iterator[Request]:
+    """Yields the routines that are still declared. Others have successors in `set_up_for`."""
+    for target in dict.fromkeys(request.target for request in old):
+        declared = set(routines.catalog(target, FLOATS, ["i32", "i64"]))
+        yield from (request for request in old if request in declared)
+
+
 def set_up_for(old: Sequence[Request]) -> Iterator[Request]:
     """Yields the kernels that plan, for a pack's chips and types. The first release had none."""
     for target in dict.fromkeys(request.target for request in old):
