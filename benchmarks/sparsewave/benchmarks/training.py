@@ -56,6 +56,9 @@ def print_tables(
     warnings.filterwarnings("ignore", "Sparse")  # PyTorch says that CSR tensors are in beta.
     place = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     product = torch.cuda.get_device_name() if place.type == "cuda" else "the emulator"
+    # The BLAS library keeps a workspace for each pass, which is not the first contender's memory.
+    square = torch.ones(8, 8, device=place, requires_grad=True)
+    torch.nn.functional.linear(square, square, square[0]).sum().backward()
     for matrix in suite.load(suite.select([flags.matrix]), shrink=flags.shrink):
         print(f"{matrix.name}, {matrix.csr.nnz:,} edges, width {flags.width}, on {product}")
         print(f"PyTorch {torch.__version__}\n")
