@@ -29,10 +29,12 @@ def test_a_graph_is_symmetric_only_with_the_mirror_of_each_repeat(random, device
     nodes, setup = 3 + random.integers(40), Setup(open_device(device), default_source)
     half = np.array(skewed(random, (nodes, nodes), most=2**8).coords)
     undirected = np.hstack([half, half[::-1]])
+    # The place where the empty second row would have its mirror holds the third row's.
+    lopsided = nodes + np.array([[0, 0, 2], [1, 2, 0]])
     cycle = random.permutation(nodes)[:3]
     extras = [undirected[:, :0], undirected[:, :1], undirected[:, -1:], [cycle, np.roll(cycle, 1)]]
-    for extra in extras:
+    for extra in [*extras, lopsided]:
         edges = random.permutation(np.hstack([undirected, extra]), axis=1)
-        entries = GivenEntries.of(*GivenIndices.of_coordinates(*edges), (nodes, nodes))
+        entries = GivenEntries.of(*GivenIndices.of_coordinates(*edges), (nodes + 3,) * 2)
         is_symmetric = sorted(edges.T.tolist()) == sorted(edges[::-1].T.tolist())
         assert pattern_of(setup, entries, Role.GRAPH).is_known_symmetric == is_symmetric

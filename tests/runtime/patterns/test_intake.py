@@ -110,6 +110,7 @@ def test_the_caller_s_arrays_are_neither_changed_nor_kept(on_device):
             [0, 7, -1],
             r"column_indices\[1\] is 7, which is not below the column count, 3",
         ),
+        ([0, 2, 3], [0, 3, 1], r"column_indices\[1\] is 3"),
         ([0, 2, 3], [0, 2**32, 1], r"column_indices\[1\] is 4294967296"),
         ([0, 2, 3], [0, 1, -1], r"column_indices\[2\] is -1, which is negative"),
         ([1, 2, 3], [0, 1, 2], r"row_offsets\[0\] is 1, but offsets start at 0"),
@@ -125,6 +126,16 @@ def test_the_first_bad_element_is_named(on_device, offsets, columns, message):
     given = placed(on_device, EMULATOR, offsets, columns, [1.0, 2.0, 3.0])
     with pytest.raises(ValueError, match=message):
         sparse.upload_csr(*given, (2, 3), device=EMULATOR)
+
+
+@pytest.mark.parametrize("name, count", [("row", 2), ("column", 3)])
+@pytest.mark.parametrize("is_negative", [False, True])
+def test_a_coordinate_just_out_of_range_is_named(name, count, is_negative):
+    given = as_cupy_has_it(scipy.sparse.coo_array(np.eye(2, 3)), EMULATOR)
+    bad = -1 if is_negative else count
+    setattr(given, name[:3], *placed(True, EMULATOR, np.int32([0, bad])))
+    with pytest.raises(ValueError, match=rf"{name}_indices\[1\] is {bad}"):
+        sparse.upload(given)
 
 
 def test_a_step_back_between_offsets_in_range_is_found():
