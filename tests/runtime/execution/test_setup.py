@@ -35,3 +35,12 @@ def test_a_sort_is_stable(setup, count, limit, dtype):
     sorted_keys, order = setup.sort(setup.upload(keys), limit, "i32")
     assert np.array_equal(order.to_numpy(), np.argsort(keys, kind="stable"))
     assert np.array_equal(sorted_keys.to_numpy(), np.sort(keys))
+
+
+@pytest.mark.parametrize(
+    "device", ["emulator:gfx942", pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True
+)
+def test_so_many_keys_that_a_block_sorts_two_tiles(setup):
+    keys = np.random.default_rng(0).integers(0, 32, 2**20 + 5000, "i4")
+    _, order = setup.sort(setup.upload(keys), 32, "i32")
+    assert np.array_equal(order.to_numpy(), np.argsort(keys, kind="stable"))
