@@ -53,7 +53,11 @@ def matrix_of(graph: Tensor, device: torch.device) -> Matrix:
 
 
 def transpose_for(trace: Trace, matrix: Matrix) -> Matrix:
-    """An undirected graph differs from its transpose only in its entries' numbers."""
+    """Returns the matrix on which to run `trace` over the graph's transpose.
+
+    A symmetric graph differs from its transpose only in its entries' numbers, so it serves as it is
+    if the computation needs none.
+    """
     if trace.workloads[0].computation.needs_entry_numbers or not matrix.pattern.is_known_symmetric:
         return matrix.transposed()
     return matrix

@@ -47,8 +47,8 @@ def run(
     None is allocated, and then comes back on the host unless an operand was on the device. A map's
     stays on the device in any case.
 
-    `views` returns the arguments as the operation takes them, where that follows from their
-    metadata. A cached launch needs only their addresses, and so saves making them.
+    `views`, if given, returns the arguments reshaped for the operation. The views must depend only
+    on the arguments' metadata, since a cached launch uses the addresses and never calls `views`.
     """
     history = matrix.history
     if history.launches:
@@ -73,7 +73,7 @@ def run(
     if arrays.has_work:
         queue = queue_of(matrix.device, arrays.stream)
         loaded.run(operands, queue)
-        if known and arrays.are_in_place:  # A matrix that is used once does not pay for an entry.
+        if known and arrays.are_in_place:  # Only a repeated call is worth caching.
             launch_cache.remember(matrix, given, trace, operands, loaded, queue)
     return arrays.finish(operation.is_map)
 

@@ -1,8 +1,8 @@
 """A call like an earlier one goes straight to its launches.
 
 What a call checks and chooses follows from its *signature*: the operation, its arrays' metadata and
-alignments, its other arguments' types, its options and its stream. That leaves whether an output
-overlaps an input, and whether a scalar is in range.
+alignments, its other arguments' types, its options and its stream. So a cached launch checks only
+that no output overlaps an input, and that each scalar is in range.
 """
 
 from typing import Any, NamedTuple

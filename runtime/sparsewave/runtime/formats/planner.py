@@ -38,8 +38,9 @@ MAPPINGS = {
 """The names by which users can ask for a schedule."""
 
 _BRIEF_STEPS, _BRIEF_TERMS = 2**21, 2**28
-"""Rows and entries, and those times the features. Such a graph is often a sample that is used once.
-A format would take many kernels' time to build, and save less than PyTorch takes for a call."""
+"""A small graph's limits: on its rows plus its entries, and on that sum times the features.
+Such a graph is often a sample that is used once. A format would take many kernels' time to build,
+and save less than PyTorch takes for a call."""
 _BRIEF = ("the graph is small, so kernels read its CSR arrays, and no format is built",)
 
 
@@ -99,7 +100,7 @@ def outline_catalog(workload: Workload, target: Target) -> Iterator[Request]:
 def mapping_catalog(
     workload: Workload, target: Target, mapping: str, threads: int = mappings.DEFAULT_BLOCK_SIZE
 ) -> Iterator[Request]:
-    """Yields the requests of a classic mapping."""
+    """Yields the requests of a CSR mapping that users name, such as `wave-per-row`."""
     workload = mappings.fitted(workload, mapping)
     yield mappings.request(workload, target, mapping, threads)
     if workload.finish is not None:
@@ -108,7 +109,7 @@ def mapping_catalog(
 
 @functools.lru_cache(1024)
 def is_graph_sum(workload: Workload) -> bool:
-    """Returns whether it is a plain sum over a graph, for which a format gains little."""
+    """Returns whether the workload is a plain sum over a graph, for which a format gains little."""
     monoid = workload.computation.monoid
     is_sum = monoid is not None and monoid.name == "sum" and not workload.depth
     has_plain_family = family_of(workload) not in (column_major_schedules, window_schedules)

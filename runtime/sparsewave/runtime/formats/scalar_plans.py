@@ -1,4 +1,4 @@
-"""The plan that SELL or tiles make of a structure."""
+"""The schedule that packs a pattern as SELL or tiles, and plans a scalar reduction over it."""
 
 import functools
 from collections.abc import Iterator

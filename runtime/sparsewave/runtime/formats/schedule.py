@@ -1,4 +1,4 @@
-"""A schedule is a format and a traversal, with settings for both. A family chooses among some."""
+"""A schedule is a format and a traversal, with settings for both. A family chooses one."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping

@@ -42,7 +42,7 @@ class Structure(Outline):
         self._analyses: dict[Hashable, Any] = {}
 
     def analysis(self, key: Hashable, make: Callable[[], Analysis]) -> Analysis:
-        """Returns `make()`, which is kept from a schedule's choice until the next packing."""
+        """Caches `make()` until the next packing, which reuses what choosing a format measured."""
         return cast(Analysis, self._analyses.get(key) or self._analyses.setdefault(key, make()))
 
     def packed(self, key: Hashable, pack: Callable[[], Packing]) -> Packing:

@@ -1,7 +1,8 @@
-"""The reductions over a row that `reduce=` names. A new one is a function here, and nothing else.
+"""The reductions over a row that `reduce=` names.
 
 Each takes what the user's function returned, and gives the row's result. `Tracer.reduce` takes any
-commutative monoid, and every traversal that reduces can run it.
+commutative monoid, and every traversal that reduces can run it. For PyTorch, a new reduction also
+needs its derivative in `gradients.py`, which otherwise treats it as a sum.
 """
 
 import math

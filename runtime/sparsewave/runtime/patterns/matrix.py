@@ -110,7 +110,7 @@ class Matrix:
         self.device.__reduce__()  # It refuses, and says what can be pickled instead.
 
     def loaded(self, key: Hashable, make: Callable[[], Plan]) -> LoadedPlan:
-        """Returns the pattern's plan for `key`, with all but `arrays` bound."""
+        """Returns the plan for `key` with the matrix's arrays bound, except `self.arrays`."""
         pattern = self.pattern
         if pattern.is_view:  # Nothing is costly enough to need a lock.
             plan = make()

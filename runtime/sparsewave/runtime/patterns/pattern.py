@@ -105,7 +105,7 @@ class Pattern:
 
     @cached_property
     def is_known_symmetric(self) -> bool:
-        """Whether it equals its transpose. A view's rows may be unsorted, so it is not examined."""
+        """Whether the pattern equals its transpose. False for a view, which may be unsorted."""
         rows, columns = self.outline.shape
         if self.is_view or rows != columns:
             return False
@@ -113,7 +113,10 @@ class Pattern:
 
     @cached_property
     def transposed(self) -> tuple["Pattern", DeviceArray | None]:
-        """The transpose, and for each of its values the position here. The given order stays."""
+        """The transpose, and each of its entries' positions in this pattern, or None for a graph.
+
+        The transpose keeps the order in which the entries were given, and so their numbers.
+        """
         setup, shape = self.setup, self.outline.shape[::-1]
         check_row_count(shape)
         graph = Role.UNPLANNED_GRAPH if self.is_view else Role.GRAPH
