@@ -5,6 +5,7 @@ import pytest
 torch = pytest.importorskip("torch")
 
 import sparsewave.torch as sw
+from sparsewave.runtime.operations import reductions
 from sparsewave.sparse import SparseWaveError
 from tests.support.interrupts import check_survives_interrupts
 
@@ -55,3 +56,15 @@ def test_products_are_right_after_ctrl_c():
     check_survives_interrupts(
         lambda: sw.spmm(graph, x.add_(1)), lambda y: torch.equal(y, 6000 * x[:1])
     )
+
+
+def test_a_new_reduction_is_not_differentiated_as_a_sum(monkeypatch):
+    def product(tracer, term):
+        return tracer.reduce("product", [term], [1], lambda left, right: [left * right])[0]
+
+    monkeypatch.setitem(reductions.REDUCTIONS, "product", product)
+    graph, x = sw.Graph.from_edge_index(torch.tensor([[0, 1], [0, 0]]), 2), torch.tensor([2.0, 3.0])
+    assert sw.aggregate(graph, lambda e, x: x[e.col], x, reduce="product").tolist() == [6, 1]
+    with pytest.raises(ValueError, match='reduce="product" has no gradient'):
+        sw.aggregate(graph, lambda e, x: x[e.col], x.requires_grad_(), reduce="product")
+    assert sw.aggregate(graph, lambda e, x: x[e.col], x, reduce="any").tolist() == [True, False]

@@ -14,6 +14,7 @@ import numpy as np
 from sparsewave.bundle.computation import Expression
 from sparsewave.bundle.computation.expression import ENTRY, axis, cast, load, nodes_of
 from sparsewave.bundle.elements import element_of
+from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.operations.equations import trace_of
 from sparsewave.runtime.tracing import Traced, axes
 from sparsewave.runtime.tracing.derivatives import adjoints, literal, scalar
@@ -133,6 +134,8 @@ def _seeds(equation: Equation, extras: Sequence[Traced]) -> list[tuple[Traced, T
         P = (minimum(score, peak) - peak).exp() * inverse
         dP = (cotangent * message).sum(-1) if score.ndim < message.ndim else cotangent * message
         return [(score, P * (dP - mean)), (message, padded(P) * cotangent)]
+    if equation.reduce not in (None, "sum") and cotangent.type.is_float:
+        raise InputError(f'reduce="{equation.reduce}" has no gradient')
     return [pair for pair in zip(terms, extras, strict=False) if pair[0].type.is_float]
 
 

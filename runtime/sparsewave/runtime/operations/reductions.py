@@ -1,8 +1,8 @@
 """The reductions over a row that `reduce=` names.
 
 Each takes what the user's function returned, and gives the row's result. `Tracer.reduce` takes any
-commutative monoid, and every traversal that reduces can run it. For PyTorch, a new reduction also
-needs its derivative in `gradients.py`, which otherwise treats it as a sum.
+commutative monoid, and every traversal that reduces can run it. It has a gradient only if
+`gradients.py` gives it one.
 """
 
 import math
