@@ -9,6 +9,7 @@
 !S = tensor<2x3xf32, #csr>
 func.func @shifted_exp(%a: !S, %top: tensor<2xf32>) -> !S {
   %e = tensor.empty() : !S
+  // CHECK: crash.mlir:[[@LINE+2]]:8: {{.*}}'linalg.generic' op runs on the host, because its body
   // CHECK: crash.mlir:[[@LINE+1]]:8: error: the pass 'sparsification-and-bufferization' crashed
   %w = linalg.generic {indexing_maps = [#entry, #row, #entry], iterator_types = ["parallel", "parallel"]}
       ins(%a, %top : !S, tensor<2xf32>) outs(%e : !S) {
