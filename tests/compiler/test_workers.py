@@ -186,3 +186,13 @@ def test_a_folder_named_mlir_beside_the_script_is_not_the_toolchain(run_script, 
     (tmp_path / "mlir").mkdir()
     (tmp_path / "mlir/kernel.mlir").touch()
     assert run_script("multiply()") == ["[8.]"]
+
+
+def test_a_module_that_hides_the_toolchain_is_named(tmp_path):
+    for package in ("mlir", "flydsl"):
+        (tmp_path / f"{package}.py").touch()
+    script = (
+        f"import sys; sys.path.insert(0, {str(tmp_path)!r}); import sparsewave.compiler.ir.bindings"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=False)
+    assert f"{tmp_path / 'mlir.py'} hides them" in done.stderr.decode()

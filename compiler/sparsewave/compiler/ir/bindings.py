@@ -95,7 +95,10 @@ def _installed_toolchain() -> Toolchain:
         roots = (spec and spec.submodule_search_locations) or ()
         if any(Path(root, *inner, "_mlir_libs").is_dir() for root in roots):
             return toolchain
-    raise ModuleNotFoundError("MLIR's Python bindings are not installed", name="mlir")
+    message = "MLIR's Python bindings are not installed"
+    if (namesake := importlib.util.find_spec("mlir")) and namesake.origin:
+        message += f", or {namesake.origin} hides them and needs another name"
+    raise ModuleNotFoundError(message, name="mlir")
 
 
 def _load(name: str) -> Any:
