@@ -93,6 +93,30 @@ func.func @main() {
 
 func.func private @printMemrefF32(memref<*xf32>)
 """
+# The kernel needs the offsets of every row, which the compiler keeps in a buffer of its own.
+DCSR_PRODUCT = """
+#dcsr = #sparse_tensor.encoding<{ map = (i, j) -> (i : compressed, j : compressed) }>
+!A = tensor<2x2xf32, #dcsr>
+!v = tensor<2xf32>
+!pair = tensor<2xindex>
+
+func.func @main() {
+  %row_range = arith.constant dense<[0, 1]> : !pair
+  %rows = arith.constant dense<1> : tensor<1xindex>
+  %offsets = arith.constant dense<[0, 2]> : !pair
+  %x = arith.constant dense<[1.0, 4.0]> : !v
+  %values = arith.constant dense<[8.0, 3.0]> : !v
+  %A = sparse_tensor.assemble (%row_range, %rows, %offsets, %row_range), %values
+      : (!pair, tensor<1xindex>, !pair, !pair), !v to !A
+  %y = linalg.matvec ins(%A, %x : !A, !v) outs(%x : !v) -> !v
+  %result = tensor.cast %y : !v to tensor<*xf32>
+  call @printMemrefF32(%result) : (tensor<*xf32>) -> ()
+  return
+}
+
+func.func private @printMemrefF32(tensor<*xf32> {bufferization.access = "read"})
+"""
+
 GLOBAL_IN_A_TERM = """
 memref.global "private" constant @weights : memref<4xf32> = dense<[1.0, 2.0, 3.0, 4.0]>
 func.func @f(%offsets: memref<?xi32>, %columns: memref<?xi32>, %out: memref<?xf32>) {
@@ -186,6 +210,11 @@ def test_each_buffer_is_freed_once_after_its_last_use(run_without_leaks, flags):
 def test_a_buffer_in_a_region_is_freed_there(run_without_leaks):
     program = opt(BUFFER_IN_A_REGION, PIPELINE, "--lower-sparsewave-position-space")
     assert run_without_leaks(program) == ["[0]", "[1]", "[2]"]
+
+
+def test_the_scratch_of_a_linalg_operation_is_freed_once(run_without_leaks):
+    program = opt(DCSR_PRODUCT, "--lower-sparsewave-tensors", PIPELINE)
+    assert run_without_leaks(program) == ["[1,  24]"]
 
 
 def test_a_term_gets_no_deallocation():

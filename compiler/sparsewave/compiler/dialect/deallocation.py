@@ -33,6 +33,8 @@ from sparsewave.compiler.ir.operations import (
 )
 
 DEALLOCATION = "ownership-based-buffer-deallocation"
+SCRATCH = "sparsewave.scratch"
+"""Marks a `memref.dealloc` of the compiler's own, which gives way to the one that the pass adds."""
 
 _CAST = "builtin.unrealized_conversion_cast"
 _STANDS_FOR = "sparsewave.stands_for"
@@ -51,6 +53,9 @@ def around_deallocation(root: ir.Operation) -> Iterator[None]:
     views = [call for call in find(root, "func.call") if _is_device_view(call)]
     for view in views:
         _require_local(view)
+    for op in find(root, "memref.dealloc"):
+        if SCRATCH in op.attributes:  # The pass refuses a program that frees anything.
+            op.erase()
     for op in (*views, *walk(root, _needs_stand_in)):
         if all(len(region.blocks) <= 1 for region in op.regions):
             _hide(op)

@@ -15,6 +15,7 @@ A kernel that reads its output claims it with a `linalg.generic` that yields eac
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+from sparsewave.compiler.dialect.deallocation import SCRATCH
 from sparsewave.compiler.frontends.linalg.expressions import BodyValue, Element, nodes
 from sparsewave.compiler.ir.bindings import TOOLCHAIN, ir
 from sparsewave.compiler.ir.builder.arrays import Array
@@ -80,7 +81,7 @@ def scratch(sizes: Sequence[Value], element: ir.Type) -> Iterator[Array]:
     """Yields a buffer that kernels can use until the block ends."""
     array = _to_buffer(new_tensor(sizes, element))
     yield array
-    create("memref.dealloc", [array.handle])
+    create("memref.dealloc", [array.handle]).attributes[SCRATCH] = ir.UnitAttr.get()
 
 
 def filled(tensor: ir.Value, element: Value) -> ir.Operation:
