@@ -3,11 +3,9 @@
 import argparse
 import re
 import sys
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from functools import partial
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from sparsewave.bundle.errors import InputError
 from sparsewave.compiler.dialect.syntax import bytecode, parse, print_module
@@ -43,10 +41,6 @@ _SWITCHES = {
     "--dump-pass-pipeline": "print the pipeline to standard error",
     "--mlir-disable-threading": "has no effect: passes always run on one thread",
 }
-
-
-class _DiagnosticWarning(UserWarning):
-    """Carries a diagnostic out of the worker at once, so that a later crash cannot lose it."""
 
 
 class _OptParser(cli.Parser):
@@ -124,12 +118,10 @@ def _optimize(flags: cli.Flags) -> int:
 
     outputs, failed = [], False
     for source in _sources(flags):
-        with _collected_diagnostics() as diagnostics:
-            try:
-                output = call_in_fork(partial(_compile, source, pipeline, flags))
-            except CompileError as error:
-                output = b""
-                diagnostics += error.diagnostics
+        try:
+            output, diagnostics = call_in_fork(partial(_compile, source, pipeline, flags))
+        except CompileError as crash:
+            output, diagnostics = b"", list(crash.diagnostics)
         if flags.verify_diagnostics:
             diagnostics = mismatches(source, diagnostics)
         _report(*diagnostics)
@@ -161,31 +153,18 @@ def _sources(flags: cli.Flags) -> Iterator[SourceText]:
         line += part.count("\n")
 
 
-@contextmanager
-def _collected_diagnostics() -> Iterator[list[Diagnostic]]:
-    """Yields a list that receives each `_DiagnosticWarning`. Other warnings are shown as usual."""
+def _compile(
+    source: SourceText, pipeline: Sequence[text.PipelineEntry], flags: cli.Flags
+) -> tuple[bytes, list[Diagnostic]]:
+    """Runs the pipeline, and returns the output, which is empty after an error, and diagnostics."""
     diagnostics: list[Diagnostic] = []
-    show = warnings.showwarning
-
-    def collect(message: Warning | str, *place: Any, **named: Any) -> None:
-        if isinstance(message, _DiagnosticWarning):
-            diagnostics.append(message.args[0])
-        else:
-            show(message, *place, **named)
-
-    with warnings.catch_warnings(action="always", category=_DiagnosticWarning):
-        warnings.showwarning = collect
-        yield diagnostics
-
-
-def _compile(source: SourceText, pipeline: Sequence[text.PipelineEntry], flags: cli.Flags) -> bytes:
-    """Runs the pipeline, and returns the output."""
     printer = IrPrinter(
         show=lambda heading, module: _report(heading, _printed(module, flags, verified=False)),
         before=PassSelection(flags.mlir_print_ir_before, flags.mlir_print_ir_before_all),
         after=PassSelection(flags.mlir_print_ir_after, flags.mlir_print_ir_after_all),
     )
-    with new_context(on_warning=lambda each: warnings.warn(_DiagnosticWarning(each), stacklevel=1)):
+    # A warning that waited for the end would be lost if a later pass crashed.
+    with new_context(on_warning=diagnostics.append if flags.verify_diagnostics else _report):
         timer = Timer()
         try:
             with timer.timing("Parser"):
@@ -199,8 +178,10 @@ def _compile(source: SourceText, pipeline: Sequence[text.PipelineEntry], flags: 
                 manager.run(pipeline, module)
             with timer.timing("Output"):
                 if flags.emit_bytecode:
-                    return bytecode.assemble(module)
-                return _printed(module, flags, verified=True).encode()
+                    return bytecode.assemble(module), diagnostics
+                return _printed(module, flags, verified=True).encode(), diagnostics
+        except CompileError as error:
+            return b"", [*diagnostics, *error.diagnostics]
         finally:
             if flags.mlir_timing:
                 _report(timer.report())
