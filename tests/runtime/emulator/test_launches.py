@@ -203,3 +203,19 @@ def test_an_impossible_launch_is_refused(grid, block, kernarg, lds, message):
     kernel = emulator.load(compile_ir(IR, "gfx1101")).kernel("spaces")
     with pytest.raises(InputError, match=message):
         kernel.launch(emulator.Memory(), grid, block, bytes(kernarg), lds)
+
+
+@pytest.mark.parametrize("chip", ["gfx1101", "gfx942"])
+def test_assembly_may_have_more_registers_than_the_code_object(chip):
+    ir = """
+    define amdgpu_kernel void @k(ptr addrspace(1) %out) {
+      %seven = call i32 asm "v_mov_b32 $0, 7", "={REGISTER}"()
+      store i32 %seven, ptr addrspace(1) %out
+      ret void
+    }
+    """
+    code = compile_ir(ir.replace("REGISTER", "v1"), chip)
+    assembly = compile_ir(ir.replace("REGISTER", "v40"), chip, output="asm").decode()
+    out = np.zeros(1, np.int32)
+    launch(emulator.load(code, assembly).kernel("k"), out, block=(1, 1, 1))
+    assert out.tolist() == [7]

@@ -2,7 +2,8 @@
 
 import math
 import struct
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,8 +30,23 @@ _KERNARG_PADDING = 16
 
 def register_count(info: KernelInfo, generation: int) -> int:
     """The vector registers that the descriptor asks for."""
-    granule = 8 if generation == 9 or info.wave_size == 32 else 4
-    return ((info.descriptor.rsrc1 & 0x3F) + 1) * granule
+    return ((info.descriptor.rsrc1 & 0x3F) + 1) * _granule(info, generation)
+
+
+def with_registers(info: KernelInfo, generation: int, directives: Mapping[str, int]) -> KernelInfo:
+    """Returns the kernel with the vector registers that its `.amdhsa_` directives ask for."""
+
+    def encoded(word: int, name: str, granule: int) -> int:
+        count = directives.get(name)
+        return word & ~0x3F | (count - 1) // granule if count else word
+
+    rsrc1 = encoded(info.descriptor.rsrc1, "next_free_vgpr", _granule(info, generation))
+    rsrc3 = encoded(info.descriptor.rsrc3, "accum_offset", 4)
+    return replace(info, descriptor=replace(info.descriptor, rsrc1=rsrc1, rsrc3=rsrc3))
+
+
+def _granule(info: KernelInfo, generation: int) -> int:
+    return 8 if generation == 9 or info.wave_size == 32 else 4
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,18 @@ from sparsewave.bundle.chips import Chip, find_chip
 from sparsewave.bundle.code_object import KernelInfo, read_code_object
 from sparsewave.bundle.errors import InputError
 from sparsewave.bundle.llvm_tools import MissingToolError, find_disassembler
-from sparsewave.runtime.emulator.code.assembly import read_assembly
+from sparsewave.runtime.emulator.code.assembly import directives_of, read_assembly
 from sparsewave.runtime.emulator.code.disassembly import disassemble
 from sparsewave.runtime.emulator.code.flow import DecodedKernel
 from sparsewave.runtime.emulator.code.listing import Listing
 from sparsewave.runtime.emulator.code.waits import check_waits
-from sparsewave.runtime.emulator.dispatch import Addresses, Dispatch, Shape, register_count
+from sparsewave.runtime.emulator.dispatch import (
+    Addresses,
+    Dispatch,
+    Shape,
+    register_count,
+    with_registers,
+)
 from sparsewave.runtime.emulator.errors import EmulationError
 from sparsewave.runtime.emulator.isa.decoder import Mode
 from sparsewave.runtime.emulator.memory.buffers import Memory
@@ -115,12 +121,17 @@ class Module:
             self._listing = disassemble(code, code_object)
         else:
             self._listing = read_assembly(assembly, code_object)
+        self._assembly = assembly or ""
         self._kernels: dict[str, LoadedKernel] = {}
 
     def kernel(self, symbol: str) -> LoadedKernel:
         """Decodes and checks the kernel when it is first asked for."""
         if symbol not in self._kernels:
-            info = self._code_object.kernel(symbol)
+            # The assembly is from a second run of LLVM, which may have allocated other registers.
+            directives = directives_of(self._assembly, symbol)
+            info = with_registers(
+                self._code_object.kernel(symbol), self.chip.generation, directives
+            )
             self._kernels[symbol] = LoadedKernel(info, self.chip, self._listing)
         return self._kernels[symbol]
 

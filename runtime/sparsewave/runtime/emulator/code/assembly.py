@@ -14,6 +14,7 @@ from sparsewave.runtime.emulator.errors import EmulationError
 _TEXT_START = 1 << 30
 _STATEMENT = re.compile(r'(?:[^;"]|"(?:[^"\\]|\\.)*")*')
 _RELATIVE = re.compile(r"(\S+)@rel32@(lo|hi)\+\d+")
+_DIRECTIVE = re.compile(r"\.amdhsa_(\w+) (\d+)\n")
 _INTEGER_SIZES = {".byte": 1, ".short": 2, ".long": 4, ".quad": 8}
 
 
@@ -37,6 +38,12 @@ def read_assembly(assembly: str, code_object: CodeObject) -> Listing:
         elif word and not word.startswith("."):
             texts.append(statement)
     return Listing(_lines(texts, labels), labels, bytes(image))
+
+
+def directives_of(assembly: str, symbol: str) -> dict[str, int]:
+    """Returns the fields of a kernel's descriptor that the text gives as plain numbers."""
+    block = assembly.partition(f".amdhsa_kernel {symbol}\n")[2].partition(".end_amdhsa_kernel")[0]
+    return {name: int(number) for name, number in _DIRECTIVE.findall(block)}
 
 
 def _data(directive: str, argument: str, address: int) -> bytes:
