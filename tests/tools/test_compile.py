@@ -314,7 +314,9 @@ def test_assembly_points_into_the_source_with_g(driver, target):
 
 def test_a_code_object_has_a_line_table_with_g_or_is_refused(driver):
     if find_lld("") is None:
-        assert "drops line information; install ld.lld" in driver.fails(f"{AMD} -g spmv.mlir")
+        assert "drops line information; install a recent ld.lld" in driver.fails(
+            f"{AMD} -g spmv.mlir"
+        )
         return
     driver.run(f"{AMD} -g spmv.mlir")
     dwarf = ELFFile(io.BytesIO(Path("a.out").read_bytes())).get_dwarf_info()

@@ -128,7 +128,7 @@ def _relocate(relocations: Any, table: Any, loaded: dict[int, _Section]) -> None
         if relocation["r_info_type"] not in _DISTANCES:
             raise CompileError(
                 f"the built-in linker cannot resolve the reference to '{symbol.name}' "
-                f"(relocation type {relocation['r_info_type']}); install ld.lld"
+                f"(relocation type {relocation['r_info_type']}); install a recent ld.lld"
             )
         size, shift = _DISTANCES[relocation["r_info_type"]]
         at = relocation["r_offset"]

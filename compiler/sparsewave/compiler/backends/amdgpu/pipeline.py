@@ -94,7 +94,9 @@ class AmdgpuPipeline(LlvmPipeline):
             find_lld(self.rocm_path)
         is_linked = self.binary_format in ("bin", "fatbin")
         if self.line_information and is_linked and not self._lld():
-            raise CompileError("the built-in linker drops line information; install ld.lld")
+            raise CompileError(
+                "the built-in linker drops line information; install a recent ld.lld"
+            )
 
     def _lld(self) -> Path | None:
         return find_lld(self.rocm_path, self.abi_version)
