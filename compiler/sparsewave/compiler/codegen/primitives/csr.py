@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sparsewave.compiler.codegen.primitives.integers import Integers, first_where
+from sparsewave.compiler.codegen.primitives.integers import Integers
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.arrays import Array
 from sparsewave.compiler.ir.builder.control import cond
@@ -19,7 +19,7 @@ class SortedRows(NamedTuple):
     def find(self, row: Value, column: Value) -> tuple[Value, Value]:
         """Returns the position that an entry has or would take, and whether it is stored."""
         span = self.offsets.span(row)
-        at = first_where(lambda at: self.columns[at] >= column, span)
+        at = self.columns.first_at_least(column, span)
         no = constant(0, types.integer(1))
         return at, cond(at < span.end, lambda: self.columns[at] == column, no)
 

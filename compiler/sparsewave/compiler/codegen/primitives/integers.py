@@ -69,9 +69,12 @@ class Integers(Array):
         """Returns the range from one element to the next, as that of a row in CSR's offsets."""
         return Range(self[at], self[at + 1])
 
-    def first_at_least(self, bound: Value) -> Value:
-        """Returns how many elements of a sorted array are below `bound`."""
-        return first_where(lambda at: self[at] >= bound, Range.up_to(self.size()))
+    def first_at_least(self, bound: Value, within: Range | None = None) -> Value:
+        """Returns the lower bound: the first position whose element is not below `bound`.
+
+        It searches the sorted range `within`, or else the whole array, whose end stands for none.
+        """
+        return first_where(lambda at: self[at] >= bound, within or Range.up_to(self.size()))
 
     def last_at_most(self, bound: Value) -> Value:
         """Returns the item that owns the position `bound`, if these are the items' starts."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sparsewave.bundle.formats.survey import FIELDS
 from sparsewave.compiler.codegen.primitives.groups import BlockGroup, Grid
-from sparsewave.compiler.codegen.primitives.integers import Integers, count_of, first_where
+from sparsewave.compiler.codegen.primitives.integers import Integers, count_of
 from sparsewave.compiler.codegen.primitives.ranges import Range
 from sparsewave.compiler.codegen.routines.routine import routine
 from sparsewave.compiler.ir.builder.control import cond, for_loop, when
@@ -101,17 +101,14 @@ def _survey(
 
 @routine
 def find_asymmetry(grid: Grid, offsets: Integers, columns: Integers, found: Integers) -> None:
-    """Sets `found` unless a square pattern, whose rows are sorted, equals its transpose.
+    """Sets `found[0]` to 1 if a square CSR pattern with sorted rows differs from its transpose.
 
-    The nth repeat of an entry must have an nth repeat across the diagonal.
+    Entries may be duplicated, so the nth copy of (i, j) must be matched by an nth copy of (j, i).
     """
-
-    def first_of(row: Value, column: Value) -> Value:
-        return first_where(lambda at: columns[at] >= column, offsets.span(row))
-
     with grid.threads(columns.size()) as at:
         row, column = offsets.last_at_most(at), columns[at]
-        mirror = first_of(column, row) + at - first_of(row, column)
+        copy = at - columns.first_at_least(column, offsets.span(row))
+        mirror = columns.first_at_least(row, offsets.span(column)) + copy
         is_outside = mirror >= offsets[column + 1]
         with when(is_outside | (columns[minimum(mirror, columns.size() - 1)] != row)):
             found[0] = 1

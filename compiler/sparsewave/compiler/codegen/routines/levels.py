@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sparsewave.bundle.formats.levels import WIDTHS
 from sparsewave.compiler.codegen.primitives.dependencies import Futures, in_order
 from sparsewave.compiler.codegen.primitives.groups import Grid
-from sparsewave.compiler.codegen.primitives.integers import Integers, first_where
+from sparsewave.compiler.codegen.primitives.integers import Integers
 from sparsewave.compiler.codegen.primitives.numbers import UnwidenedNumbers
 from sparsewave.compiler.codegen.primitives.ranges import Range
 from sparsewave.compiler.codegen.routines.routine import routine
@@ -63,7 +63,7 @@ def inwards(span: Range, number: Value, is_upper: Value) -> Value:
 def find_diagonals(grid: Grid, offsets: Integers, columns: Integers, diagonals: Integers) -> None:
     """Finds where each row's diagonal entry is, or would be."""
     with grid.threads(diagonals.size()) as row:
-        diagonals[row] = first_where(lambda at: columns[at] >= row, offsets.span(row))
+        diagonals[row] = columns.first_at_least(row, offsets.span(row))
 
 
 @routine

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sparsewave.bundle.formats.levels import WIDTHS
 from sparsewave.compiler.codegen.primitives.dependencies import NumberFutures, in_order
 from sparsewave.compiler.codegen.primitives.groups import Grid
-from sparsewave.compiler.codegen.primitives.integers import Integers, first_where
+from sparsewave.compiler.codegen.primitives.integers import Integers
 from sparsewave.compiler.codegen.primitives.numbers import Complex, UnwidenedNumbers
 from sparsewave.compiler.codegen.primitives.ranges import Range, divide
 from sparsewave.compiler.codegen.routines.levels import DEPTH, inwards
@@ -148,7 +148,7 @@ def factor_incompletely(
         walked, searched = select_all(walks_own, spans, spans[::-1])
         with loop(walked.begin + share.member, walked.end, share.lanes) as one:
             column = columns[one]
-            other = first_where(lambda position: columns[position] >= column, searched)
+            other = columns.first_at_least(column, searched)
             with when(cond(other < searched.end, lambda: columns[other], column + 1) == column):
                 own, above = select_all(walks_own, (one, other), (other, one))
                 values[own] -= multiplier * results.wait(above)

@@ -7,7 +7,7 @@ window's columns once. `leaders` has, for each position, how many entries before
 from sparsewave.bundle.formats.tiling import ABSENT
 from sparsewave.bundle.formats.windows import TILE
 from sparsewave.compiler.codegen.primitives.groups import Grid
-from sparsewave.compiler.codegen.primitives.integers import Integers, count_of, first_where
+from sparsewave.compiler.codegen.primitives.integers import Integers, count_of
 from sparsewave.compiler.codegen.primitives.ranges import Range
 from sparsewave.compiler.codegen.routines.routine import routine
 from sparsewave.compiler.codegen.traversals.window_values import pair_at, pairs_of
@@ -103,7 +103,7 @@ def mask_tiles(
         tile, rows = line // height, offsets.size() - 1
         row = tile_starts.last_at_most(tile) * height + line % height
         entries = Range(offsets[minimum(row, rows)], offsets[minimum(row + 1, rows)])
-        firsts[line] = first = position_from(columns, entries, tile_columns[tile * TILE])
+        firsts[line] = first = columns.first_at_least(tile_columns[tile * TILE], entries)
 
         @for_loop(0, constant(TILE), initial=(first, constant(0)))
         def matched(slot: Value, so_far: tuple[Value, Value]) -> tuple[Value, Value]:
@@ -133,11 +133,6 @@ def order_slots(
             order[pair_at(line_starts.load(line), mask, even).to_index() * 2 + at % 2] = position
 
 
-def position_from(columns: Integers, entries: Range, column: Value) -> Value:
-    """Returns the position of a sorted row's first entry in that column or beyond."""
-    return first_where(lambda position: columns[position] >= column, entries)
-
-
 def _column_at(columns: Integers, entries: Range, position: Value) -> Value:
     return cond(position < entries.end, lambda: columns[position], constant(ABSENT))
 
@@ -149,7 +144,7 @@ def _leads(offsets: Integers, columns: Integers, height: Value, position: Value)
 
     def lacks_column(other: Value) -> Value:
         entries = offsets.span(other)
-        return _column_at(columns, entries, position_from(columns, entries, column)) != column
+        return _column_at(columns, entries, columns.first_at_least(column, entries)) != column
 
     @while_loop(
         lambda at: cond(at >= first, lambda: lacks_column(at), at >= first), initial=row - 1

@@ -8,7 +8,7 @@ from sparsewave.bundle.formats.split_rows import PART_FIELDS
 from sparsewave.bundle.formats.windows import TILE
 from sparsewave.compiler.codegen.evaluation import BoundComputation, Scope, State
 from sparsewave.compiler.codegen.evaluation.dataflow import Leaf
-from sparsewave.compiler.codegen.primitives.integers import Integers, first_where
+from sparsewave.compiler.codegen.primitives.integers import Integers
 from sparsewave.compiler.codegen.primitives.lane_groups import LaneGroup, combined_by_last
 from sparsewave.compiler.codegen.primitives.ranges import Range, divide
 from sparsewave.compiler.codegen.traversals.traversal import CSR, INDEX, SCALAR, WORKSPACE, Storage
@@ -79,7 +79,7 @@ class Stretches:
         if op.kind == "map" or "values" in self.storage or BoundComputation.reads(op, Leaf.ENTRY):
             (begin, end), column = offsets.span(row), tile_columns[stretch.tiles.begin * TILE]
             earlier = Range(begin, select(stretch.continues, end, begin))
-            position = first_where(lambda at: columns[at] >= column, earlier)
+            position = columns.first_at_least(column, earlier)
             position = position.to(offsets.element)
         return WindowRow(lane.at_row(row).hoisted(), in_window, wanted < rows, position)
 
