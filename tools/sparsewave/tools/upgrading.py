@@ -42,7 +42,7 @@ _PLANNED = ("pieces", "slice_starts", "split_rows", "entry_columns")
 
 
 def upgraded_pack(old: Sequence[Request]) -> list[Request]:
-    """Returns the requests of a pack that serves all that one with the `old` requests served."""
+    """Returns the requests for a new pack that serves every call that the `old` ones served."""
     calls = [request for request in old if request.operation != "routine"]
     successors = [new for request in calls for new in upgraded(request)]
     successors += for_batches(calls)
@@ -50,7 +50,7 @@ def upgraded_pack(old: Sequence[Request]) -> list[Request]:
 
 
 def _still_used(old: Sequence[Request]) -> Iterator[Request]:
-    """Yields the routines that are still declared. Others have successors in `set_up_for`."""
+    """Yields the old routines that still exist. `set_up_for` gives those that replace the rest."""
     for target in dict.fromkeys(request.target for request in old):
         declared = set(routines.catalog(target, FLOATS, ["i32", "i64"]))
         yield from (request for request in old if request in declared)

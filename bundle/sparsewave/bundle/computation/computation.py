@@ -80,7 +80,7 @@ class Computation:
 
     @cached_property
     def needs_entry_numbers(self) -> bool:
-        """Whether it reads an entry's number, or stores a result under it."""
+        """Whether the computation reads `e.index`, or is a map, which stores its results by it."""
         return self.kind is Kind.MAP or self.uses("entry")
 
     def uses(self, operator: str) -> bool:

@@ -34,7 +34,7 @@ from sparsewave.compiler.ir.operations import (
 
 DEALLOCATION = "ownership-based-buffer-deallocation"
 SCRATCH = "sparsewave.scratch"
-"""Marks a `memref.dealloc` of the compiler's own, which gives way to the one that the pass adds."""
+"""Marks the `memref.dealloc` of a compiler's temporary, which is erased before the pass runs."""
 
 _CAST = "builtin.unrealized_conversion_cast"
 _STANDS_FOR = "sparsewave.stands_for"

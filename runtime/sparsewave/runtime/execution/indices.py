@@ -77,7 +77,7 @@ def _summed(setup: Setup, findings: DeviceArray) -> Survey:
 
 
 def is_symmetric(setup: Setup, offsets: DeviceArray, columns: DeviceArray) -> bool:
-    """Waits for whether a square pattern, whose rows are sorted, equals its transpose."""
+    """Returns whether square CSR with sorted rows equals its transpose. It waits for a kernel."""
     found = setup.zeros(1, "i32")
     setup.run(_FIND_ASYMMETRY, offsets=offsets, columns=columns, found=found)
     return setup.read(found) == [0]

@@ -107,7 +107,6 @@ def mapping_catalog(
         yield from catalog(workload.second_pass, target)
 
 
-@functools.lru_cache(1024)
 def is_graph_sum(workload: Workload) -> bool:
     """Returns whether the workload is a plain sum over a graph, for which a format gains little."""
     monoid = workload.computation.monoid

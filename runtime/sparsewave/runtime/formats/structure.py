@@ -42,14 +42,15 @@ class Structure(Outline):
         self._analyses: dict[Hashable, Any] = {}
 
     def analysis(self, key: Hashable, make: Callable[[], Analysis]) -> Analysis:
-        """Caches `make()` until the next packing, which reuses what choosing a format measured."""
+        """Returns `make()`, a measurement of the pattern, cached until a format is built."""
         return cast(Analysis, self._analyses.get(key) or self._analyses.setdefault(key, make()))
 
     def packed(self, key: Hashable, pack: Callable[[], Packing]) -> Packing:
         """Returns the packing that `key` names. Plans share one for as long as any has it."""
         if (packing := self._packings.get(key)) is None:
-            # A graph has no values to put in order.
-            packing = replace(pack(), value_order=None) if self.entries else pack()
+            packing = pack()
+            if self.entries:  # A graph has no values to put in order.
+                packing = replace(packing, value_order=None)
             self.setup.wait()
         self._analyses.clear()
         return self._packings.setdefault(key, packing)

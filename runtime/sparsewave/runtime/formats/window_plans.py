@@ -45,7 +45,7 @@ class WindowSchedule(Schedule):
         words = rows * kernel.panel + (dots + accesses) * TILE
         # The weights take registers where lanes exchange them, or they come from dot products.
         words += rows * max(TILE * unit.holds_whole_rows, dots * TILE // 2)
-        # With no sums in between, a map loads all of a tile's operands before its first product.
+        # Compiled maps take more registers for their operands than reductions do.
         in_flight = kernel.depth if computation.kind is Kind.MAP else kernel.depth // 2
         operands = dots * kernel.depth + max(kernel.panel, in_flight)
         gathered = dots * kernel.depth + rows * kernel.panel

@@ -20,6 +20,8 @@ from sparsewave.runtime.formats.workload import Workload
 _HEIGHTS, _TUNED_HEIGHTS = (16, 32, 64), (128,)
 _LEAST_FILL, _LEAST_FILL_OF_A_MAP, _LEAST_FILL_TO_TUNE = 0.15, 0.25, 0.03
 """A map needs more, since each lane stores its entries one by one."""
+_LEAST_FILL_IF_COLUMN_MAJOR = 0.03
+"""Without tiles, a column-major operand's columns would be fetched again for each row."""
 _LEAST_FILL_WITH_DOTS = 0.08
 """Segments take longer over an entry with a dot product, and the matrix units hardly do."""
 _COPY_IN_ROWS = 32
@@ -104,8 +106,8 @@ def fitted(workload: Workload, target: Target, height: int, width: int) -> Windo
 
 
 def _least_fill(workload: Workload) -> float:
-    if workload.is_column_major:  # Without tiles, it would fetch as many columns for each row.
-        return _LEAST_FILL_TO_TUNE
+    if workload.is_column_major:
+        return _LEAST_FILL_IF_COLUMN_MAJOR
     if workload.computation.kind is Kind.MAP:
         return _LEAST_FILL_OF_A_MAP
     return _LEAST_FILL_WITH_DOTS if workload.depth else _LEAST_FILL

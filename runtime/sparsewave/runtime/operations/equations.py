@@ -50,7 +50,7 @@ def operation_of(equation: Equation) -> SparseOperation:
 
 @lru_cache(1024)
 def trace_of(equation: Equation) -> Trace:
-    """Returns the operation's trace, for what no matrix changes, such as its results' types."""
+    """Returns a trace on a dummy matrix, from which to read the results' types and row shapes."""
     operands = [
         ArrayType(tuple(map(abs, shape)), dtype_of(element)) if element else 0
         for _, element, shape, *_ in equation.arguments

@@ -154,7 +154,7 @@ class Matrix:
         transpose = (self._transpose_of and self._transpose_of()) or self._transpose
         if transpose is None:
             (pattern, moves), values = self.pattern.transposed, self._current_values()
-            moved = self._gathered(values, moves) if moves and values.nbytes else values
+            moved = self._gathered(values, moves) if moves else values
             transpose = Matrix(pattern, StoredValues(moved))
             if not self.is_view:
                 self._transpose, transpose._transpose_of = transpose, weakref.ref(self)

@@ -57,7 +57,7 @@ class GCNConv(FusedLayer, nn.GCNConv):  # type: ignore[misc]
         )
         if not self.normalize:
             return graph, weight, None
-        if weight is None:
+        if weight is None:  # Summing ones would build a format of its own.
             degree = products.row_lengths(handle_of(graph), shape[0], x.device)
         else:
             degree = aggregate(graph, _weight, weight)
