@@ -1,7 +1,6 @@
 """Computations as plain data, and their requests under each traversal, made without the runtime."""
 
 import math
-from dataclasses import asdict
 
 from sparsewave.bundle.computation import Computation, Expression, Kind, Monoid, Output
 from sparsewave.bundle.computation import expression as e
@@ -107,7 +106,7 @@ def attention(element):
 
 def request_for(computation, traversal, types, tiling, target):
     """Returns the request for `computation`. Only a traversal with lane groups takes `tiling`."""
-    own, config = [], asdict(tiling)
+    own, config = [], tiling.attributes()
     match traversal:
         case "segments":
             return segments.request(computation, types, tiling, target, types.index)

@@ -74,7 +74,8 @@ def launch(
 
     `arranged` gives the views of them that kernels take, by their shapes and strides alone.
     """
-    arrays = [(t.detach() if t.requires_grad else t).resolve_neg() for t in tensors]
+    arrays = [t.resolve_neg() if t.is_neg() else t for t in tensors]
+    arrays = [t.detach() if t.requires_grad else t for t in arrays]
 
     def views() -> tuple[Any, ...]:
         placed = (t if t.is_cuda else host_array(t) for t in arranged(arrays))

@@ -1,6 +1,5 @@
 """Graphs' patterns, and the tensors that stand for them in operators."""
 
-import contextlib
 import functools
 import secrets
 import weakref
@@ -15,14 +14,14 @@ from sparsewave.bundle.elements import dtype_of
 from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.arrays.torch_formats import is_tensor, readable
-from sparsewave.runtime.calls.uploads import entries_on
-from sparsewave.runtime.devices import DeviceError
+from sparsewave.runtime.calls.uploads import entries_for
+from sparsewave.runtime.execution.setup import Setup
 from sparsewave.runtime.matrices.structure import expand_offsets
 from sparsewave.runtime.memo import Memo
 from sparsewave.runtime.patterns.intake import GivenEntries, GivenIndices, pattern_of
 from sparsewave.runtime.patterns.matrix import Matrix
 from sparsewave.runtime.patterns.pattern import Role
-from sparsewave.torch.setup import setup_on
+from sparsewave.torch.setup import TorchSetup, setup_on
 
 
 class Edges:
@@ -43,8 +42,6 @@ class Edges:
         self.key = secrets.randbits(63)  # A handle from another process must not name this graph.
         _LIVE[self.key] = self
         self._matrices: Memo[torch.device, Matrix] = Memo()
-        weakref.finalize(self, _wait, self._matrices).atexit = False
-        self._offsets: Memo[torch.device, torch.Tensor] = Memo()
         self._on_host: tuple[NDArray[Any], ...] = ()
         tensors = [each.array for each in (rows, columns) if is_tensor(each.array)]
         home = next((tensor.device for tensor in tensors if tensor.is_cuda), None)
@@ -54,30 +51,32 @@ class Edges:
             entries.check_on_host()
             self._on_host = tuple(map(_listed, (entries.rows, entries.columns)))
         else:
-            entries = entries_on(setup_on(home).device, rows, columns, shape)
-            self._matrices[home] = self._matrix_of(entries, home)
+            entries = entries_for(setup := setup_on(home), rows, columns, shape)
+            self._matrices[home] = self._matrix_of(entries, setup)
         self.home = home
         self.shape, self.nnz = entries.shape, entries.nnz
         self.sizes = (*self.shape, self.nnz)
 
     def on(self, place: torch.device) -> Matrix:
-        """Returns a matrix that has no values."""
-        return self._matrices.get(place) or self._matrices.get_or_create(
+        """Returns a matrix that has no values, and is ready for the current stream."""
+        matrix = self._matrices.get(place) or self._matrices.get_or_create(
             place, functools.partial(self._upload, place)
         )
+        if isinstance(setup := matrix.pattern.setup, TorchSetup):
+            setup.admit_current_stream(self)
+        return matrix
 
     def row_lengths(self, place: torch.device) -> torch.Tensor:
         """Returns a new tensor. One that was kept would not be ready for another stream."""
-        offsets = self._offsets.get_or_create(
-            place, lambda: tensor_of(self.on(place).pattern.arrays["offsets"])
-        )
-        return offsets.diff().long()
+        return tensor_of(self.on(place).pattern.arrays["offsets"]).diff().long()
 
     def coordinates(self) -> tuple[NDArray[Any], ...]:
         """Returns the entries' rows and columns on the host, in their numbers' order."""
         if self._on_host:
             return self._on_host
-        arrays = next(iter(self._matrices.values())).pattern.arrays
+        pattern = next(iter(self._matrices.values())).pattern
+        pattern.device.synchronize()
+        arrays = pattern.arrays
         offsets, columns, entries = (
             arrays[n].to_numpy() for n in ("offsets", "columns", "entries")
         )
@@ -95,15 +94,19 @@ class Edges:
 
     def _upload(self, place: torch.device) -> Matrix:
         named = GivenIndices.of_coordinates(*self.coordinates())
-        return self._matrix_of(GivenEntries.of(*named, self.shape), place)
+        return self._matrix_of(GivenEntries.of(*named, self.shape), setup_on(place))
 
-    def _matrix_of(self, entries: GivenEntries, place: torch.device) -> Matrix:
+    def _matrix_of(self, entries: GivenEntries, setup: Setup) -> Matrix:
         role = Role.GRAPH if self.is_planned else Role.UNPLANNED_GRAPH
-        return Matrix.of_graph(pattern_of(setup_on(place), entries, role))
+        return Matrix.of_graph(pattern_of(setup, entries, role))
 
 
 def tensor_of(array: DeviceArray) -> torch.Tensor:
     """Returns a view of an array on a GPU, or a copy of one on the emulator."""
+    if isinstance(storage := array.owner, torch.UntypedStorage):  # DLPack takes ten times as long.
+        empty = torch.empty(0, dtype=getattr(torch, array.dtype.name), device=storage.device)
+        first = (array.address - storage.data_ptr()) // array.dtype.itemsize
+        return empty.set_(storage, first, array.shape, array.strides)
     if array.layout.device.kind != "emulator":
         return torch.from_dlpack(array)
     host = array.to_numpy()
@@ -137,10 +140,3 @@ def edges_of(handle: torch.Tensor) -> Edges:
     if edges is None:
         raise InputError("the graph is gone, or was made by another process")
     return edges
-
-
-def _wait(matrices: Memo[torch.device, Matrix]) -> None:
-    """Waits for the kernels, on any stream, that may read what PyTorch is about to reuse."""
-    with contextlib.suppress(DeviceError):  # After a kernel's fault, that is what to report.
-        for matrix in matrices.values():
-            matrix.device.synchronize()

@@ -82,7 +82,7 @@ def for_small_graphs(planned: Iterable[Request]) -> Iterator[Request]:
     served = {(each.computation, each.target, each.attributes.get("vector")) for each in planned}
     targets = dict.fromkeys(target for _, target, _ in served)
     for operation, value, target in itertools.product(autograd.OPERATIONS, FLOATS, targets):
-        for workload in filter(planner.is_graph_sum, catalog.workloads(operation, value, "i32")):
+        for workload in filter(planner.may_read_csr, catalog.workloads(operation, value, "i32")):
             for new in csr_schedules.catalog(workload, target):
                 if (workload.computation, target, new.attributes.get("vector")) in served:
                     yield new

@@ -29,8 +29,6 @@ to that number. A row that is too long for one block is split into parts of a bl
 The grid repeats for each panel of each head. The index type also holds the number of slots.
 """
 
-from dataclasses import asdict
-
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.computation import Computation, Kind
 from sparsewave.bundle.formats import csr, split_rows
@@ -59,4 +57,5 @@ def request(
         storage += [Operand("segment_spans", "i16"), *split_rows.operands(computation, index)]
         storage += [Operand("slot_values", types.value)] * computation.uses("value")
         storage += [Operand("slot_entries", index)] * computation.uses("entry")
-    return Request.to_compute(computation, "segments", asdict(tiling), storage, target, VERSION)
+    settings = tiling.attributes()
+    return Request.to_compute(computation, "segments", settings, storage, target, VERSION)

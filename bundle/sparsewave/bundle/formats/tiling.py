@@ -1,6 +1,6 @@
 """The tiling of dense rows over groups of lanes, in every traversal that has such groups."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 
 ABSENT = -1
 """Stands in the place of a row or a column, in a slot that holds no entry."""
@@ -32,6 +32,8 @@ class Tiling:
     deep: bool = False
     """Whether a computation that contracts an axis may have rows that are longer than a panel.
     The loop over further panels costs registers."""
+    heads_per_group: int = 1
+    """The heads that share a group's lanes, side by side. It divides the number of heads."""
 
     @property
     def features(self) -> int:
@@ -40,11 +42,23 @@ class Tiling:
 
     @property
     def panel(self) -> int:
-        return self.lanes * self.features
+        return self.lanes // self.heads_per_group * self.features
 
     @property
     def groups_per_block(self) -> int:
         return self.block_size // self.lanes
+
+    def for_heads(self, count: int) -> "Tiling":
+        """Returns the tiling in which a group takes `count` heads, each with the lanes it has now."""
+        lanes = self.lanes // self.heads_per_group * count
+        return replace(self, lanes=lanes, heads_per_group=count)
+
+    def attributes(self) -> dict[str, int]:
+        """Returns a request's attributes. Packs know a tiling of one head without that setting."""
+        attributes = asdict(self)
+        if self.heads_per_group == 1:
+            del attributes["heads_per_group"]
+        return attributes
 
     def panels_across(self, width: int) -> int:
         return -(-width // self.panel)

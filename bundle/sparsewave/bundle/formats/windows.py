@@ -23,7 +23,7 @@ The blocks take the parts, then the windows; with *short* windows, which need no
 waves do. Each is taken once for each panel of each head.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.computation import Computation, Kind
@@ -74,7 +74,7 @@ def short_request(
     computation: Computation, types: csr.MatrixTypes, tiling: Tiling, height: int, target: Target
 ) -> Request:
     storage = _storage(computation, types)
-    config = {**asdict(tiling), "height": height}
+    config = {**tiling.attributes(), "height": height}
     return Request.to_compute(computation, "short-windows", config, storage, target, VERSION)
 
 

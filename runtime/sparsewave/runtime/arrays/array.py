@@ -67,7 +67,7 @@ class DeviceArray:
     Strides count elements. Other libraries take the array without a copy, through DLPack.
     """
 
-    __slots__ = ("_owner", "address", "bounds", "is_contiguous", "layout", "stream")
+    __slots__ = ("owner", "address", "bounds", "is_contiguous", "layout", "stream")
     __array_ufunc__ = None  # NumPy must not copy it to the host unasked.
 
     def __init__(self, layout: Layout, address: int, owner: object) -> None:
@@ -77,7 +77,7 @@ class DeviceArray:
             raise InputError(f"address {address:#x} is not aligned for elements of {dtype}")
         self.layout = layout
         self.address = address
-        self._owner = owner
+        self.owner = owner
         self.stream = DEFAULT_STREAM
         """The one on which it was last used."""
         self.is_contiguous = _is_row_major(shape, strides)
@@ -106,10 +106,14 @@ class DeviceArray:
         """Returns uninitialised memory in a contiguous layout."""
         nbytes = math.prod(layout.shape) * layout.dtype.itemsize
         owner = _Allocation(allocator or layout.device, nbytes) if nbytes else None
-        # Set-up makes dozens of arrays in a millisecond, so this skips the constructor's checks.
-        array, address = object.__new__(DeviceArray), owner.address if owner else 0
+        return DeviceArray.contiguous(layout, owner.address if owner else 0, nbytes, owner)
+
+    @staticmethod
+    def contiguous(layout: Layout, address: int, nbytes: int, owner: object) -> "DeviceArray":
+        """Skips the constructor's checks, since set-up makes dozens of arrays in a millisecond."""
+        array = object.__new__(DeviceArray)
         array.layout, array.address, array.bounds = layout, address, (address, address + nbytes)
-        array._owner, array.stream, array.is_contiguous = owner, DEFAULT_STREAM, True
+        array.owner, array.stream, array.is_contiguous = owner, DEFAULT_STREAM, True
         return array
 
     @staticmethod
@@ -140,7 +144,7 @@ class DeviceArray:
         elements = as_strided(host.view(f"u{host.itemsize}"), (count,), (host.itemsize,))
         span = DeviceArray.from_numpy(device, elements)
         layout = Layout(device, host.dtype, host.shape, strides)
-        return DeviceArray(layout, span.address, span._owner)
+        return DeviceArray(layout, span.address, span.owner)
 
     @staticmethod
     def from_dlpack(foreign: Any, device: Device, stream: int) -> "DeviceArray":
@@ -176,7 +180,7 @@ class DeviceArray:
         """Returns another array over this memory. Calls make these, so it skips the constructor."""
         view = object.__new__(DeviceArray)
         view.layout, view.address, view.bounds = self.layout, self.address, self.bounds
-        view._owner, view.stream, view.is_contiguous = self._owner, self.stream, self.is_contiguous
+        view.owner, view.stream, view.is_contiguous = self.owner, self.stream, self.is_contiguous
         return view
 
     def moved(self, address: int, owner: object, stream: int) -> "DeviceArray | None":
@@ -184,7 +188,7 @@ class DeviceArray:
         (low, high), distance = self.open_bounds(), address - self.address
         view = self.view()
         view.address, view.bounds = address, (low + distance, high + distance)
-        view._owner, view.stream = owner, stream
+        view.owner, view.stream = owner, stream
         return None if address % self.layout.dtype.itemsize else view
 
     def transposed(self) -> "DeviceArray":
@@ -209,7 +213,7 @@ class DeviceArray:
 
     def head(self, count: int) -> "DeviceArray":
         """A view of a vector's first elements."""
-        return DeviceArray(self.layout._replace(shape=(count,)), self.address, self._owner)
+        return DeviceArray(self.layout._replace(shape=(count,)), self.address, self.owner)
 
     def to_numpy(self) -> NDArray[Any]:
         """A copy on the host, made once the work that writes the array is done."""
@@ -237,14 +241,14 @@ class DeviceArray:
 
     def close(self) -> None:
         """Frees the memory now, unless a view or another library still shares it."""
-        self.bounds = self._owner = None
+        self.bounds = self.owner = None
 
     @property
     def is_private(self) -> bool:
         """Whether its memory is ours, and has never been shared with another library."""
         if self.bounds and not self.nbytes:
             return True
-        return isinstance(self._owner, _Allocation) and not self._owner.is_lent
+        return isinstance(self.owner, _Allocation) and not self.owner.is_lent
 
     def become(self, other: "DeviceArray") -> None:
         """Takes on the other's type and memory."""
@@ -272,9 +276,9 @@ class DeviceArray:
             raise BufferError(f"{self!r} is only shared where it is; to_numpy() makes a copy")
         if stream != dlpack.NO_SYNCHRONIZATION:
             self._wait_unless_on(dlpack.native_stream(stream, self.layout.device))
-        if isinstance(self._owner, _Allocation):
-            self._owner.is_lent = True
-        tensor = dlpack.Tensor(self.address, self.dtype, self.shape, self.strides, self._owner)
+        if isinstance(self.owner, _Allocation):
+            self.owner.is_lent = True
+        tensor = dlpack.Tensor(self.address, self.dtype, self.shape, self.strides, self.owner)
         return dlpack.lend(tensor, self.layout.device, max_version)
 
     def __array__(self, *_: object, **__: object) -> NDArray[Any]:

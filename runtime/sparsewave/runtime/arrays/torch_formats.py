@@ -39,8 +39,9 @@ def readable(given: Any) -> Any:
     if not is_tensor(given):
         return given
     torch = sys.modules["torch"]
-    is_inexact = given.is_floating_point() or given.is_complex()
-    if given.is_cuda and (is_inexact or given.dtype in (torch.int32, torch.int64)):
+    if given.is_cuda and given.dtype in (torch.int32, torch.int64):
+        return given.resolve_neg().contiguous()
+    if given.is_cuda and (given.is_floating_point() or given.is_complex()):
         return given.detach().resolve_conj().resolve_neg().contiguous()
     return host_array(given)
 

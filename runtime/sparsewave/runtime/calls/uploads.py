@@ -8,11 +8,12 @@ from numpy.typing import DTypeLike
 
 from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.arrays import DeviceArray, torch_formats
+from sparsewave.runtime.arrays.interop import cached_view
 from sparsewave.runtime.arrays.streams import handle_of, implied_stream
 from sparsewave.runtime.calls.conversions import is_integral
 from sparsewave.runtime.calls.operands import is_on_device
 from sparsewave.runtime.calls.zero_copy import device_of, shared
-from sparsewave.runtime.devices import Device, open_device
+from sparsewave.runtime.devices import open_device
 from sparsewave.runtime.execution import parts
 from sparsewave.runtime.execution.setup import Setup
 from sparsewave.runtime.kernels.source import LazySource
@@ -58,8 +59,9 @@ class GivenMatrix(NamedTuple):
         arrays = [self.rows.array, self.columns.array, self.values]
         placed = next(filter(is_on_device, arrays), None) if device == "auto" else None
         opened = open_device(device) if placed is None else device_of("an array", placed)
-        entries = entries_on(opened, self.rows, self.columns, self.shape, stream)
-        setup, values = Setup(opened, kernels), _reachable(opened, "values", self.values, stream)
+        setup = Setup(opened, kernels)
+        entries = entries_for(setup, self.rows, self.columns, self.shape, stream)
+        values = reachable(setup, "values", self.values, stream)
         if not isinstance(values, DeviceArray):
             values = checked_values("values", values, may_be_complex=True)
         chosen = chosen_type(values.dtype, dtype)
@@ -96,27 +98,35 @@ def indices_of(tensor: Any) -> tuple[GivenIndices, GivenIndices]:
     return rows, columns
 
 
-def entries_on(
-    device: Device,
+def entries_for(
+    setup: Setup,
     rows: GivenIndices,
     columns: GivenIndices,
     shape: Iterable[SupportsIndex],
     stream: Any = None,
 ) -> GivenEntries:
-    """Returns entries that set-up on `device` can read, on any stream."""
+    """Returns entries whose arrays are `reachable`."""
     rows, columns = (
-        each._replace(array=_reachable(device, each.name, each.array, stream))
-        for each in (rows, columns)
+        GivenIndices(name, reachable(setup, name, array, stream), axis, are_offsets)
+        for name, array, axis, are_offsets in (rows, columns)
     )
     return GivenEntries.of(rows, columns, shape)
 
 
-def _reachable(device: Device, name: str, given: Any, stream: Any) -> Any:
-    """Waits for an array on a device. One that is on another than `device` goes by the host."""
-    if not is_on_device(given := torch_formats.readable(given)):
+def reachable(setup: Setup, name: str, given: Any, stream: Any = None) -> Any:
+    """Returns an array that the set-up can read. One on another device goes by the host."""
+    given, device = torch_formats.readable(given), setup.device
+    if (
+        stream is None
+        and (view := cached_view(given, setup.stream))
+        and view.layout.device is device
+    ):
+        return view
+    if not is_on_device(given):
         return given
     own = device_of(name, given)
     handle = implied_stream(own, [given]) if stream is None else handle_of(stream)
     array = shared(name, given, own, handle)
-    own.synchronize(handle)
+    if own is not device or handle != setup.stream:
+        own.synchronize(handle)
     return array if own is device else array.to_numpy()

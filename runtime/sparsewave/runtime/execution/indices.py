@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from sparsewave.bundle.elements import element_of
 from sparsewave.bundle.formats.survey import FIELDS
 from sparsewave.runtime.arrays import DeviceArray
@@ -19,6 +21,7 @@ _TAKE_CSR = Routine(
     "findings: i64[:]",
 )
 _FIND_ASYMMETRY = Routine("find_asymmetry", "offsets columns: I[:]", found="i32[:]")
+_DIGEST = Routine("digest", indices="K[:]", sums="i64[:]")
 _LIST_ROWS = Routine("list_rows", offsets="I[:]", rows="I[:]")
 _FIND_OFFSETS = Routine("find_offsets", rows="I[:]", offsets="I[:]")
 _INVERT = Routine("invert", permutation="I[:]", inverse="I[:]")
@@ -72,8 +75,9 @@ def _findings_for(setup: Setup, offsets: DeviceArray, columns: DeviceArray) -> D
 
 
 def _summed(setup: Setup, findings: DeviceArray) -> Survey:
-    found = setup.download(findings).reshape(-1, FIELDS).T.copy()
-    return Survey._make([*found[:-1].sum(axis=1).tolist(), int(found[-1].max())])
+    found = setup.download(findings).reshape(-1, FIELDS)
+    *counts, _ = np.add.reduce(found).tolist()
+    return Survey(*counts, longest_row=int(np.maximum.reduce(found[:, -1])))
 
 
 def is_symmetric(setup: Setup, offsets: DeviceArray, columns: DeviceArray) -> bool:
@@ -81,6 +85,13 @@ def is_symmetric(setup: Setup, offsets: DeviceArray, columns: DeviceArray) -> bo
     found = setup.zeros(1, "i32")
     setup.run(_FIND_ASYMMETRY, offsets=offsets, columns=columns, found=found)
     return setup.read(found) == [0]
+
+
+def digest_of(setup: Setup, indices: DeviceArray) -> bytes:
+    """Waits for hashes of 64 bits, which differ between vectors of one length if those do."""
+    sums = setup.empty(min(indices.shape[0] // _SHARE + 1, 2 * _MOST_BLOCKS))
+    setup.run(_DIGEST, indices=indices, sums=sums)
+    return setup.download(sums).tobytes()
 
 
 def rows_of(setup: Setup, offsets: DeviceArray, nnz: int) -> DeviceArray:

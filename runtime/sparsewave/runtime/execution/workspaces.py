@@ -27,7 +27,7 @@ class OwnWorkspaces:
     def __init__(self, setup: Setup, needs: Mapping[str, Scratch]) -> None:
         self._setup, self._needs = setup, needs
         self._taken: Memo[Queue, Workspace] = Memo()
-        self._spare: Workspace | None = self._allocate()
+        self._spares = self._allocate(2)
 
     def __call__(self, queue: Queue) -> Workspace:
         if queue in self._taken:
@@ -35,19 +35,22 @@ class OwnWorkspaces:
         return self._taken.get_or_create(queue, functools.partial(self._take, queue))
 
     def _take(self, queue: Queue) -> Workspace:
-        workspace, self._spare = self._spare or self._allocate(), None
-        if not queue.device.is_capturing(queue.stream):
-            self._spare = self._allocate()
-        return workspace
+        if len(self._spares) < 2:
+            wanted = 1 if queue.device.is_capturing(queue.stream) else 2
+            self._spares += self._allocate(wanted - len(self._spares))
+        return self._spares.pop()
 
-    def _allocate(self) -> Workspace:
-        workspace = {
-            name: self._setup.zeros(math.prod(shape), element).reshaped(shape)
-            for name, (element, shape) in self._needs.items()
-        }
-        if any(array.nbytes for array in workspace.values()):
+    def _allocate(self, count: int) -> list[Workspace]:
+        workspaces: list[Workspace] = [
+            {
+                name: self._setup.zeros(math.prod(shape), element).reshaped(shape)
+                for name, (element, shape) in self._needs.items()
+            }
+            for _ in range(count)
+        ]
+        if count and any(math.prod(each.shape) for each in self._needs.values()):
             self._setup.wait()
-        return workspace
+        return workspaces
 
 
 def shared_workspace(needs: Mapping[str, Scratch], queue: Queue) -> Workspace:

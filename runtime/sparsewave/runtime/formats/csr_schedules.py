@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.computation import Kind
@@ -14,8 +14,8 @@ from sparsewave.runtime.formats import mappings
 from sparsewave.runtime.formats.structure import Outline
 from sparsewave.runtime.formats.workload import Workload
 
-_LONGEST_STRETCHES = {1: 16, 2: 16, 8: 64, 32: 128}
-_LANES = tuple(_LONGEST_STRETCHES)
+_LONGEST_STRETCHES = {1: 16, 2: 16, 4: 32, 8: 64, 16: 64, 32: 128}
+_LANES = 1, 2, 8, 32
 """Those in between would gain little, and each is a kernel for every pair of types."""
 _BLOCK_SIZE, _CHUNK = 256, 4
 _ROWWISE_CHUNK = 2
@@ -46,7 +46,7 @@ class CsrKernels:
     def __init__(self, workload: Workload, tiling: Tiling, target: Target) -> None:
         self._workload, self._tiling, self._target = workload, tiling, target
         self._lanes, self._groups = tiling.lanes, tiling.groups_per_block
-        self._lanes_of_row = tiling.lanes * workload.panels(tiling.panel)
+        self._lanes_of_row = tiling.lanes * workload.repeats(tiling)
         self._words = 2 * workload.computation.words(tiling.features)
         self._whole = self._for_any_structure()
 
@@ -115,7 +115,9 @@ class CsrKernels:
     def _request(self, traversal: str, tiling: Tiling, *own: Operand) -> Request:
         computation = self._workload.computation
         storage = *csr.operands(computation, self._workload.types), *own
-        return Request.to_compute(computation, traversal, asdict(tiling), storage, self._target)
+        return Request.to_compute(
+            computation, traversal, tiling.attributes(), storage, self._target
+        )
 
 
 def plan(workload: Workload, outline: Outline) -> Plan:
@@ -126,7 +128,11 @@ def plan(workload: Workload, outline: Outline) -> Plan:
 def kernels_for(workload: Workload, target: Target) -> CsrKernels:
     width, tilings = max(workload.width, workload.depth), _tilings(workload, workload.vector)
     tiling = next((each for each in tilings if each.panel >= width), tilings[-1])
-    return CsrKernels(workload, tiling, target)
+    snug = replace(
+        tiling, lanes=min(1 << (-(-width // tiling.vector) - 1).bit_length(), _LANES[-1])
+    )
+    shared = workload.with_heads_side_by_side(snug)
+    return CsrKernels(workload, shared if shared.heads_per_group > 1 else tiling, target)
 
 
 def catalog(workload: Workload, target: Target) -> Iterator[Request]:

@@ -52,7 +52,7 @@ def plan(
         return _named(workload, outline, mapping, block_size)
     if not isinstance(outline, Structure):
         return completed(csr_schedules.plan(workload, outline), workload, outline)
-    if is_graph_sum(workload) and _is_brief(workload, outline):
+    if may_read_csr(workload) and _is_brief(workload, outline):
         as_it_is = csr_schedules.plan(workload, outline)._replace(reasons=_BRIEF)
         return completed(as_it_is, workload, outline)
     schedule, reasons = family_of(workload).choose(workload, outline)
@@ -84,7 +84,7 @@ def catalog(workload: Workload, target: Target, for_tuner: bool = False) -> Iter
     """Yields every request that the default plan of a `Structure` can make, at any dense widths."""
     for schedule in family_of(workload).catalog(workload, target, for_tuner):
         yield from schedule.requests(workload, target)
-    if is_graph_sum(workload):
+    if may_read_csr(workload):
         yield from csr_schedules.catalog(workload, target)
     if workload.finish is not None:
         yield from catalog(workload.second_pass, target)
@@ -107,17 +107,16 @@ def mapping_catalog(
         yield from catalog(workload.second_pass, target)
 
 
-def is_graph_sum(workload: Workload) -> bool:
-    """Returns whether the workload is a plain sum over a graph, for which a format gains little."""
-    monoid = workload.computation.monoid
-    is_sum = monoid is not None and monoid.name == "sum" and not workload.depth
-    has_plain_family = family_of(workload) not in (column_major_schedules, window_schedules)
-    return workload.types.is_renumbered and is_sum and has_plain_family
+def may_read_csr(workload: Workload) -> bool:
+    """Returns whether the workload is over a graph, and does without a format if that is small."""
+    needs_format = family_of(workload) in (column_major_schedules, window_schedules)
+    return workload.types.is_renumbered and not needs_format
 
 
 def _is_brief(workload: Workload, outline: Outline) -> bool:
     steps = outline.shape[0] + outline.nnz
-    return steps <= _BRIEF_STEPS and steps * workload.heads * workload.width <= _BRIEF_TERMS
+    features = workload.heads * max(workload.width, workload.depth)
+    return steps <= _BRIEF_STEPS and steps * features <= _BRIEF_TERMS
 
 
 def _named(workload: Workload, outline: Outline, mapping: str, block_size: int | None) -> Plan:

@@ -46,7 +46,7 @@ class SegmentSchedule(Schedule):
         packing = structure.packed(key, lambda: self._pack(structure, is_map, has_entries))
         index = element_of(packing.arrays["slice_starts"].dtype)
         request = _request(workload, tiling, structure.target, index)
-        lanes = workload.panels(tiling.panel) * packing.parts * tiling.lanes
+        lanes = workload.repeats(tiling) * packing.parts * tiling.lanes
         workspace = {
             "partials": Scratch(computation.word, (lanes * computation.words(tiling.features),)),
             "counters": Scratch("i32", (lanes,)),

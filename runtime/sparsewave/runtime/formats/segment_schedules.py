@@ -122,7 +122,7 @@ def choose(workload: Workload, structure: Structure) -> tuple[SegmentSchedule, l
     def share(tiling: Tiling, entries: int = structure.nnz) -> float:
         """Returns the entries for each group, were they spread evenly over the chip."""
         groups = target.chip.compute_units * pace.lanes_per_unit / tiling.lanes
-        return entries * workload.panels(tiling.panel) / groups
+        return entries * workload.repeats(tiling) / groups
 
     if (vector := workload.vector) > 1:
         tiling = _narrowest(rules.vector_shapes, vector, width, target)
@@ -139,13 +139,15 @@ def choose(workload: Workload, structure: Structure) -> tuple[SegmentSchedule, l
     else:
         tiling = _narrowest(rules.scalar_shapes, 1, width, target)
 
+    tiling = workload.with_heads_side_by_side(tiling)
     shortest = tiling.chunk
     if not is_map:
         shortest = _WORTH_SHARING * (tiling.vectors if mean_row > _WORTH_SHARING else 1)
     length = 2 ** round(math.log2(min(max(share(tiling), shortest), pace.longest)))
     cut = Cut(length // tiling.chunk, max(length, _WORTH_SPLITTING) // tiling.chunk, _WINDOW)
+    heads = f" of {tiling.heads_per_group} heads" * (tiling.heads_per_group > 1)
     return SegmentSchedule(tiling, cut), [
-        f"groups of {tiling.lanes} lanes cover {tiling.panel} dense columns, with loads of "
+        f"groups of {tiling.lanes} lanes cover {tiling.panel} dense columns{heads}, with loads of "
         f"{tiling.vector * workload.itemsize} bytes and {tiling.chunk} entries in flight",
         f"rows, of {mean_row:.1f} entries on average, are cut about every {length}: spread over "
         f"{target.chip.compute_units} compute units, each group would get {share(tiling):.1f}",
@@ -192,7 +194,7 @@ def _other_tilings(tiling: Tiling, target: Target) -> Iterator[Tiling]:
         if target.wave_size <= block_size <= MAX_BLOCK_SIZE:
             yield replace(tiling, block_size=block_size)
     yield from (replace(tiling, chunk=chunk) for chunk in (2, 4, 8) if chunk != tiling.chunk)
-    if lanes > 2:
+    if lanes > 2 * tiling.heads_per_group:
         yield replace(tiling, lanes=lanes // 2, vectors=vectors * 2)
     if vectors > 1 and lanes < SHUFFLE_REACH:
         yield replace(tiling, lanes=lanes * 2, vectors=vectors // 2)

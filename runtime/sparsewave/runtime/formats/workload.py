@@ -1,6 +1,7 @@
 """A workload: what is computed, with the types and the dense extents that a schedule depends on."""
 
 import functools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,7 +11,7 @@ from sparsewave.bundle.computation.expression import COLUMN, FEATURE, HEAD, load
 from sparsewave.bundle.elements import dtype_of
 from sparsewave.bundle.errors import InputError
 from sparsewave.bundle.formats.csr import MatrixTypes
-from sparsewave.bundle.formats.tiling import WIDEST_ACCESS, WIDEST_ROW
+from sparsewave.bundle.formats.tiling import SHUFFLE_REACH, WIDEST_ACCESS, WIDEST_ROW, Tiling
 from sparsewave.bundle.operand import COLUMN_MAJOR, Strides
 
 Extents = tuple[int, ...]
@@ -19,6 +20,7 @@ NO_TERMS = Monoid("nothing", (), ())
 """The monoid of a computation that is only an epilogue."""
 
 _LONGEST_VECTOR = 8
+_CACHE_LINE = 128
 
 
 def total_name(number: int) -> str:
@@ -104,6 +106,23 @@ class Workload:
     def panels(self, panel: int) -> int:
         """Returns how often a traversal repeats, if a lane group covers `panel` features."""
         return self.heads * max(-(-self.width // panel), 1)
+
+    def repeats(self, tiling: Tiling) -> int:
+        """Is `panels`, for a tiling whose groups may take several heads."""
+        return self.panels(tiling.panel) // tiling.heads_per_group
+
+    def with_heads_side_by_side(self, tiling: Tiling) -> Tiling:
+        """Returns a tiling of one head, widened to several if their rows share cache lines.
+
+        That is so in graph attention, whose many narrow heads also have scores to gather. It would
+        multiply the kernels of every pack to offer it to the operations on matrices too.
+        """
+        computation = self.computation
+        is_narrow = max(self.width, self.depth) * self.itemsize <= _CACHE_LINE
+        is_reduction = computation.kind is not Kind.MAP
+        if not (is_narrow and is_reduction and self.types.is_renumbered) or computation.strided:
+            return tiling
+        return tiling.for_heads(math.gcd(self.heads, SHUFFLE_REACH // tiling.lanes))
 
     @cached_property
     def second_pass(self) -> "Workload":

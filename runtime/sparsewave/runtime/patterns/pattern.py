@@ -10,6 +10,7 @@ from sparsewave.runtime.arrays import DeviceArray
 from sparsewave.runtime.execution.coordinates import sort_entries
 from sparsewave.runtime.execution.indices import Survey, is_symmetric, rows_of
 from sparsewave.runtime.execution.plan import Plan
+from sparsewave.runtime.execution.queues import queue_of
 from sparsewave.runtime.execution.setup import Setup
 from sparsewave.runtime.execution.workspaces import OwnWorkspaces, Workspaces
 from sparsewave.runtime.formats.csr_schedules import HEADROOM
@@ -130,7 +131,7 @@ class Pattern:
         return pattern, None if self.is_renumbered else csr.order  # A graph has no values.
 
     def _loaded(self, plan: Plan) -> tuple[Plan, Workspaces]:
+        queue = queue_of(self.device, self.setup.stream)
         for step in plan.steps:  # A plan that lacks a kernel must not be kept.
-            for kernel in self.kernels().program(step.request).kernels:
-                self.device.load_kernel(kernel)
+            queue.launcher(step.request, self.kernels)
         return plan, OwnWorkspaces(self.setup, plan.workspace)

@@ -62,6 +62,8 @@ class GCNConv(FusedLayer, nn.GCNConv):  # type: ignore[misc]
         else:
             degree = aggregate(graph, _weight, weight)
         factor = degree.to(accumulator_of(x.dtype)).rsqrt()
+        if weight is None and loops is not None:  # No degree is 0.
+            return graph, weight, factor
         return graph, weight, factor.masked_fill(factor == torch.inf, 0)
 
 
@@ -77,16 +79,33 @@ class SAGEConv(FusedLayer, nn.SAGEConv):  # type: ignore[misc]
         shape = self._shape_of(edge_index, (sources, targets), size)
         graph = self._graph_for(edge_index, sources, shape)
         sources = self.lin(sources).relu() if self.project else sources
-        out = self.lin_l(_convolved(self, sources, graph))
-        if self.root_weight and targets is not None:
-            out = out + self.lin_r(targets)
+        has_root = self.root_weight and targets is not None
+        if has_root and sources.dim() == targets.dim() == 2 and _is_bare(self.lin_l):
+            # In this order, neither pass holds more than three tensors of the result's size.
+            weight, bias = self.lin_l.weight, self.lin_l.bias
+            out = torch.addmm(self.lin_r(targets), _convolved(self, sources, graph), weight.T)
+            out = out if bias is None else out.add_(bias)
+        else:
+            out = self.lin_l(_convolved(self, sources, graph))
+            out = out + self.lin_r(targets) if has_root else out
         return torch.nn.functional.normalize(out, dim=-1) if self.normalize else out
+
+
+def _is_bare(linear: torch.nn.Module) -> bool:
+    """Returns whether a call of the module would do no more than apply its weight and bias."""
+    hooks = linear._forward_pre_hooks, linear._forward_hooks, linear._backward_pre_hooks
+    return type(linear) is nn.Linear and not any([*hooks, linear._backward_hooks])
 
 
 def _convolved(
     layer: FusedLayer, x: Tensor, graph: Graph, weight: Any = None, factor: Any = None
 ) -> Tensor:
     """Aggregates x, whose axes other than the nodes' are all taken for features."""
+    if x.dim() == 2 and layer.node_dim in (
+        0,
+        -2,
+    ):  # Each view would take the host as long as a launch.
+        return layer._gathered(graph, _message, x, weight, factor)
     nodes_first = x.movedim(layer.node_dim, 0)
     out = layer._gathered(graph, _message, nodes_first[..., None].flatten(1), weight, factor)
     return out.view(out.size(0), *nodes_first.shape[1:]).movedim(0, layer.node_dim).contiguous()

@@ -9,6 +9,7 @@ from sparsewave.bundle.errors import InputError
 from sparsewave.runtime.patterns.intake import GivenIndices
 from sparsewave.torch.operators.library import Operator
 from sparsewave.torch.patterns import Edges, edges_of, new_handle
+from sparsewave.torch.snapshots import Snapshot
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
@@ -17,7 +18,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 class _Seen:
     """What some index tensors held, and the graphs that were made of that."""
 
-    contents: list[Tensor]
+    contents: list[Snapshot]
     versions: object = None
     graphs: dict[Hashable, Edges] = field(default_factory=dict)
 
@@ -47,9 +48,8 @@ def reused(
             "a CUDA graph cannot capture the check of whether indices have changed. Pass a Graph "
             "in the place of an edge_index or a sparse tensor, and make the same call once before"
         )
-    if not is_trusted and (seen is None or not all(map(torch.equal, seen.contents, indices))):
-        # An index beyond 32 bits never equals its copy, so its graph is merely made again.
-        seen = _seen[owner] = _Seen([tensor.to(torch.int32, copy=True) for tensor in indices])
+    if not is_trusted and (seen is None or not all(map(Snapshot.matches, seen.contents, indices))):
+        seen = _seen[owner] = _Seen(list(map(Snapshot, indices)))
     seen.versions = versions
     if key not in seen.graphs:
         seen.graphs[key] = build()

@@ -28,6 +28,7 @@ class BoundComputation:
     """
 
     def __init__(self, op: Compute, tiling: Tiling = _ONE_LANE, is_tuned: bool = False) -> None:
+        self._heads_per_group, tiling = tiling.heads_per_group, tiling.for_heads(1)
         self.op, self.tiling, self.flow = op, tiling, Dataflow(op)
         flow, first = self.flow, op.outputs[0]
         loaded = (load.operands[0] for load in flow.producers.values() if flow.is_direct_load(load))
@@ -48,9 +49,9 @@ class BoundComputation:
         if len(op.outputs) > len(self._widths):  # Those without features are written in any case.
             self._panels_of_head = maximum(self._panels_of_head, 1)
         self.panels = constant(1) if self._has_one_panel else self._panels_of_head
-        """How often the traversal repeats: once for each panel of each head."""
+        """How often the traversal repeats: once for each panel of each group's heads."""
         if op.heads:
-            self.panels *= first.size(1)
+            self.panels *= first.size(1) // self._heads_per_group
 
         is_wide = (self.has_features and Leaf.FEATURE in flow.sources(term) for term in flow.terms)
         self.reduction = Reduction.of(op, [tiling.features if wide else 1 for wide in is_wide])
@@ -68,6 +69,10 @@ class BoundComputation:
         Under `clamps`, lanes past the last feature load it again, where that can do no harm.
         """
         head, panel = self._head_and_panel(constant(0) if panel is None else panel)
+        if group is not None and self._heads_per_group > 1:
+            lanes = self.tiling.lanes
+            head = head * self._heads_per_group + (group.lane // lanes).to(head.type)
+            group = group._replace(tiling=self.tiling, lane=group.lane % lanes)
         in_panel = (
             panel.like(0) if group is None else group.lane.to(panel.type) * self.tiling.vector
         )

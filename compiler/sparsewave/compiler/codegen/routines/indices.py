@@ -1,5 +1,6 @@
 """Takes in a caller's indices, and converts between the ways to say which row an entry is in."""
 
+import operator
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -8,8 +9,11 @@ from sparsewave.compiler.codegen.primitives.groups import BlockGroup, Grid
 from sparsewave.compiler.codegen.primitives.integers import Integers, count_of
 from sparsewave.compiler.codegen.primitives.ranges import Range
 from sparsewave.compiler.codegen.routines.routine import routine
+from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.control import cond, for_loop, when
 from sparsewave.compiler.ir.builder.values import Value, constant, maximum, minimum, select
+
+_ODD_MULTIPLIERS = 0x61C8864680B583EB, 0x2545F4914F6CDD1D, 0x5851F42D4C957F2D
 
 
 class _Findings(NamedTuple):
@@ -112,6 +116,28 @@ def find_asymmetry(grid: Grid, offsets: Integers, columns: Integers, found: Inte
         is_outside = mirror >= offsets[column + 1]
         with when(is_outside | (columns[minimum(mirror, columns.size() - 1)] != row)):
             found[0] = 1
+
+
+@routine
+def digest(grid: Grid, indices: Integers, sums: Integers) -> None:
+    """Each block sums a hash of every index of its share, together with that index's position.
+
+    The hash is one-to-one, so a change of one index always changes a sum.
+    """
+    blocks, word = sums.size(), types.integer(64)
+    with grid.groups(BlockGroup, blocks) as block:
+        zero = constant(0, word)
+
+        @for_loop(block.thread.id, indices.size(), blocks * block.size, initial=zero)
+        def own(at: Value, so_far: Value) -> Value:
+            bits = indices[at].to(word) + at.to(word) * _ODD_MULTIPLIERS[0]
+            for multiplier in _ODD_MULTIPLIERS[1:]:
+                bits = (bits ^ bits >> 32) * multiplier
+            return so_far + (bits ^ bits >> 32)
+
+        total = block.reduce(own, operator.add, zero)
+        with block.leader():
+            sums[block.item] = total
 
 
 @routine

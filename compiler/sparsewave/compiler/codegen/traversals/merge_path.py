@@ -18,8 +18,8 @@ from sparsewave.compiler.codegen.traversals.traversal import (
     CSR,
     SCALAR,
     WORKSPACE,
+    MultiHeadTraversal,
     Storage,
-    TiledTraversal,
 )
 from sparsewave.compiler.dialect.compute import Compute
 from sparsewave.compiler.ir.builder import types
@@ -28,7 +28,7 @@ from sparsewave.compiler.ir.builder.values import Value, ceil_div, maximum, mini
 
 
 @dataclass(frozen=True, kw_only=True)
-class MergePath(TiledTraversal):
+class MergePath(MultiHeadTraversal):
     """Each block takes about `tile_steps` entries and ends of rows, for one panel."""
 
     name = "merge-path"

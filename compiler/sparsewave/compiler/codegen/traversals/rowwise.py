@@ -8,14 +8,19 @@ from sparsewave.compiler.codegen.primitives.groups import BlockGroup, Grid
 from sparsewave.compiler.codegen.primitives.lane_groups import LaneGroup, Span
 from sparsewave.compiler.codegen.primitives.ranges import divide
 from sparsewave.compiler.codegen.traversals.row_walk import walk_row
-from sparsewave.compiler.codegen.traversals.traversal import CSR, SCALAR, Storage, TiledTraversal
+from sparsewave.compiler.codegen.traversals.traversal import (
+    CSR,
+    SCALAR,
+    MultiHeadTraversal,
+    Storage,
+)
 from sparsewave.compiler.dialect.compute import Compute
 from sparsewave.compiler.ir.builder.control import when
 from sparsewave.compiler.ir.builder.values import minimum
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rowwise(TiledTraversal):
+class Rowwise(MultiHeadTraversal):
     """Each row has 2 ** `log_span` lane groups, at most a block's. `row_blocks` cover the rows."""
 
     name = "rowwise"

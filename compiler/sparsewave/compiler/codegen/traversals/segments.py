@@ -26,8 +26,8 @@ from sparsewave.compiler.codegen.traversals.chunks import ChunkLoads, ChunkMap
 from sparsewave.compiler.codegen.traversals.traversal import (
     INDEX,
     SPLIT_ROWS,
+    MultiHeadTraversal,
     Storage,
-    TiledTraversal,
 )
 from sparsewave.compiler.dialect.compute import Compute
 from sparsewave.compiler.ir.builder import types
@@ -40,7 +40,7 @@ Loaded = TypeVar("Loaded")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Segments(TiledTraversal):
+class Segments(MultiHeadTraversal):
     """Each lane group walks one segment of a row, a chunk at a time, and loads a step ahead."""
 
     name = "segments"

@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from sparsewave.bundle.chips import MAX_BLOCK_SIZE
@@ -95,6 +95,23 @@ class TiledTraversal(Traversal):
             yield "needs at least one term"
         limits = {"lanes": SHUFFLE_REACH, "vector": 8, "vectors": 8, "chunk": 16}
         yield from powers_of_two(self, **limits, block_size=MAX_BLOCK_SIZE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MultiHeadTraversal(TiledTraversal):
+    """A tiled traversal in which a group's lanes may stand across several heads."""
+
+    heads_per_group: int = 1
+
+    @property
+    def tiling(self) -> Tiling:
+        return replace(super().tiling, heads_per_group=self.heads_per_group)
+
+    def objections(self, op: Compute, wave_size: int) -> Iterator[str]:
+        yield from super().objections(op, wave_size)
+        yield from powers_of_two(self, heads_per_group=self.lanes)
+        if self.heads_per_group > 1 and (op.kind == "map" or not op.heads):
+            yield "takes 'heads_per_group' only for a reduction that has heads"
 
 
 def powers_of_two(traversal: Traversal, **limits: int) -> Iterator[str]:

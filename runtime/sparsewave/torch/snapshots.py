@@ -1,0 +1,32 @@
+"""Notices whether a tensor of indices has changed, whichever way it was written."""
+
+import torch
+from sparsewave.runtime.arrays import DeviceArray
+from sparsewave.runtime.calls.uploads import reachable
+from sparsewave.runtime.execution.indices import digest_of
+from sparsewave.torch.setup import setup_on
+from torch import Tensor
+
+_MOST_COPIED = 2**21
+"""Indices. A copy takes less of the host's time than a digest, but as much memory as the graph."""
+
+
+class Snapshot:
+    """What a tensor held: a copy, or the digest of a large tensor on a GPU."""
+
+    def __init__(self, indices: Tensor) -> None:
+        self._shape = indices.shape
+        is_digested = indices.is_cuda and indices.numel() > _MOST_COPIED
+        self._contents = _digest(indices) if is_digested else indices.to(torch.int32, copy=True)
+
+    def matches(self, indices: Tensor) -> bool:
+        """An index beyond 32 bits never equals its copy, so its graph is merely made again."""
+        if isinstance(self._contents, Tensor):
+            return torch.equal(self._contents, indices)
+        return indices.shape == self._shape and _digest(indices) == self._contents
+
+
+def _digest(indices: Tensor) -> bytes:
+    setup, wide = setup_on(indices.device), torch.promote_types(indices.dtype, torch.int32)
+    vector: DeviceArray = reachable(setup, "indices", indices.to(wide).flatten())
+    return digest_of(setup, vector)
