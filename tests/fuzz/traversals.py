@@ -108,6 +108,17 @@ def _first_passes(workload, structure):
     if computation.kind is Kind.MAP:
         yield kernels.plan(structure)
         return
+    yield from _reading_csr(kernels, structure)
+    if workload.heads == 2:
+        pair = tiling.for_heads(2)
+        yield _split(
+            replace(default, tiling=pair, cut=Cut(1, 1, 4)).plan(workload, structure), computation
+        )
+        pair = replace(pair, block_size=256)
+        yield from _reading_csr(csr_schedules.CsrKernels(workload, pair, target), structure)
+
+
+def _reading_csr(kernels, structure):
     yield kernels.rowwise(structure.shape[0], log_span=2)
     roomy = kernels.merge_path(64 * 1024)  # Its workspace serves many more tiles.
     yield roomy._replace(steps=(roomy.steps[0]._replace(scalars={"tile_steps": 96}),))

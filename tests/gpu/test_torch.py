@@ -9,6 +9,7 @@ torch = pytest.importorskip("torch")
 import sparsewave.torch as sw
 from sparsewave import sparse
 from sparsewave.torch.evaluation import _CAN_COMPILE
+from sparsewave.torch.setup import TorchSetup
 from tests.support.torch_cases import (
     CASES,
     Edges,
@@ -137,6 +138,25 @@ def test_work_goes_on_the_current_stream(place):
         torch.cuda.synchronize()
         torch.cuda._sleep(100_000_000)
         found = sw.spmm(SKEWED.graph, x.fill_(1))
+    side.synchronize()
+    assert torch.equal(found, expected)
+
+
+def test_a_graph_that_is_planned_on_one_stream_is_ready_for_another(place, monkeypatch):
+    monkeypatch.setattr("sparsewave.runtime.formats.planner._BRIEF_STEPS", -1)
+    x, side = torch.ones(SKEWED.graph.shape[1], 64, device=place), torch.cuda.Stream()
+    expected = sw.spmm(skewed().graph, x)
+    with torch.cuda.stream(side):
+        sw.spmm(skewed().graph, x)  # A stream's first call may wait.
+    run = TorchSetup.run
+    monkeypatch.setattr(
+        TorchSetup,
+        "run",
+        lambda *given, **operands: (torch.cuda._sleep(10**7), run(*given, **operands)),
+    )
+    sw.spmm(graph := skewed().graph, x)
+    with torch.cuda.stream(side):
+        found = sw.spmm(graph, x)
     side.synchronize()
     assert torch.equal(found, expected)
 

@@ -9,6 +9,14 @@ def place(request):
     return request.param
 
 
+@pytest.fixture(params=["small", "large"])
+def size(request, monkeypatch):
+    """Has new graphs planned as small ones, whose kernels read CSR, and then as large ones."""
+    if request.param == "large":
+        monkeypatch.setattr("sparsewave.runtime.formats.planner._BRIEF_STEPS", -1)
+    return request.param
+
+
 @pytest.fixture
 def traces(monkeypatch):
     """Gets an item whenever a function of tensors is traced. None is kept from another test."""

@@ -10,6 +10,8 @@ torch = pytest.importorskip("torch")
 F = torch.nn.functional
 
 import sparsewave.torch as sw
+from sparsewave.torch.graph import handle_of
+from sparsewave.torch.patterns import edges_of
 from tests.fuzz.settings import SCALE
 from tests.support.function_cases import (
     check_like_a_loop,
@@ -64,11 +66,14 @@ def test_each_derivative_is_pytorchs_even_at_a_kink_or_an_overflow(place):
     torch.testing.assert_close(found.cpu(), expected)
 
 
-def test_graph_attention_on_rows_that_are_split(place):
-    e = edges([0, 1, 700, 3], 9)
-    check_like_a_loop(
-        e, graph_attention, operands_for(e, "n2 m2 n24", torch.float32), place, reduce="softmax"
-    )
+def test_graph_attention_takes_narrow_heads_side_by_side_on_split_rows(place, size):
+    e = edges([0, 1, 3000, 3], 9)
+    operands = operands_for(e, "n4 m4 n48", torch.float32)
+    check_like_a_loop(e, graph_attention, operands, place, reduce="softmax")
+    [matrix] = edges_of(handle_of(e.graph))._matrices.values()
+    forward = next(iter(matrix.history.plans.values())).plan.steps[0].request
+    assert forward.name == {"small": "merge_path", "large": "segments"}[size]
+    assert forward.attributes["heads_per_group"] == 4
 
 
 def test_an_epilogue_a_matrix_and_an_operand_that_row_and_col_share(place):

@@ -9,7 +9,7 @@ torch = pytest.importorskip("torch")
 pyg = pytest.importorskip("torch_geometric")
 
 import sparsewave.torch as sw
-from sparsewave.torch import geometric
+from sparsewave.torch import geometric, snapshots
 from sparsewave.torch.operators import graphs
 
 # It has a repeated edge, a repeated self-loop, a node that only sends, and a lone node.
@@ -102,20 +102,29 @@ def test_dropout_is_unbiased_and_only_for_training(place):
     torch.testing.assert_close(found.std(0), spread.std(0), rtol=0.25, atol=0)
 
 
-def test_an_edge_index_reuses_its_graph_until_it_changes(monkeypatch):
+def test_an_edge_index_reuses_its_graph_until_it_changes(place, monkeypatch):
+    monkeypatch.setattr(snapshots, "_MOST_COPIED", 0)  # A GPU then keeps a digest.
     built, build = [], graphs.edges_from_edge_index
     monkeypatch.setattr(
         graphs, "edges_from_edge_index", lambda *given: built.append(1) or build(*given)
     )
-    (ours, theirs), x, edges = layers("GCNConv"), drawn(SOURCES, 3), EDGES.clone()
+    ours, theirs = (m.to(place) for m in layers("GCNConv"))
+    x, edges = drawn(SOURCES, 3, place=place), EDGES.to(place, copy=True)
     ours(x, edges), copy.deepcopy(ours)(x, edges)
     assert len(built) == 1
-    edges.numpy()[0, 0] = 5  # PyTorch's version counter does not see this.
+    edges.data[0, 0] = 5  # PyTorch's version counter does not see this.
     torch.testing.assert_close(ours(x, edges), theirs(x, edges))
     before = len(graphs._seen)
     del edges
     gc.collect()
     assert len(graphs._seen) == before - 1
+
+
+def test_a_linear_layer_that_is_hooked_is_still_called():
+    (ours, theirs), x = layers("SAGEConv"), drawn(SOURCES, 3)
+    for layer in (ours, theirs):
+        layer.lin_l.register_forward_hook(lambda _, __, out: out.tanh())
+    torch.testing.assert_close(outcome(ours, [x], x, EDGES), outcome(theirs, [x], x, EDGES))
 
 
 def test_edges_that_know_their_size_count_the_targets():

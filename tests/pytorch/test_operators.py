@@ -10,13 +10,13 @@ from sparsewave.torch.graph import handle_of
 from tests.support.torch_cases import CASES, check, edges, skewed, tiny
 
 OPERATORS = ["sum", "mean", "max", "sddmm", "softmax", "attention"]
-SKEWED, TINY = skewed(), tiny()
+TINY = tiny()
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_result_and_gradients_on_skewed_rows(name):
-    case = CASES[name]
-    check(case, SKEWED, case.operands(SKEWED.graph, 24, 32, dtype=torch.float32))
+def test_result_and_gradients_on_skewed_rows(name, place, size):
+    e, case = skewed(), CASES[name]
+    check(case, e, case.operands(e.graph, 24, 32, dtype=torch.float32), place)
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,8 @@ class TorchSetup(Setup):
         return DeviceArray.contiguous(layout, storage.data_ptr(), nbytes, storage)
 
     def wait(self) -> None:
-        if self._is_shared:
+        # A capture only records the kernels. The wait fails there, so that nothing unbuilt is kept.
+        if self._is_shared or torch.cuda.is_current_stream_capturing():
             super().wait()
 
     def admit_current_stream(self, owner: object) -> None:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from sparsewave.runtime.devices import open_device
+from sparsewave.runtime.execution.indices import digest_of
 from sparsewave.runtime.execution.setup import Setup
 from sparsewave.sparse.compilation import default_source
 
@@ -44,3 +45,16 @@ def test_so_many_keys_that_a_block_sorts_two_tiles(setup):
     keys = np.random.default_rng(0).integers(0, 32, 2**20 + 5000, "i4")
     _, order = setup.sort(setup.upload(keys), 32, "i32")
     assert np.array_equal(order.to_numpy(), np.argsort(keys, kind="stable"))
+
+
+@pytest.mark.parametrize("dtype", ["i4", "i8"])
+def test_a_digest_changes_with_any_index_and_with_their_order(setup, dtype):
+    indices = np.arange(5000, dtype=dtype)
+    changed = [indices.copy() for _ in range(4)]
+    changed[0][0], changed[1][-1] = 1, np.iinfo(dtype).min + 4999
+    changed[2][[7, 8]], changed[3][[7, 775]] = (8, 7), (775, 7)  # One thread reads 7 and 775.
+    first, again, *others = (
+        digest_of(setup, setup.upload(a)) for a in (indices, indices, *changed)
+    )
+    assert first == again
+    assert len({first, *others}) == 5

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 
 from sparsewave.bundle.elements import dtype_of
 from sparsewave.bundle.errors import InputError
+from sparsewave.bundle.formats.tiling import WIDEST_ACCESS
 from sparsewave.runtime.arrays import DeviceArray, Layout, row_major_strides
 from sparsewave.runtime.devices import DeviceError
 from sparsewave.runtime.execution.plan import Scratch
@@ -37,20 +38,26 @@ class OwnWorkspaces:
     def _take(self, queue: Queue) -> Workspace:
         if len(self._spares) < 2:
             wanted = 1 if queue.device.is_capturing(queue.stream) else 2
-            self._spares += self._allocate(wanted - len(self._spares))
+            if missing := wanted - len(self._spares):
+                self._spares += self._allocate(missing)
         return self._spares.pop()
 
     def _allocate(self, count: int) -> list[Workspace]:
-        workspaces: list[Workspace] = [
-            {
-                name: self._setup.zeros(math.prod(shape), element).reshaped(shape)
-                for name, (element, shape) in self._needs.items()
-            }
-            for _ in range(count)
-        ]
-        if count and any(math.prod(each.shape) for each in self._needs.values()):
+        copies = {name: self._zeros(scratch, count) for name, scratch in self._needs.items()}
+        if any(math.prod(each.shape) for each in self._needs.values()):
             self._setup.wait()
-        return workspaces
+        return [{name: each[at] for name, each in copies.items()} for at in range(count)]
+
+    def _zeros(self, scratch: Scratch, count: int) -> list[DeviceArray]:
+        """Returns `count` arrays in one allocation, each aligned for the widest access."""
+        size, dtype = math.prod(scratch.shape), dtype_of(scratch.element)
+        starts = [at * (size + -size % WIDEST_ACCESS) for at in range(count)]
+        whole = self._setup.zeros(starts[-1] + size, scratch.element)
+        layout = Layout(self._setup.device, dtype, scratch.shape, row_major_strides(scratch.shape))
+        addresses = (whole.address + start * dtype.itemsize for start in starts)
+        return [
+            DeviceArray.contiguous(layout, at, size * dtype.itemsize, whole) for at in addresses
+        ]
 
 
 def shared_workspace(needs: Mapping[str, Scratch], queue: Queue) -> Workspace:

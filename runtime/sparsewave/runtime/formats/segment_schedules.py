@@ -99,6 +99,8 @@ _LANE_A_SEGMENT = SegmentSchedule(
     Cut(steps=2, patience=8, window=1024),
 )
 
+_CHUNK_OF_HEADS = 2
+"""A group that takes several heads already loads whole cache lines for each entry."""
 _WORTH_SHARING = 8
 """For each vector that a lane sums, the entries whose walk costs more than a reduction of lanes."""
 _WORTH_SPLITTING = 16
@@ -139,7 +141,8 @@ def choose(workload: Workload, structure: Structure) -> tuple[SegmentSchedule, l
     else:
         tiling = _narrowest(rules.scalar_shapes, 1, width, target)
 
-    tiling = workload.with_heads_side_by_side(tiling)
+    if (shared := workload.with_heads_side_by_side(tiling)).heads_per_group > 1:
+        tiling = replace(shared, chunk=_CHUNK_OF_HEADS)
     shortest = tiling.chunk
     if not is_map:
         shortest = _WORTH_SHARING * (tiling.vectors if mean_row > _WORTH_SHARING else 1)

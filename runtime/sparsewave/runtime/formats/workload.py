@@ -122,7 +122,11 @@ class Workload:
         is_reduction = computation.kind is not Kind.MAP
         if not (is_narrow and is_reduction and self.types.is_renumbered) or computation.strided:
             return tiling
-        return tiling.for_heads(math.gcd(self.heads, SHUFFLE_REACH // tiling.lanes))
+        is_paired = (tiling.vector, tiling.vectors) == (4, 1) and tiling.lanes > 1
+        # A head's lanes all work out its score, so fewer lanes repeat less of that.
+        narrow = replace(tiling, lanes=tiling.lanes // 2, vectors=2) if is_paired else tiling
+        count = math.gcd(self.heads, SHUFFLE_REACH // narrow.lanes)
+        return narrow.for_heads(count) if count > 1 else tiling
 
     @cached_property
     def second_pass(self) -> "Workload":

@@ -53,7 +53,7 @@ def check_row_count(shape: tuple[int, int]) -> None:
 
 
 def index_type(*counts: int) -> str:
-    return "i32" if max(counts) <= np.iinfo(np.int32).max else "i64"
+    return "i32" if max(counts) < 2**31 else "i64"
 
 
 def check_same_length(**arrays: Any) -> None:

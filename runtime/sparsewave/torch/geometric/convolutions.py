@@ -101,10 +101,8 @@ def _convolved(
     layer: FusedLayer, x: Tensor, graph: Graph, weight: Any = None, factor: Any = None
 ) -> Tensor:
     """Aggregates x, whose axes other than the nodes' are all taken for features."""
-    if x.dim() == 2 and layer.node_dim in (
-        0,
-        -2,
-    ):  # Each view would take the host as long as a launch.
+    # Each of the views below takes the host as long as a launch does.
+    if x.dim() == 2 and layer.node_dim in (0, -2):
         return layer._gathered(graph, _message, x, weight, factor)
     nodes_first = x.movedim(layer.node_dim, 0)
     out = layer._gathered(graph, _message, nodes_first[..., None].flatten(1), weight, factor)
