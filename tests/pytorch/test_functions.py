@@ -76,6 +76,14 @@ def test_graph_attention_takes_narrow_heads_side_by_side_on_split_rows(place, si
     assert forward.attributes["heads_per_group"] == 4
 
 
+def test_more_gradients_than_workgroup_memory_holds(place):
+    def products(e, *factors):
+        return math.prod(x[e.col] for x in factors[:4]) + math.prod(x[e.col] for x in factors[4:])
+
+    e = edges([1] * 3000, 1)
+    check_like_a_loop(e, products, operands_for(e, "n48 " * 8, torch.float32), place)
+
+
 def test_an_epilogue_a_matrix_and_an_operand_that_row_and_col_share(place):
     check_like_a_loop(
         OBLONG,

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.computation import Kind
+from sparsewave.bundle.elements import dtype_of
 from sparsewave.bundle.formats import csr, split_rows
 from sparsewave.bundle.formats.tiling import Tiling
 from sparsewave.bundle.request import Operand, Request, scalar
@@ -48,6 +49,9 @@ class CsrKernels:
         self._lanes, self._groups = tiling.lanes, tiling.groups_per_block
         self._lanes_of_row = tiling.lanes * workload.repeats(tiling)
         self._words = 2 * workload.computation.words(tiling.features)
+        word = dtype_of(workload.computation.word).itemsize
+        # The merge path keeps two partial results of each lane in workgroup memory.
+        self._can_merge = tiling.block_size * self._words * word < target.chip.lds_bytes
         self._whole = self._for_any_structure()
 
     def plan(self, outline: Outline) -> Plan:
@@ -59,7 +63,7 @@ class CsrKernels:
         log_span = max(min(to_fill, longest >> 1, self._groups), to_coalesce, 1).bit_length() - 1
         is_even = longest <= _EVEN_ROWS * mean and to_fill >> log_span < _LEAST_FILLING
         fits = self._lanes_of_row * rows << log_span <= MOST_THREADS
-        if fits and (is_even or longest >> log_span <= _BRIEF_WALK):
+        if fits and (is_even or longest >> log_span <= _BRIEF_WALK or not self._can_merge):
             return self.rowwise(rows, log_span)
         return self.merge_path(rows + entries)
 
@@ -128,10 +132,8 @@ def plan(workload: Workload, outline: Outline) -> Plan:
 def kernels_for(workload: Workload, target: Target) -> CsrKernels:
     width, tilings = max(workload.width, workload.depth), _tilings(workload, workload.vector)
     tiling = next((each for each in tilings if each.panel >= width), tilings[-1])
-    snug = replace(
-        tiling, lanes=min(1 << (-(-width // tiling.vector) - 1).bit_length(), _LANES[-1])
-    )
-    shared = workload.with_heads_side_by_side(snug)
+    needed = 1 << (-(-width // tiling.vector) - 1).bit_length()
+    shared = workload.with_heads_side_by_side(replace(tiling, lanes=min(needed, tiling.lanes)))
     return CsrKernels(workload, shared if shared.heads_per_group > 1 else tiling, target)
 
 

@@ -122,9 +122,10 @@ class Workload:
         is_reduction = computation.kind is not Kind.MAP
         if not (is_narrow and is_reduction and self.types.is_renumbered) or computation.strided:
             return tiling
-        is_paired = (tiling.vector, tiling.vectors) == (4, 1) and tiling.lanes > 1
-        # A head's lanes all work out its score, so fewer lanes repeat less of that.
-        narrow = replace(tiling, lanes=tiling.lanes // 2, vectors=2) if is_paired else tiling
+        # Each of a head's lanes works out its score, so half as many with twice the features gain.
+        has_room = (tiling.vector, tiling.vectors) == (4, 1) and len(computation.terms) <= 2
+        is_halved = has_room and tiling.lanes > 1
+        narrow = replace(tiling, lanes=tiling.lanes // 2, vectors=2) if is_halved else tiling
         count = math.gcd(self.heads, SHUFFLE_REACH // narrow.lanes)
         return narrow.for_heads(count) if count > 1 else tiling
 
