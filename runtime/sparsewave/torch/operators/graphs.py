@@ -63,10 +63,11 @@ def edges_from_edge_index(
     """With `loops`, the self-loops go, and that many nodes get one at the end, as in PyG."""
     if loops is not None:
         sources, targets = edge_index
-        # A loop at a node that does not exist stays, so that it is refused.
-        is_kept = (sources != targets) | (sources < 0) | (sources >= min(shape))
+        if (is_loop := sources == targets).any():
+            # A loop at a node that does not exist stays, so that it is refused.
+            edge_index = edge_index[:, ~is_loop | (sources < 0) | (sources >= min(shape))]
         own = torch.arange(loops, dtype=edge_index.dtype, device=edge_index.device)
-        edge_index = torch.cat([edge_index[:, is_kept], own.expand(2, -1)], dim=1)
+        edge_index = torch.cat([edge_index, own.expand(2, -1)], dim=1)
     rows, columns = (GivenIndices(f"edge_index[{at}]", edge_index[at], "node") for at in (1, 0))
     return Edges(rows, columns, shape, plan)
 
