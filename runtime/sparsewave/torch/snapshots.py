@@ -22,7 +22,7 @@ class Snapshot:
     def matches(self, indices: Tensor) -> bool:
         """An index beyond 32 bits never equals its copy, so its graph is merely made again."""
         if isinstance(self._contents, Tensor):
-            return torch.equal(self._contents, indices)
+            return bool(torch.equal(self._contents, indices))
         return indices.shape == self._shape and _digest(indices) == self._contents
 
 
