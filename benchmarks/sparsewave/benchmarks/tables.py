@@ -42,7 +42,7 @@ def _summary(results: Results) -> str:
         if len(widths) > 1:
             together = [row for series in widths for row in tables[series]]
             lines.append(_means(f"{kind}, all widths", together))
-    return _table(["ToolOperation", *map(str.capitalize, GROUPS), "All", "Worst"], lines)
+    return _table(["Operation", *map(str.capitalize, GROUPS), "All", "Worst"], lines)
 
 
 def _means(name: str, rows: Sequence[Measurement]) -> list[str]:

@@ -77,7 +77,7 @@ def _findings_for(setup: Setup, offsets: DeviceArray, columns: DeviceArray) -> D
 def _summed(setup: Setup, findings: DeviceArray) -> Survey:
     found = setup.download(findings).reshape(-1, FIELDS)
     *counts, _ = np.add.reduce(found).tolist()
-    return Survey(*counts, longest_row=int(np.maximum.reduce(found[:, -1])))
+    return Survey._make([*counts, int(np.maximum.reduce(found[:, -1]))])
 
 
 def is_symmetric(setup: Setup, offsets: DeviceArray, columns: DeviceArray) -> bool:
