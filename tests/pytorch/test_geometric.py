@@ -109,7 +109,7 @@ def test_an_edge_index_reuses_its_graph_until_it_changes(place, monkeypatch):
         graphs, "edges_from_edge_index", lambda *given: built.append(1) or build(*given)
     )
     ours, theirs = (m.to(place) for m in layers("GCNConv"))
-    x, edges = drawn(SOURCES, 3, place=place), EDGES.to(place, copy=True)
+    x, edges = drawn(SOURCES, 3, place=place), EDGES.T.contiguous().to(place).T
     ours(x, edges), copy.deepcopy(ours)(x, edges)
     assert len(built) == 1
     edges.data[0, 0] = 5  # PyTorch's version counter does not see this.
@@ -120,10 +120,22 @@ def test_an_edge_index_reuses_its_graph_until_it_changes(place, monkeypatch):
     assert len(graphs._seen) == before - 1
 
 
-def test_a_linear_layer_that_is_hooked_is_still_called():
+@pytest.mark.parametrize("way", ["hook", "global hook", "patch"])
+def test_a_linear_layers_result_stays_as_its_hook_gave_it(way, request):
+    """The gradient of tanh needs that result."""
     (ours, theirs), x = layers("SAGEConv"), drawn(SOURCES, 3)
-    for layer in (ours, theirs):
-        layer.lin_l.register_forward_hook(lambda _, __, out: out.tanh())
+    linears = ours.lin_l, theirs.lin_l
+
+    def hook(module, _, out):
+        return out.tanh() if module in linears else None
+
+    if way == "global hook":
+        request.addfinalizer(torch.nn.modules.module.register_module_forward_hook(hook).remove)
+    for linear in linears:
+        if way == "hook":
+            linear.register_forward_hook(hook)
+        elif way == "patch":
+            linear.forward = lambda x, forward=linear.forward: forward(x).tanh()
     torch.testing.assert_close(outcome(ours, [x], x, EDGES), outcome(theirs, [x], x, EDGES))
 
 
@@ -142,7 +154,7 @@ def test_saved_tensors_may_be_copied():
     torch.testing.assert_close(found, outcome(theirs, [x], x, EDGES))
 
 
-@pytest.mark.parametrize("name", ["GCNConv", "GATConv"])
+@pytest.mark.parametrize("name", ["GCNConv", "SAGEConv", "GATConv"])
 def test_a_compiled_layer_takes_any_edge_index(name):
     ours, theirs = layers(name, **{"heads": 2} if name == "GATConv" else {})
     compiled = torch.compile(ours, fullgraph=True, backend="aot_eager")

@@ -13,7 +13,7 @@ from sparsewave.runtime.formats import planner
 from sparsewave.runtime.operations import autograd, builtin, catalog
 from sparsewave.runtime.tuning import candidates
 from sparsewave.tools import pack, upgrading
-from sparsewave.tools.upgrading import for_batches, upgraded, upgraded_pack
+from sparsewave.tools.upgrading import for_batches, for_small_graphs, upgraded, upgraded_pack
 from tests.released.running import STORED
 from tests.support.programs import PROGRAM
 from tests.support.spmv_cases import banded
@@ -137,6 +137,14 @@ def test_an_upgrade_adds_the_kernels_for_a_batch():
     batched, single = catalog.workloads(autograd.dot_products, "f32", "i32")
     old = next(planner.catalog(single, TARGET))
     assert set(for_batches([old, HELPER])) == set(planner.catalog(batched, TARGET))
+
+
+@pytest.mark.parametrize("operation", autograd.OPERATIONS)
+def test_an_upgrade_adds_every_pass_for_a_small_graph(operation):
+    for workload in filter(planner.may_read_csr, catalog.workloads(operation, "f32", "i32")):
+        for_csr = set(planner.outline_catalog(workload, TARGET))
+        old = set(planner.catalog(workload, TARGET)) - for_csr
+        assert set(for_small_graphs(old)) >= for_csr
 
 
 @pytest.mark.parametrize("operation", [builtin.spmm, builtin.sddmm, *autograd.OPERATIONS])

@@ -15,7 +15,7 @@ class Snapshot:
     """What a tensor held: a copy, or the digest of a large tensor on a GPU."""
 
     def __init__(self, indices: Tensor) -> None:
-        self._shape = indices.shape
+        self._layout = indices.shape, indices.stride()
         is_digested = indices.is_cuda and indices.numel() > _MOST_COPIED
         self._contents = _digest(indices) if is_digested else indices.to(torch.int32, copy=True)
 
@@ -23,10 +23,13 @@ class Snapshot:
         """An index beyond 32 bits never equals its copy, so its graph is merely made again."""
         if isinstance(self._contents, Tensor):
             return bool(torch.equal(self._contents, indices))
-        return indices.shape == self._shape and _digest(indices) == self._contents
+        return (indices.shape, indices.stride()) == self._layout and _digest(
+            indices
+        ) == self._contents
 
 
 def _digest(indices: Tensor) -> bytes:
     setup, wide = setup_on(indices.device), torch.promote_types(indices.dtype, torch.int32)
-    vector: DeviceArray = reachable(setup, "indices", indices.to(wide).flatten())
+    stored = indices if indices.is_contiguous() else indices.t()  # A list of pairs needs no copy.
+    vector: DeviceArray = reachable(setup, "indices", stored.to(wide).contiguous().view(-1))
     return digest_of(setup, vector)

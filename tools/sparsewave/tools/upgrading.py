@@ -13,7 +13,7 @@ from sparsewave.bundle.formats.tiles import TileKernel
 from sparsewave.bundle.formats.tiling import Tiling
 from sparsewave.bundle.request import Request
 from sparsewave.runtime.execution import dense, routines, validation
-from sparsewave.runtime.formats import csr_schedules, planner
+from sparsewave.runtime.formats import planner
 from sparsewave.runtime.formats.csr_schedules import CsrKernels
 from sparsewave.runtime.formats.scalar_plans import scalar_requests
 from sparsewave.runtime.formats.segment_plans import empty_rows_request
@@ -83,7 +83,7 @@ def for_small_graphs(planned: Iterable[Request]) -> Iterator[Request]:
     targets = dict.fromkeys(target for _, target, _ in served)
     for operation, value, target in itertools.product(autograd.OPERATIONS, FLOATS, targets):
         for workload in filter(planner.may_read_csr, catalog.workloads(operation, value, "i32")):
-            for new in csr_schedules.catalog(workload, target):
+            for new in planner.outline_catalog(workload, target):
                 if (workload.computation, target, new.attributes.get("vector")) in served:
                     yield new
 

@@ -34,7 +34,10 @@ def _vector(device: Device, element: str, count: int) -> Layout:
 
 
 class Setup:
-    """Enqueues work on one stream. Its arrays are ready for other streams after a `wait`."""
+    """Enqueues work on one stream. Its arrays are ready for other streams after a `wait`.
+
+    PyTorch's set-up puts that wait off until another stream appears.
+    """
 
     def __init__(self, device: Device, kernels: LazySource, stream: int = DEFAULT_STREAM) -> None:
         self.device, self.kernels, self._stream = device, kernels, stream

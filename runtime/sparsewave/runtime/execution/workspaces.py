@@ -36,10 +36,10 @@ class OwnWorkspaces:
         return self._taken.get_or_create(queue, functools.partial(self._take, queue))
 
     def _take(self, queue: Queue) -> Workspace:
-        if len(self._spares) < 2:
-            wanted = 1 if queue.device.is_capturing(queue.stream) else 2
-            if missing := wanted - len(self._spares):
-                self._spares += self._allocate(missing)
+        if not self._spares:
+            self._spares = self._allocate(1)
+        if len(self._spares) == 1 and not queue.device.is_capturing(queue.stream):
+            self._spares += self._allocate(1)
         return self._spares.pop()
 
     def _allocate(self, count: int) -> list[Workspace]:

@@ -132,9 +132,9 @@ def plan(workload: Workload, outline: Outline) -> Plan:
 def kernels_for(workload: Workload, target: Target) -> CsrKernels:
     width, tilings = max(workload.width, workload.depth), _tilings(workload, workload.vector)
     tiling = next((each for each in tilings if each.panel >= width), tilings[-1])
-    needed = 1 << (-(-width // tiling.vector) - 1).bit_length()
-    shared = workload.with_heads_side_by_side(replace(tiling, lanes=min(needed, tiling.lanes)))
-    return CsrKernels(workload, shared if shared.heads_per_group > 1 else tiling, target)
+    vectors_of_head = -(-width // tiling.vector)
+    snug = replace(tiling, lanes=min(1 << (vectors_of_head - 1).bit_length(), tiling.lanes))
+    return CsrKernels(workload, workload.with_heads_side_by_side(snug) or tiling, target)
 
 
 def catalog(workload: Workload, target: Target) -> Iterator[Request]:

@@ -141,7 +141,7 @@ def choose(workload: Workload, structure: Structure) -> tuple[SegmentSchedule, l
     else:
         tiling = _narrowest(rules.scalar_shapes, 1, width, target)
 
-    if (shared := workload.with_heads_side_by_side(tiling)).heads_per_group > 1:
+    if shared := workload.with_heads_side_by_side(tiling):
         tiling = replace(shared, chunk=_CHUNK_OF_HEADS)
     shortest = tiling.chunk
     if not is_map:

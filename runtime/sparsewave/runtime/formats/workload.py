@@ -111,23 +111,24 @@ class Workload:
         """Is `panels`, for a tiling whose groups may take several heads."""
         return self.panels(tiling.panel) // tiling.heads_per_group
 
-    def with_heads_side_by_side(self, tiling: Tiling) -> Tiling:
-        """Returns a tiling of one head, widened to several if their rows share cache lines.
+    def with_heads_side_by_side(self, tiling: Tiling) -> Tiling | None:
+        """Returns a tiling of one head widened to several, if their rows share cache lines.
 
-        That is so in graph attention, whose many narrow heads also have scores to gather. It would
-        multiply the kernels of every pack to offer it to the operations on matrices too.
+        That pays in graph attention, whose many narrow heads also have scores to gather. Matrices
+        and strided batches do without it, so no catalog, and no default pack, needs these tilings.
         """
         computation = self.computation
         is_narrow = max(self.width, self.depth) * self.itemsize <= _CACHE_LINE
         is_reduction = computation.kind is not Kind.MAP
         if not (is_narrow and is_reduction and self.types.is_renumbered) or computation.strided:
-            return tiling
+            return None
         # Each of a head's lanes works out its score, so half as many with twice the features gain.
-        has_room = (tiling.vector, tiling.vectors) == (4, 1) and len(computation.terms) <= 2
-        is_halved = has_room and tiling.lanes > 1
-        narrow = replace(tiling, lanes=tiling.lanes // 2, vectors=2) if is_halved else tiling
-        count = math.gcd(self.heads, SHUFFLE_REACH // narrow.lanes)
-        return narrow.for_heads(count) if count > 1 else tiling
+        # Only a lane that has one vector of four floats, and two terms, has the registers for that.
+        has_registers = (tiling.vector, tiling.vectors) == (4, 1) and len(computation.terms) <= 2
+        if has_registers and tiling.lanes > 1:
+            tiling = replace(tiling, lanes=tiling.lanes // 2, vectors=2)
+        count = math.gcd(self.heads, SHUFFLE_REACH // tiling.lanes)
+        return tiling.for_heads(count) if count > 1 else None
 
     @cached_property
     def second_pass(self) -> "Workload":

@@ -79,22 +79,23 @@ class SAGEConv(FusedLayer, nn.SAGEConv):  # type: ignore[misc]
         shape = self._shape_of(edge_index, (sources, targets), size)
         graph = self._graph_for(edge_index, sources, shape)
         sources = self.lin(sources).relu() if self.project else sources
-        has_root = self.root_weight and targets is not None
-        if has_root and sources.dim() == targets.dim() == 2 and _is_bare(self.lin_l):
-            # In this order, neither pass holds more than three tensors of the result's size.
-            weight, bias = self.lin_l.weight, self.lin_l.bias
-            out = torch.addmm(self.lin_r(targets), _convolved(self, sources, graph), weight.T)
-            out = out if bias is None else out.add_(bias)
-        else:
-            out = self.lin_l(_convolved(self, sources, graph))
-            out = out + self.lin_r(targets) if has_root else out
+        # With the root first, and added in place, neither pass holds a fourth tensor of this size.
+        root = self.lin_r(targets) if self.root_weight and targets is not None else None
+        out = self.lin_l(_convolved(self, sources, graph))
+        if root is not None:
+            is_spare = out.dim() == root.dim() == 2 and _is_bare(self.lin_l)
+            out = out.add_(root) if is_spare else out + root
         return torch.nn.functional.normalize(out, dim=-1) if self.normalize else out
 
 
 def _is_bare(linear: torch.nn.Module) -> bool:
-    """Returns whether a call of the module would do no more than apply its weight and bias."""
-    hooks = linear._forward_pre_hooks, linear._forward_hooks, linear._backward_pre_hooks
-    return type(linear) is nn.Linear and not any([*hooks, linear._backward_hooks])
+    """Returns whether the module is PyG's own, with no hook or patch that could keep its result."""
+    has_hooks = any(
+        getattr(linear, f"_{kind}_hooks")
+        or getattr(torch.nn.modules.module, f"_global_{kind}_hooks")
+        for kind in ("forward", "backward_pre", "backward")
+    )
+    return type(linear) is nn.Linear and not has_hooks and "forward" not in vars(linear)
 
 
 def _convolved(
