@@ -1,6 +1,7 @@
 """The kernels of training build for every kind of chip. tests/pytorch checks what they compute."""
 
 from dataclasses import replace
+from unittest.mock import patch
 
 import pytest
 
@@ -17,7 +18,8 @@ OPERATIONS = {operation.name: operation for operation in autograd.OPERATIONS}
 
 def requests_for(name, chip):
     *_, workload = catalog.workloads(OPERATIONS[name], "f16", "i32")
-    return requests_of(planner.plan(workload, structure_of(banded([1]), Target.of(chip), True)))
+    with patch.object(planner, "_BRIEF_STEPS", -1):  # A small graph would get no format.
+        return requests_of(planner.plan(workload, structure_of(banded([1]), Target.of(chip), True)))
 
 
 @pytest.mark.parametrize("chip", ["gfx942", "sm_90"])
