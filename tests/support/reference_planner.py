@@ -203,6 +203,7 @@ def window_arrays(csr, layout):
         pairs = np.reshape(order, (len(masks), -1, 2))
         is_stored = (pairs != ABSENT).any(2)
         order, line_starts = pairs[is_stored].ravel(), [0, *is_stored.sum(1).cumsum()]
+        order = [*order, *[0] * windows.VECTOR]
     return {
         "line_starts": line_starts,
         "tile_starts": [0, *itertools.accumulate(map(len, tiles_of_windows))],

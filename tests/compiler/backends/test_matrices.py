@@ -22,7 +22,7 @@ from sparsewave.compiler.ir.builder.values import emit, fma
 from sparsewave.compiler.pipelines import compilation
 from sparsewave.runtime.formats import window_schedules
 from sparsewave.runtime.formats.windows import WindowLayout
-from sparsewave.runtime.operations import builtin, catalog
+from sparsewave.runtime.operations import autograd, builtin, catalog
 from tests.support import computations, reference_planner
 from tests.support import window_cases as cases
 from tests.support.handwritten import assemble
@@ -84,11 +84,22 @@ def test_amd(chip, element, instruction):
 
 
 @pytest.mark.parametrize("chip", ["gfx90a", "gfx942", "gfx1101", "gfx1201"])
-def test_the_shortest_windows_that_take_long_dot_products_do_not_spill(chip):
-    """In those, each thread copies the most."""
-    [workload], target = catalog.workloads(builtin.sddmm, "f16", "i32"), Target.of(chip)
-    schedules = (window_schedules.fitted(workload, target, height, 128) for height in (16, 32, 64))
-    [request] = next(filter(None, schedules)).requests(workload, target)
+@pytest.mark.parametrize(
+    "operation, element",
+    [
+        (builtin.spmm, "bf16"),
+        (builtin.sddmm, "f16"),
+        (builtin.attention, "f16"),
+        (autograd.query_gradient, "bf16"),
+        (autograd.key_value_gradient, "f16"),
+    ],
+    ids=lambda each: getattr(each, "name", each),
+)
+def test_the_default_kernel_with_the_most_registers_does_not_spill(operation, element, chip):
+    """Each operation has the type in which it takes the most."""
+    *_, workload = catalog.workloads(operation, element, "i32")
+    schedules = window_schedules.windows_catalog(workload, target := Target.of(chip), False)
+    [request] = max(schedules, key=lambda each: each.registers(workload)).requests(workload, target)
     assert compile_request(request).kernels[0].resources.scratch_bytes == 0
 
 

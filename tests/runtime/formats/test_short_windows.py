@@ -9,10 +9,11 @@ import scipy.sparse
 from sparsewave import sparse
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.elements import dtype_of
-from sparsewave.runtime.formats import short_window_schedules
+from sparsewave.runtime.formats import planner, short_window_schedules
 from sparsewave.runtime.formats.short_window_schedules import ShortWindowSchedule
 from sparsewave.runtime.tuning import candidates
 from sparsewave.runtime.tuning.records import Record
+from sparsewave.sparse.compilation import default_source
 from tests.support import window_cases as cases
 from tests.support.spmv_cases import matrix_with
 from tests.support.window_cases import blocky, dense, normal
@@ -22,11 +23,12 @@ ROWS, COLUMNS = cases.SHAPE
 ON_GPU = [pytest.param("gpu", element, marks=pytest.mark.gpu) for element in ("f32", "f64")]
 RDNA, CDNA = ("emulator:gfx1101", "f32"), ("emulator:gfx942", "f64")
 DENSITY = 0.6
+SPIR_V_MAGIC = (0x07230203).to_bytes(4, "little")
 BLOCKY = blocky("f32", DENSITY)
 
 
-def on(emulated):
-    return pytest.mark.parametrize("device, element", [emulated, *ON_GPU], indirect=["device"])
+def on(*emulated):
+    return pytest.mark.parametrize("device, element", [*emulated, *ON_GPU], indirect=["device"])
 
 
 @pytest.fixture
@@ -66,17 +68,32 @@ def test_spmm_and_its_infinities(A, csr, dtype):
     assert_close(sparse.spmm(A, B), stored @ B.astype(float))
 
 
-@on(CDNA)
+@on(CDNA, RDNA)
 def test_sddmm(A, csr, dtype):
-    P, R = normal(dtype, ROWS, 40), normal(dtype, COLUMNS, 40)
+    """In f32 its panels are whole."""
+    depth = 64 if dtype == np.float32 else 40
+    P, R = normal(dtype, ROWS, depth), normal(dtype, COLUMNS, depth)
+    R[3, 5] = np.inf
     products = (P.astype(float) @ R.astype(float).T)[cases.coordinates(csr)]
     assert_close(sparse.sddmm(A, P, R.T).data.to_numpy(), products * csr.values)
 
 
-@on(RDNA)
-def test_attention_with_a_bias(A, csr, dtype):
-    Q, K, V = normal(dtype, ROWS, 40), normal(dtype, COLUMNS, 40), normal(dtype, COLUMNS, 24)
-    bias = normal(dtype, csr.nnz)
+@pytest.mark.parametrize(
+    "device, element, depth, width",
+    [
+        (*RDNA, 40, 24),
+        (CDNA[0], "f32", 128, 128),
+        *(
+            pytest.param("gpu", element, *lengths, marks=pytest.mark.gpu)
+            for element in ("f32", "f64")
+            for lengths in ((40, 24), (64, 64), (128, 128))
+        ),
+    ],
+    indirect=["device"],
+)
+def test_attention_with_a_bias(A, csr, dtype, depth, width):
+    Q, K = normal(dtype, ROWS, depth), normal(dtype, COLUMNS, depth)
+    V, bias = normal(dtype, COLUMNS, width, seed=2), normal(dtype, csr.nnz)
     weights = cases.softmax_weights(csr, Q.astype(float) @ K.T / 8 + dense(csr, bias))
     expected = weights @ V
     V[3, 5] = expected[weights[:, 3] > 0, 5] = np.inf
@@ -105,10 +122,30 @@ def test_a_small_matrix_keeps_to_segments_but_packs_and_records_know_them(name):
             assert Record(each.settings, False, 1, 1).pick(everything) is each
 
 
-@pytest.mark.parametrize("density, schedule", [(0.9, "short windows"), (0.4, "segments")])
-def test_a_large_product_gets_them_if_its_rows_share_enough(density, schedule, monkeypatch):
+@pytest.mark.parametrize("name", ["spmm", "sddmm", "attention"])
+@pytest.mark.parametrize(
+    "density, width, schedule",
+    [(0.9, 64, "short windows"), (0.4, 64, "segments"), (0.9, 72, "segments")],
+)
+def test_a_large_matrix_gets_them_if_its_rows_share_enough_and_fill_the_panels(
+    name, density, width, schedule, monkeypatch
+):
     monkeypatch.setattr(short_window_schedules, "_REPAYS_A_SAMPLE", 0)
-    assert plan_of("spmm", blocky("f32", density), Target.of("sm_90"), 64).schedule == schedule
+    csr, target = blocky("f32", density), Target.of("sm_90")
+    plan = plan_of(name, csr, target, width)
+    assert plan.schedule == schedule
+    assert plan.steps[0].request in {*planner.catalog(workload_of(name, csr, width), target)}
+
+
+def test_nvidia_s_kernels_prefetch_and_spir_v_s_ignore_the_hint():
+    def compiled(chip):
+        workload, target = workload_of("spmm", BLOCKY, 64), Target.of(chip)
+        *_, schedule = short_window_schedules.catalog(workload, target, for_tuner=False)
+        [request] = schedule.requests(workload, target)
+        return default_source().program(request).kernels[0].code
+
+    assert b"prefetch.global.L2" in compiled("sm_90")
+    assert compiled("spirv-subgroups").startswith(SPIR_V_MAGIC)
 
 
 def test_rows_that_share_little_are_offered_none():

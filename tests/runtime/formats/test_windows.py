@@ -10,7 +10,7 @@ from sparsewave.bundle.elements import dtype_of
 from sparsewave.runtime.calls.call import run
 from sparsewave.runtime.calls.explanation import explanation
 from sparsewave.runtime.devices import open_device
-from sparsewave.runtime.formats import planner, window_schedules, windows
+from sparsewave.runtime.formats import planner, pruned_window_schedules, window_schedules, windows
 from sparsewave.runtime.formats.window_plans import WindowSchedule
 from sparsewave.runtime.matrices.csr import Csr
 from sparsewave.runtime.operations import autograd, builtin, catalog
@@ -78,6 +78,60 @@ def test_an_infinity_changes_only_the_rows_that_name_it(A, csr, dtype, width):
     assert_same_bits(after[~names], before[~names])
     stored = scipy.sparse.csr_array((csr.values.astype(float), csr.columns, csr.offsets), csr.shape)
     assert_close(after, stored @ bad.astype(float))
+
+
+def pruned(element="f16", shape=(125, 500)):
+    pattern = scipy.sparse.csr_array(np.random.default_rng(0).random(shape) < 0.3)
+    return Csr(pattern.indptr, pattern.indices, normal(dtype_of(element), pattern.nnz), shape)
+
+
+def shrink(target, monkeypatch):
+    """Makes `pruned()` a large matrix for that chip."""
+    monkeypatch.setattr(pruned_window_schedules, "_FEWEST_TILES", 2)
+    monkeypatch.setitem(vars(target.chip), "compute_units", 2)
+
+
+@pytest.mark.parametrize(
+    "device, element, width",
+    [
+        (*RDNA, 16),
+        (*CDNA, 8),
+        (*CDNA, 72),
+        *(
+            pytest.param("gpu", element, width, marks=pytest.mark.gpu)
+            for element in ("f16", "bf16")
+            for width in (8, 16, 24, 64)
+        ),
+    ],
+    indirect=["device"],
+)
+def test_large_pruned_weights_and_their_infinities(device, element, dtype, width, monkeypatch):
+    shrink(open_device(device).target, monkeypatch)
+    csr, B = pruned(element), normal(dtype, 500, width)
+    A = sparse.upload_csr(csr.offsets, csr.columns, csr.values, csr.shape, device=device)
+    before = sparse.spmm(A, B)
+    assert_close(before, dense(csr) @ B.astype(float))
+    assert "a wave takes two strips" in A.explain()
+    assert "the longest windows are cut into" in A.explain()
+
+    B[3, 5] = np.inf
+    after, names = sparse.spmm(A, B), dense(csr, 1)[:, 3] == 1
+    assert_same_bits(after[~names], before[~names])
+    assert np.isinf(after[names, 5].astype(float)).all()
+
+
+def test_pruned_weights_fill_the_chip_in_one_round_and_packs_have_their_kernels(monkeypatch):
+    csr = pruned()
+    structure = structure_of.__wrapped__(csr, SM_90)
+
+    def chosen(width):
+        return window_schedules.choose(workload_of("spmm", csr, width), structure)[0]
+
+    assert chosen(16).kernel.strips == 1
+    shrink(SM_90, monkeypatch)
+    assert [chosen(width).capacity for width in (16, 128, 256)] == [2, 4, 8]
+    workload = workload_of("spmm", csr, 16)
+    assert {*chosen(16).requests(workload, SM_90)} <= {*planner.catalog(workload, SM_90)}
 
 
 @on(RDNA, CDNA)

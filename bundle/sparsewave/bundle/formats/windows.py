@@ -13,7 +13,8 @@ order, and cut into *tiles* of 32. So a tile is far fuller than a block of the m
 | `line_starts` | row of a tile, and one more | If the values are `packed`, the pairs before it |
 | `part_rows` | part | Its window. One of more than `capacity` tiles is split into parts |
 
-*Packed* values leave out each even slot and its neighbour where neither has an entry.
+*Packed* values leave out each even slot and its neighbour where neither has an entry. A `VECTOR` of
+spare values follows them, since a lane loads the most that can be its.
 
 CSR's rows must be sorted and without duplicates, since an entry's position is found by counting
 the bits before its own. That is how a map's values are read, and how entries are
@@ -39,6 +40,8 @@ VECTOR = 8
 """The elements in one access to a dense row. It divides each width, and its bytes each address."""
 WIDTHS = (32, 64, 128)
 """The panels and depths that there are kernels for."""
+NARROW_PANEL = SIDE
+"""A further panel, for a sum without dot products."""
 
 
 def staged_size(width: int) -> int:
@@ -48,7 +51,7 @@ def staged_size(width: int) -> int:
 
 @dataclass(frozen=True)
 class WindowKernel:
-    """The shape of a block's work. Each of its waves takes 16 of the window's rows."""
+    """The shape of a block's work. Each of its waves takes some *strips* of 16 rows."""
 
     height: int
     panel: int
@@ -57,9 +60,11 @@ class WindowKernel:
     """The most terms in a dot product. If there is one, a `panel` as wide holds all features."""
     packed: bool
     """Whether `slot_values` are packed, which takes fewer bytes and more loads."""
+    strips: int = 1
+    """A wave's strips share its reads of the tile's dense rows."""
 
     def block_size(self, unit: MatrixUnit) -> int:
-        return self.height // SIDE * unit.wave_size
+        return self.height // (self.strips * SIDE) * unit.wave_size
 
     def request(
         self, computation: Computation, types: csr.MatrixTypes, target: Target, unit: MatrixUnit
@@ -67,14 +72,23 @@ class WindowKernel:
         storage = _storage(computation, types) + [Operand("line_starts", "i32")] * self.packed
         config: dict[str, Setting] = {"unit": unit.name, "block_size": self.block_size(unit)}
         config |= {"panel": self.panel, "depth": self.depth, "packed": self.packed}
+        if self.strips > 1:  # Packs know the other kernels without this setting.
+            config["strips"] = self.strips
         return Request.to_compute(computation, "row-windows", config, storage, target, VERSION)
 
 
 def short_request(
-    computation: Computation, types: csr.MatrixTypes, tiling: Tiling, height: int, target: Target
+    computation: Computation,
+    types: csr.MatrixTypes,
+    tiling: Tiling,
+    height: int,
+    target: Target,
+    whole_panels: bool,
 ) -> Request:
     storage = _storage(computation, types)
     config = {**tiling.attributes(), "height": height}
+    if whole_panels:  # Packs know the other kernels without this setting.
+        config["whole_panels"] = True
     return Request.to_compute(computation, "short-windows", config, storage, target, VERSION)
 
 

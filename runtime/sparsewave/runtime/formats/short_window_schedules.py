@@ -1,12 +1,15 @@
 """Chooses short windows where neighbouring rows share enough dense rows, and else segments.
 
-The numbers are from SpMM in f32 on an H100. With dot products or in f64, only the tuner tries them.
+The numbers are from SpMM, SDDMM and attention in f32 on an H200. For other computations, and in f64,
+only the tuner tries them.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sparsewave.bundle.chips import Target
+from sparsewave.bundle.computation import Kind
+from sparsewave.bundle.computation.expression import FEATURE
 from sparsewave.bundle.formats.tiling import Tiling
 from sparsewave.bundle.formats.windows import TILE, short_request
 from sparsewave.bundle.request import Request
@@ -18,8 +21,8 @@ from sparsewave.runtime.formats.workload import Workload
 
 _HEIGHT, _TUNED_HEIGHT = 4, 8
 _LANES, _FEATURES, _CHUNK, _WAVES = (8, 16), 8, 4, 4
-_LEAST_SHARING, _LEAST_SHARING_TO_TUNE = 2.8, 1.5
-"""The rows that a load must serve, on average."""
+_LEAST_SHARING, _LEAST_SHARING_TO_TUNE = dict(zip(_LANES, (2.5, 2.0), strict=True)), 1.5
+"""The rows that a load must serve, on average. Segments lose more on longer dense rows."""
 _REPAYS_A_SAMPLE = 2**20
 """Entries. With fewer, measuring the sharing would slow the first product more than it can gain."""
 
@@ -30,6 +33,8 @@ class ShortWindowSchedule(Schedule):
     height: int
     capacity: int
     """The most tiles that one wave takes."""
+    whole_panels: bool = False
+    """Whether the kernel takes only dense rows of one length, a multiple of its panel."""
 
     @property
     def block_size(self) -> int:
@@ -46,13 +51,15 @@ class ShortWindowSchedule(Schedule):
 
     def plan(self, workload: Workload, structure: Structure) -> Plan:
         [request], tiling = self.requests(workload, structure.target), self.tiling
-        lanes = workload.panels(tiling.panel) * tiling.lanes
-        words = self.height * workload.computation.words(tiling.features)
+        holders = min(structure.target.wave_size // tiling.lanes, self.height)
+        lanes = workload.panels(tiling.panel) * holders * tiling.lanes
+        words = self.height // holders * workload.computation.words(tiling.features)
         layout = windows.WindowLayout(self.height, self.capacity, windows.has_slot_values(workload))
         return windows.plan("short windows", request, layout, structure, lanes, words)
 
     def requests(self, workload: Workload, target: Target) -> Iterator[Request]:
-        yield short_request(workload.computation, workload.types, self.tiling, self.height, target)
+        computation, types = workload.computation, workload.types
+        yield short_request(computation, types, self.tiling, self.height, target, self.whole_panels)
 
 
 def supports(workload: Workload) -> bool:
@@ -61,10 +68,11 @@ def supports(workload: Workload) -> bool:
 
 
 def choose(workload: Workload, structure: Structure) -> tuple[Schedule, list[str]]:
-    if _is_plain_sum(workload) and structure.nnz >= _REPAYS_A_SAMPLE:
-        schedule = _schedule(workload, structure, _HEIGHT)
-        is_filled = schedule is not None and workload.width % schedule.tiling.panel == 0
-        if schedule and is_filled and (sharing := _sharing(structure, _HEIGHT)) >= _LEAST_SHARING:
+    is_candidate = _may_be_default(workload) and structure.nnz >= _REPAYS_A_SAMPLE
+    schedule = _schedule(workload, structure, _HEIGHT) if is_candidate else None
+    if schedule and schedule.whole_panels:
+        sharing = _sharing(structure, _HEIGHT)
+        if sharing >= _LEAST_SHARING[schedule.tiling.lanes]:
             return schedule, [f"in a sample, {sharing:.1f} of {_HEIGHT} rows share each dense row"]
     return segment_schedules.choose(workload, structure)
 
@@ -80,16 +88,36 @@ def alternatives(workload: Workload, structure: Structure) -> Iterator[Schedule]
 
 def catalog(workload: Workload, target: Target, for_tuner: bool) -> Iterator[Schedule]:
     yield from segment_schedules.catalog(workload, target, for_tuner)
-    for height in _heights(workload) if for_tuner else [_HEIGHT] * _is_plain_sum(workload):
-        for is_wide in (False, True):
-            yield ShortWindowSchedule(_tiling(workload, target, is_wide), height, capacity=1)
+    for tiling in (_tiling(workload, target, is_wide) for is_wide in (False, True)):
+        if _may_be_default(workload):
+            yield _with_whole_panels(ShortWindowSchedule(tiling, _HEIGHT, capacity=1))
+        for height in _heights(workload) * for_tuner:
+            yield ShortWindowSchedule(tiling, height, capacity=1)
+
+
+def _may_be_default(workload: Workload) -> bool:
+    return workload.itemsize == 4 and (_is_plain_sum(workload) or _has_one_dot_product(workload))
 
 
 def _is_plain_sum(workload: Workload) -> bool:
     computation = workload.computation
     is_sum = computation.monoid is not None and computation.monoid.name == "sum"
-    is_one = len(computation.terms) == len(workload.gathered_arrays) == 1 and not workload.depth
-    return is_sum and is_one and workload.itemsize == 4 and not computation.uses("entry")
+    is_one = len(computation.terms) == len(workload.gathered_arrays) == 1
+    return is_sum and is_one and not (computation.uses("entry") or computation.uses("contract"))
+
+
+def _has_one_dot_product(workload: Workload) -> bool:
+    """Returns whether it is like SDDMM or attention, so that one lane can finish each slot."""
+    computation = workload.computation
+    bodies = [node.operands[0] for node in computation.entry_nodes if node.operator == "contract"]
+    factors = [[each.operator for each in (body, *body.operands)] for body in bodies]
+    if factors != [["multiply", "load", "load"]]:
+        return False
+    if computation.kind is Kind.MAP:
+        return not computation.has_features
+    score, *messages = computation.terms
+    is_attention = computation.kind is Kind.SOFTMAX and FEATURE.detail not in score.free_axes
+    return is_attention and [each.operator for each in messages] == ["load"]
 
 
 def _heights(workload: Workload) -> tuple[int, ...]:
@@ -107,7 +135,21 @@ def _schedule(workload: Workload, structure: Structure, height: int) -> ShortWin
         return None
     tiling = _tiling(workload, structure.target, is_wide=width > narrow)
     capacity = windows.capacity_for(structure, height, workload.panels(tiling.panel))
-    return ShortWindowSchedule(tiling, height, capacity)
+    schedule = ShortWindowSchedule(tiling, height, capacity)
+    is_default = height == _HEIGHT and _may_be_default(workload) and _fills(workload, tiling.panel)
+    return _with_whole_panels(schedule) if is_default else schedule
+
+
+def _fills(workload: Workload, panel: int) -> bool:
+    """Returns whether all dense rows have one length, of whole panels. A dot product's has one."""
+    length, *others = {workload.extents[name][-1] for name in workload.wide_arrays}
+    if workload.computation.uses("contract"):
+        return not others and workload.depth == panel
+    return not others and length % panel == 0
+
+
+def _with_whole_panels(schedule: ShortWindowSchedule) -> ShortWindowSchedule:
+    return replace(schedule, tiling=replace(schedule.tiling, deep=False), whole_panels=True)
 
 
 def _tiling(workload: Workload, target: Target, is_wide: bool) -> Tiling:

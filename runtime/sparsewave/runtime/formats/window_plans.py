@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sparsewave.bundle.chips import Target
+from sparsewave.bundle.chips import Chip, Target
 from sparsewave.bundle.computation import Kind
 from sparsewave.bundle.formats.windows import TILE, WindowKernel, staged_size
-from sparsewave.bundle.matrix_units import SIDE, MatrixUnit
+from sparsewave.bundle.matrix_units import SIDE, WMMA_RDNA_3, WMMA_RDNA_4, MatrixUnit
 from sparsewave.bundle.request import Request
 from sparsewave.runtime.execution.plan import Plan
 from sparsewave.runtime.formats import windows
@@ -18,6 +18,8 @@ from sparsewave.runtime.formats.workload import Workload
 NAME = "row windows"
 _WORDS_AN_ACCESS = 3
 """An address and an element."""
+_SPARE_REGISTERS, _SPARE_FOR_A_FURTHER_PRODUCT = 63, 12
+"""For addresses, masks and the terms' own values. With fewer, some built-in operations spill."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,19 @@ class WindowSchedule(Schedule):
         ahead = TILE * gathered // self.block_size
         ahead *= 2 if workload.is_column_major else 1  # Each element then takes a register.
         elements = unit.rows * unit.operand_run * operands // SIDE + ahead
-        return unit.rows * words // unit.parts + elements * workload.itemsize // REGISTER_BYTES
+        return (
+            kernel.strips * unit.rows * words // unit.parts
+            + elements * workload.itemsize // REGISTER_BYTES
+        )
+
+    def fits(self, workload: Workload, chip: Chip) -> bool:
+        needed = self.registers(workload) + _SPARE_REGISTERS
+        if self.unit in (WMMA_RDNA_3, WMMA_RDNA_4):
+            # LLVM takes more registers than NVIDIA's assembler, and only CDNA has a second file.
+            dots, rows = products_of(workload.computation) or (0, 0)
+            totals = self.kernel.strips * rows * self.kernel.panel // self.unit.parts
+            needed += totals // 4 + max(dots + rows - 2, 0) * _SPARE_FOR_A_FURTHER_PRODUCT
+        return needed <= chip.addressable_registers and self.lds_bytes(workload) < chip.lds_bytes
 
     def lds_bytes(self, workload: Workload) -> int:
         dots, rows = products_of(workload.computation) or (0, 0)
@@ -64,7 +78,8 @@ class WindowSchedule(Schedule):
     def plan(self, workload: Workload, structure: Structure) -> Plan:
         [request], kernel = self.requests(workload, structure.target), self.kernel
         lanes = workload.panels(kernel.panel) * self.block_size
-        words = self.unit.rows * workload.computation.words(kernel.panel // self.unit.parts)
+        rows = kernel.strips * self.unit.rows
+        words = rows * workload.computation.words(kernel.panel // self.unit.parts)
         values = windows.has_slot_values(workload), kernel.packed
         layout = windows.WindowLayout(kernel.height, self.capacity, *values)
         return windows.plan(NAME, request, layout, structure, lanes, words)

@@ -10,7 +10,7 @@ from sparsewave.bundle.chips import Target
 from sparsewave.bundle.computation import Kind
 from sparsewave.bundle.formats.windows import VECTOR, WIDTHS, WindowKernel
 from sparsewave.bundle.matrix_units import ELEMENTS, SIDE
-from sparsewave.runtime.formats import segment_schedules, windows
+from sparsewave.runtime.formats import pruned_window_schedules, segment_schedules, windows
 from sparsewave.runtime.formats.products import products_of
 from sparsewave.runtime.formats.schedule import Schedule
 from sparsewave.runtime.formats.structure import Structure
@@ -26,8 +26,6 @@ _LEAST_FILL_WITH_DOTS = 0.08
 """Segments take longer over an entry with a dot product, and the matrix units hardly do."""
 _COPY_IN_ROWS = 32
 """Copying a tile's dense rows takes about as long as multiplying them for so many rows."""
-_SPARE_REGISTERS = 63
-"""For addresses, masks and the terms' own values. With fewer, some built-in operations spill."""
 
 
 def supports(workload: Workload) -> bool:
@@ -37,6 +35,59 @@ def supports(workload: Workload) -> bool:
 
 
 def choose(workload: Workload, structure: Structure) -> tuple[Schedule, list[str]]:
+    schedule, reasons = _by_fill(workload, structure)
+    is_tallest = isinstance(schedule, WindowSchedule) and schedule.kernel.height == _HEIGHTS[-1]
+    if is_tallest and (pruned := pruned_window_schedules.choose(workload, structure, _HEIGHTS[-1])):
+        return pruned, [*reasons, "windows list most columns, so a wave takes two strips of rows"]
+    return schedule, reasons
+
+
+def alternatives(workload: Workload, structure: Structure) -> Iterator[Schedule]:
+    """Yields segments, windows of each height, and the best of those with one thing changed."""
+    yield segment_schedules.choose(workload, structure)[0]
+    if not _obstacle(workload, structure):
+        for schedule in _schedules(workload, structure, _HEIGHTS + _TUNED_HEIGHTS):
+            if windows.estimated_fill(structure, schedule.kernel.height) >= _LEAST_FILL_TO_TUNE:
+                yield schedule
+    default, _ = _by_fill(workload, structure)
+    if isinstance(default, WindowSchedule):
+        yield from _other_kernels(default, workload)
+        for capacity in (default.capacity // 4 or 1, default.capacity * 4):
+            yield replace(default, capacity=capacity)
+    yield from segment_schedules.alternatives(workload, structure)
+
+
+def catalog(workload: Workload, target: Target, for_tuner: bool) -> Iterator[Schedule]:
+    yield from segment_schedules.catalog(workload, target, for_tuner)
+    yield from windows_catalog(workload, target, for_tuner)
+
+
+def windows_catalog(workload: Workload, target: Target, for_tuner: bool) -> Iterator[Schedule]:
+    if workload.types.index != "i32":
+        return
+    yield from pruned_window_schedules.catalog(workload, target)
+    for height in _HEIGHTS + _TUNED_HEIGHTS * for_tuner:
+        for schedule in filter(None, (fitted(workload, target, height, w) for w in WIDTHS)):
+            yield schedule
+            if for_tuner and height in _HEIGHTS:
+                yield from _other_kernels(schedule, workload)
+
+
+def fitted(workload: Workload, target: Target, height: int, width: int) -> WindowSchedule | None:
+    """Returns the schedule with the widest panel that fits the chip, for one of `WIDTHS`."""
+    if (unit := target.matrix_unit) is None:
+        return None
+    dots, rows = products_of(workload.computation) or (0, 0)
+    # With few features, most of the bytes are the matrix's own.
+    packed = windows.has_slot_values(workload) and width == WIDTHS[0]
+    for panel in (each for each in reversed(WIDTHS) if each <= (width if rows else WIDTHS[0])):
+        kernel = WindowKernel(height, panel, width if dots else WIDTHS[0], packed)
+        if (schedule := WindowSchedule(unit, kernel, capacity=1)).fits(workload, target.chip):
+            return schedule
+    return None
+
+
+def _by_fill(workload: Workload, structure: Structure) -> tuple[Schedule, list[str]]:
     segments, reasons = segment_schedules.choose(workload, structure)
     if obstacle := _obstacle(workload, structure):
         return segments, [*reasons, f"the matrix units stay idle, since {obstacle}"]
@@ -54,55 +105,6 @@ def choose(workload: Workload, structure: Structure) -> tuple[Schedule, list[str
         f"in a sample, windows of {best.kernel.height} rows fill {fills[best]:.0%} of their tiles, "
         f"and from {least:.0%} on the matrix units ({best.unit.name}) take the products"
     ]
-
-
-def alternatives(workload: Workload, structure: Structure) -> Iterator[Schedule]:
-    """Yields segments, windows of each height, and the default windows with one thing changed."""
-    yield segment_schedules.choose(workload, structure)[0]
-    if not _obstacle(workload, structure):
-        for schedule in _schedules(workload, structure, _HEIGHTS + _TUNED_HEIGHTS):
-            if windows.estimated_fill(structure, schedule.kernel.height) >= _LEAST_FILL_TO_TUNE:
-                yield schedule
-    default, _ = choose(workload, structure)
-    if isinstance(default, WindowSchedule):
-        yield from _other_kernels(default, workload)
-        for capacity in (default.capacity // 4 or 1, default.capacity * 4):
-            yield replace(default, capacity=capacity)
-    yield from segment_schedules.alternatives(workload, structure)
-
-
-def catalog(workload: Workload, target: Target, for_tuner: bool) -> Iterator[Schedule]:
-    yield from segment_schedules.catalog(workload, target, for_tuner)
-    yield from windows_catalog(workload, target, for_tuner)
-
-
-def windows_catalog(workload: Workload, target: Target, for_tuner: bool) -> Iterator[Schedule]:
-    if workload.types.index != "i32":
-        return
-    for height in _HEIGHTS + _TUNED_HEIGHTS * for_tuner:
-        for schedule in filter(None, (fitted(workload, target, height, w) for w in WIDTHS)):
-            yield schedule
-            if for_tuner and height in _HEIGHTS:
-                yield from _other_kernels(schedule, workload)
-
-
-def fitted(workload: Workload, target: Target, height: int, width: int) -> WindowSchedule | None:
-    """Returns the schedule with the widest panel that fits the chip, for one of `WIDTHS`."""
-    computation, chip = workload.computation, target.chip
-    if (unit := target.matrix_unit) is None:
-        return None
-    dots, rows = products_of(computation) or (0, 0)
-    # With few features, most of the bytes are the matrix's own.
-    packed = windows.has_slot_values(workload) and width == WIDTHS[0]
-    for panel in (each for each in reversed(WIDTHS) if each <= (width if rows else WIDTHS[0])):
-        kernel = WindowKernel(height, panel, width if dots else WIDTHS[0], packed)
-        schedule = WindowSchedule(unit, kernel, capacity=1)
-        has_registers = (
-            schedule.registers(workload) + _SPARE_REGISTERS <= chip.addressable_registers
-        )
-        if has_registers and schedule.lds_bytes(workload) < chip.lds_bytes:
-            return schedule
-    return None
 
 
 def _least_fill(workload: Workload) -> float:

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from sparsewave.bundle.computation import Kind
-from sparsewave.bundle.formats.windows import TILE
+from sparsewave.bundle.formats.windows import TILE, VECTOR
 from sparsewave.bundle.request import Request
 from sparsewave.runtime.execution.plan import Packing, Plan, Scratch, Step
 from sparsewave.runtime.execution.routines import Routine
@@ -140,7 +140,10 @@ def pack(structure: Structure, layout: WindowLayout) -> Packing:
     setup.run(_MASK, **csr, **arrays, firsts=firsts, pair_counts=line_starts)
     arrays["line_starts"], order = line_starts, None
     if layout.has_values:
-        order = setup.empty(2 * setup.total(line_starts) if layout.is_packed else slots, index)
+        if layout.is_packed:
+            order = setup.zeros(2 * setup.total(line_starts) + VECTOR, index)
+        else:
+            order = setup.empty(slots, index)
         setup.run(_ORDER, **arrays, firsts=firsts, order=order)
 
     parts = RowParts.of_offsets(setup, starts, capacity)

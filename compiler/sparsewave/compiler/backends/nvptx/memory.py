@@ -1,4 +1,4 @@
-"""The PTX for streaming accesses and arrival counters, whose qualifiers LLVM would drop."""
+"""The PTX for streaming accesses, prefetches and arrival counters, whose qualifiers LLVM would drop."""
 
 from sparsewave.compiler.backends.llvm import builder as llvm
 from sparsewave.compiler.backends.llvm.accesses import (
@@ -30,6 +30,15 @@ def lower_streaming_accesses(module: ir.Operation) -> None:
                 op.erase()
             elif is_read_only(pointer):
                 replace(op, [_load(Value(pointer), type).handle])
+
+
+def lower_prefetches(module: ir.Operation) -> None:
+    for op in find(module, "llvm.intr.prefetch"):
+        if is_global(op.operands[0]):
+            with before(op):
+                pointer = llvm.to_space(Value(op.operands[0]), llvm.GLOBAL)
+                llvm.assembly("prefetch.global.L2 [$0];", "l", [pointer], has_side_effects=True)
+        op.erase()
 
 
 def state_alignments(module: ir.Operation) -> None:

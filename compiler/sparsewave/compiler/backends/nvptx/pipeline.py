@@ -12,6 +12,7 @@ from sparsewave.compiler.backends.nvptx.matrices import lower_matrix_products
 from sparsewave.compiler.backends.nvptx.memory import (
     keep_loads_whole,
     lower_atomics,
+    lower_prefetches,
     lower_streaming_accesses,
     state_alignments,
 )
@@ -89,6 +90,7 @@ class NvptxPipeline(LlvmPipeline):
 
     def tune(self, module: ir.Operation) -> None:
         lower_streaming_accesses(module)
+        lower_prefetches(module)
         state_alignments(module)
         keep_loads_whole(module)
         lower_atomics(module)

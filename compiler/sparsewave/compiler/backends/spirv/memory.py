@@ -163,6 +163,11 @@ def _store(body: FunctionBody, op: ir.Operation) -> None:
     code.do(Op.Store, address, vector, *_access(body, op, count * size))
 
 
+@translates("memref.prefetch")
+def _prefetch(body: FunctionBody, op: ir.Operation) -> None:
+    """Ignores the hint."""
+
+
 @translates("memref.atomic_rmw")
 def _atomic_add(body: FunctionBody, op: ir.Operation) -> Parts:
     """Translates an atomic add. An integer's also orders memory, as an arrival counter needs."""

@@ -115,19 +115,26 @@ class Softmax(Reduction):
         return [peak, *map_values(operator.add, _rescaled(left, peak), _rescaled(right, peak))]
 
     def fold(self, state: State, slots: Sequence[Scope]) -> State:
-        score, *messages = self._terms
-        scores = [_or_else(slot, slot[score], -math.inf) for slot in slots]
+        scores = list(map(self.score, slots))
         peak = [reduce(maximum, scalars) for scalars in zipped(state[0], *scores)]
         total, *sums = _rescaled(state, peak)
-        weights = [_exponentials(each, peak) for each in scores]
+        weights = [exponentials(each, peak) for each in scores]
         for slot, weight in zip(slots, weights, strict=True):
-            total = _accumulated(total, [weight])
-            for at, message in enumerate(messages):
-                # Multiplying the narrower factor into the weight leaves one operation a feature.
-                *narrower, widest = sorted(slot.masked_factors(message), key=len)
-                scaled = [multiply_add(scalars, None) for scalars in zipped(weight, *narrower)]
-                sums[at] = _accumulated(sums[at], [scaled, widest])
+            total, sums = _accumulated(total, [weight]), self.weighted(sums, slot, weight)
         return [peak, total, *sums]
+
+    def score(self, slot: Scope) -> Fragment:
+        return _or_else(slot, slot[self._terms[0]], -math.inf)
+
+    def weighted(self, before: Sequence[Fragment], slot: Scope, weight: Fragment) -> list[Fragment]:
+        """Returns the messages' sums with a slot taken in."""
+        sums = list(before)
+        for at, message in enumerate(self._terms[1:]):
+            # Multiplying the narrower factor into the weight leaves one operation a feature.
+            *narrower, widest = sorted(slot.masked_factors(message), key=len)
+            scaled = [multiply_add(scalars, None) for scalars in zipped(weight, *narrower)]
+            sums[at] = _accumulated(sums[at], [scaled, widest])
+        return sums
 
     def totals(self, state: State) -> list[Fragment]:
         peak, total, *sums = state
@@ -148,10 +155,10 @@ def _or_else(slot: Scope, fragment: Fragment, neutral: Value | float) -> Fragmen
     return fragment if guard is None else [select(guard, each, neutral) for each in fragment]
 
 
-def _exponentials(scores: Fragment, peak: Fragment) -> Fragment:
+def exponentials(scores: Fragment, peak: Fragment) -> Fragment:
     return [exp(score - largest, approximate=True) for score, largest in zipped(scores, peak)]
 
 
 def _rescaled(state: State, peak: Fragment) -> State:
-    decay = _exponentials(state[0], peak)
+    decay = exponentials(state[0], peak)
     return [[part * factor for part, factor in zipped(each, decay)] for each in state[1:]]

@@ -45,13 +45,15 @@ class Panel:
     """The length of the whole axis."""
     clamps: bool = False
     """Whether a load past the end reads the last vector again, which needs no branch."""
+    is_whole: bool = False
+    """Whether all of it is known to be on the axis."""
 
     def accesses(self, extent: Value, is_load: bool) -> list[Access]:
         """Returns this lane's vectors in an array whose last axis has that extent."""
         tiling, extent, first = self.tiling, extent.to(self.first.type), self.first.to_index()
         offsets = range(0, tiling.panel, tiling.lanes * tiling.vector)
-        if self.clamps and tiling.panel == 1:  # Such a panel cannot stick out.
-            return [Access(first, 0, None)]
+        if self.is_whole or (self.clamps and tiling.panel == 1):  # Neither can stick out.
+            return [Access(first, at, None) for at in offsets]
         if self.clamps and is_load:
             last = extent - tiling.vector
             return [Access(minimum(self.first + at, last).to_index(), 0, None) for at in offsets]

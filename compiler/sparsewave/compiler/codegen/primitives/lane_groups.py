@@ -20,7 +20,7 @@ from sparsewave.compiler.ir.builder.control import (
     when,
 )
 from sparsewave.compiler.ir.builder.launch import Thread
-from sparsewave.compiler.ir.builder.values import Value, constant
+from sparsewave.compiler.ir.builder.values import Value, constant, minimum
 
 
 class LaneGroup(NamedTuple):
@@ -40,6 +40,32 @@ class LaneGroup(NamedTuple):
             exchange = partial(wave.shuffle_xor, mask=self.stride << step)
             values = combine(values, map_values(exchange, values))
         return values
+
+    def reduce_scatter(self, items: list[Carry], combine: Combine[Carry]) -> list[Carry]:
+        """Combines each of `items` over the members, and deals the results to them in turn.
+
+        A lane keeps half of its items and trades the other half, so n results take n - 1 shuffles
+        until one is left, where `reduce` would take n at every distance.
+        """
+        for distance in (1 << step for step in range(self.tiling.lanes.bit_length() - 1)):
+            kept = traded = items
+            if len(items) > 1:
+                kept, traded = self._halved(items, distance), self._halved(items, distance, 1)
+            exchange = partial(self.thread.wave.shuffle_xor, mask=self.stride * distance)
+            items = list(map(combine, kept, map_values(exchange, traded)))
+        return items
+
+    def dealt(self, items: list[Carry]) -> list[Carry]:
+        """Deals `items`, which every member has, as `reduce_scatter` deals its results."""
+        for step in range(min(self.tiling.lanes, len(items)).bit_length() - 1):
+            items = self._halved(items, 1 << step)
+        return items
+
+    def _halved(self, items: list[Carry], distance: int, side: int = 0) -> list[Carry]:
+        """Returns this lane's item of each pair, or on side 1 that of the lane `distance` away."""
+        is_second = (self.lane & distance) != 0
+        pairs = zip(items[1 - side :: 2], items[side::2], strict=True)
+        return [select_all(is_second, *pair) for pair in pairs]
 
 
 class ScratchBuffer(Generic[Carry]):
@@ -69,12 +95,19 @@ class ScratchBuffer(Generic[Carry]):
             ],
         )
 
-    def combined(self, first: Value, count: Value, combine: Combine[Carry]) -> Carry:
-        """Combines `count` places in order, of which there must be at least one."""
+    def combined(
+        self, first: Value, count: Value, combine: Combine[Carry], batch: int = 1
+    ) -> Carry:
+        """Combines `count` places in order, at least one. It loads a `batch` of them at once."""
+        end = first + count
 
-        @for_loop(first + 1, first + count, initial=self.get(first))
+        @for_loop(first + 1, end, batch, initial=self.get(first))
         def state(place: Value, so_far: Carry) -> Carry:
-            return combine(so_far, self.get(place))
+            so_far = combine(so_far, self.get(place))
+            for at in range(1, batch):
+                further = combine(so_far, self.get(minimum(place + at, end - 1)))
+                so_far = select_all(place + at < end, further, so_far)
+            return so_far
 
         return state
 
@@ -151,6 +184,7 @@ def combined_by_last(
     panel: Value,
     state: Carry,
     combine: Combine[Carry],
+    batch: int = 1,
 ) -> tuple[Value, Carry]:
     """Returns whether this part is its row's last to arrive, and if so the row's state.
 
@@ -164,4 +198,4 @@ def combined_by_last(
     first += earlier_panels
     counter = first * group.tiling.lanes + group.lane.to_index()
     is_last = arrives_last(storage["counters"], counter, count)
-    return is_last, cond(is_last, lambda: partials.combined(first, count, combine), state)
+    return is_last, cond(is_last, lambda: partials.combined(first, count, combine, batch), state)

@@ -1,7 +1,9 @@
 """How one lane group maps a chunk of consecutive entries, and the traversal built on that."""
 
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from sparsewave.compiler.codegen.evaluation import BoundComputation, Fetched, Scope, Slot
@@ -11,7 +13,7 @@ from sparsewave.compiler.codegen.primitives.offsets import Offsets
 from sparsewave.compiler.codegen.primitives.ranges import divide
 from sparsewave.compiler.codegen.traversals.traversal import ANY, Storage, TiledTraversal
 from sparsewave.compiler.dialect.compute import Compute
-from sparsewave.compiler.ir.builder.control import Carry, both, cond, select_all
+from sparsewave.compiler.ir.builder.control import both, cond
 from sparsewave.compiler.ir.builder.values import Value, ceil_div, minimum
 
 
@@ -57,8 +59,9 @@ class ChunkMap:
             for scope in self._scope.at_chunk(slots, loads.shared):
                 self._computation.store_entry(scope)
             return
+        add_up = partial(self._group.reduce_scatter, combine=operator.add)
         sums = [
-            (each, self._dealt_sums(self._scope.partial_sums(each, slots, loads.shared)))
+            (each, add_up(self._scope.partial_sums(each, slots, loads.shared)))
             for each in self._contractions
         ]
         for at, (slot, fetched) in enumerate(zip(self._dealt(slots), loads.own, strict=True)):
@@ -69,32 +72,9 @@ class ChunkMap:
 
     def _dealt(self, slots: Sequence[Slot]) -> list[Slot]:
         """Deals the slots, which every lane has, to the group's lanes in turn."""
-        tiling, distance, dealt = self._group.tiling, 1, list(slots)
-        while distance < tiling.lanes and len(dealt) > 1:
-            dealt, distance = self._halved(dealt, distance), distance * 2
+        tiling, dealt = self._group.tiling, self._group.dealt(list(slots))
         gets_one = self._group.lane < tiling.chunk if tiling.lanes > tiling.chunk else None
         return [slot._replace(is_present=both(slot.is_present, gets_one)) for slot in dealt]
-
-    def _dealt_sums(self, parts: list[Value]) -> list[Value]:
-        """Adds up each of `parts` over the group, and deals the sums as `_dealt` does the slots.
-
-        A lane keeps half of its parts and trades the other half, so n sums take n - 1 shuffles
-        until one is left, where a butterfly for each would take n at every distance.
-        """
-        wave, distance = self._group.thread.wave, 1
-        while distance < self._group.tiling.lanes:
-            kept = traded = parts
-            if len(parts) > 1:
-                kept, traded = self._halved(parts, distance), self._halved(parts, distance, 1)
-            parts = [k + wave.shuffle_xor(t, distance) for k, t in zip(kept, traded, strict=True)]
-            distance *= 2
-        return parts
-
-    def _halved(self, items: list[Carry], distance: int, side: int = 0) -> list[Carry]:
-        """Returns this lane's item of each pair, or on side 1 that of the lane `distance` away."""
-        is_second = (self._group.lane & distance) != 0
-        pairs = zip(items[1 - side :: 2], items[side::2], strict=True)
-        return [select_all(is_second, *pair) for pair in pairs]
 
 
 @dataclass(frozen=True, kw_only=True)

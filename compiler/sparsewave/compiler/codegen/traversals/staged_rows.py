@@ -15,9 +15,10 @@ from sparsewave.compiler.codegen.evaluation.panels import Fragment, Panel
 from sparsewave.compiler.codegen.evaluation.products import DenseRow
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.arrays import Array
+from sparsewave.compiler.ir.builder.control import loop
 from sparsewave.compiler.ir.builder.launch import Thread
-from sparsewave.compiler.ir.builder.matrices import MatrixLane
-from sparsewave.compiler.ir.builder.values import Value, constant, vector_of
+from sparsewave.compiler.ir.builder.matrices import MatrixLane, Strips
+from sparsewave.compiler.ir.builder.values import Value, constant, emit, select, vector_of
 
 Number = TypeVar("Number", int, Value)
 
@@ -52,6 +53,11 @@ def scalars_of(vectors: Sequence[Value]) -> Fragment:
     return [scalar for vector in vectors for scalar in vector.elements()]
 
 
+def is_finite(scalar: Value) -> Value:
+    wide = scalar.to(types.named("f32"))
+    return emit("math.absf", [wide], wide.type) < float("inf")
+
+
 class _StagedRows(ABC):
     """One dense row for each of a tile's columns. A thread copies the features of its `panel`."""
 
@@ -63,6 +69,21 @@ class _StagedRows(ABC):
     @abstractmethod
     def store(self, quad: Value, rows: Sequence[Fragment]) -> None:
         """Takes the thread's features of a quad's four rows."""
+
+    def _right_operands(self, rows: list[Value], offset: int, length: int) -> list[list[Fragment]]:
+        """Loads the lane's `right_rows`, which start at `rows + offset`, in steps of 16 columns."""
+
+        def share(first: Value) -> Fragment:
+            return scalars_of(share_vectors(self._memory, self._unit, first, offset, length))
+
+        parts = [
+            runs_of(self._unit, [share(row + part * VECTOR) for row in rows])
+            for part in self._lane.right_parts
+        ]
+        return [
+            [[each for run in row for each in run] for row in zip(*runs, strict=True)]
+            for runs in zip(*parts, strict=True)
+        ]
 
     def _pieces(self, length: int) -> list[tuple[slice, int]]:
         """Cuts a thread's features up, and gives each piece's distance from its first feature."""
@@ -85,26 +106,19 @@ class Keys(_StagedRows):
             for piece, distance in self._pieces(self._panel.tiling.vector):
                 self._memory.store(first + (self._row_start(at) + distance), vector_of(row[piece]))
 
-    def dot_products(self, left: Sequence[Value]) -> list[Fragment]:
+    def dot_products(self, left: Sequence[Strips]) -> list[Fragment]:
         """Returns the lane's share of `left @ staged.T`, given `left` in steps of 16 columns."""
         lane, unit = self._lane, self._unit
         shares: list[Fragment] = [[] for _ in lane.rows]
         rows = [self._row_start(at // unit.run * VECTOR + at % unit.run) for at in lane.right_rows]
         for number in range(0, TILE // unit.parts, unit.run):
             offset = self._row_start(place(unit, number))
-            parts = [
-                runs_of(unit, [self._share(row + part * VECTOR, offset) for row in rows])
-                for part in lane.right_parts
-            ]
-            totals = [[constant(0, types.named("f32"))] * unit.run] * unit.rows
-            for operand, *runs in zip(left, *parts, strict=True):
-                right = [[each for run in row for each in run] for row in zip(*runs, strict=True)]
+            rights = self._right_operands(rows, offset, self._width)
+            totals = [[constant(0, types.named("f32"))] * unit.run] * len(lane.rows)
+            for operand, right in zip(left, rights, strict=True):
                 totals = lane.multiply(operand, right, totals)
             shares = [share + run for share, run in zip(shares, totals, strict=True)]
         return shares
-
-    def _share(self, first: Value, offset: int) -> Fragment:
-        return scalars_of(share_vectors(self._memory, self._unit, first, offset, self._width))
 
     def _row_start(self, slot: Number) -> Number:
         """Lanes read neighbouring rows at once, and rows 8 apart. Gaps put those in other banks."""
@@ -114,9 +128,51 @@ class Keys(_StagedRows):
 class Messages(_StagedRows):
     """Rows that are weighted and summed.
 
-    A product takes one feature of several rows. So the copy transposes them, into vectors that have
-    two features of a quad's four rows.
+    A product takes one feature of several rows, so the copy transposes them.
     """
+
+    @abstractmethod
+    def keep_finite(self, quad: Value) -> None:
+        """Zeroes the infinities and NaNs that the thread has stored, with few registers."""
+
+    @abstractmethod
+    def weighted_sums(
+        self, weights: Sequence[Fragment], sums: Sequence[Fragment]
+    ) -> list[Fragment]:
+        """Returns the lane's share of `sums + weights @ staged`."""
+
+
+class NarrowMessages(Messages):
+    """Messages of 16 features, each of which lies with all of the tile's columns side by side."""
+
+    def store(self, quad: Value, rows: Sequence[Fragment]) -> None:
+        for at, feature in enumerate(zip(*rows, strict=True)):
+            self._memory.store(
+                self._start(self._panel.first + at) + quad * QUAD, vector_of(feature)
+            )
+
+    def keep_finite(self, quad: Value) -> None:
+        with loop(quad * QUAD, (quad + 1) * QUAD) as slot:
+            for feature in self._panel.indices():
+                scalar = self._memory[at := self._start(feature) + slot]
+                self._memory[at] = select(is_finite(scalar), scalar, 0)
+
+    def weighted_sums(
+        self, weights: Sequence[Fragment], sums: Sequence[Fragment]
+    ) -> list[Fragment]:
+        lane, totals = self._lane, [list(each) for each in sums]
+        rights = self._right_operands([self._start(row) for row in lane.right_rows], 0, TILE)
+        for left, right in zip(map(lane.left, runs_of(self._unit, weights)), rights, strict=True):
+            totals = lane.multiply(left, right, totals)
+        return totals
+
+    def _start(self, feature: Value) -> Value:
+        """Threads store different pairs of features at once. A gap puts those in other banks."""
+        return feature * TILE + feature // 2 * VECTOR
+
+
+class WideMessages(Messages):
+    """Messages of more features, in vectors that have two features of a quad's four rows."""
 
     def store(self, quad: Value, rows: Sequence[Fragment]) -> None:
         first = self._quad_start(quad) + self._feature_start(self._panel.first)
@@ -125,13 +181,17 @@ class Messages(_StagedRows):
             vector = vector_of([scalar for feature in features for scalar in feature])
             self._memory.store(first + self._feature_start(distance), vector)
 
+    def keep_finite(self, quad: Value) -> None:
+        first = self._quad_start(quad) + self._feature_start(self._panel.first)
+        with loop(first, first + VECTOR) as start:
+            for _, distance in self._pieces(2):
+                scalar = self._memory[at := start + self._feature_start(distance)]
+                self._memory[at] = select(is_finite(scalar), scalar, 0)
+
     def weighted_sums(
         self, weights: Sequence[Fragment], sums: Sequence[Fragment]
     ) -> list[Fragment]:
-        """Returns the lane's share of `sums + weights @ staged`.
-
-        Adjacent features go to different products, which lets a lane load them together.
-        """
+        """Adjacent features go to different products, which lets a lane load them together."""
         lane, count = self._lane, self._width // SIDE
         totals = [[each[at::count] for each in sums] for at in range(count)]
         for step, left in enumerate(map(lane.left, runs_of(self._unit, weights))):

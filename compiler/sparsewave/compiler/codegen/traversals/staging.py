@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sparsewave.bundle.formats.tiling import Tiling
-from sparsewave.bundle.formats.windows import TILE, VECTOR
+from sparsewave.bundle.formats.windows import NARROW_PANEL, TILE, VECTOR
 from sparsewave.compiler.codegen.evaluation import Fetched, Scope, Slot
 from sparsewave.compiler.codegen.evaluation.dataflow import Leaf, Source
 from sparsewave.compiler.codegen.evaluation.panels import Fragment, Panel
@@ -17,15 +17,17 @@ from sparsewave.compiler.codegen.traversals.staged_rows import (
     QUAD,
     Keys,
     Messages,
+    NarrowMessages,
+    WideMessages,
     scalars_of,
     share_vectors,
 )
-from sparsewave.compiler.ir.builder import types
+from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder.arrays import Array
 from sparsewave.compiler.ir.builder.control import when
 from sparsewave.compiler.ir.builder.launch import Thread
 from sparsewave.compiler.ir.builder.matrices import MatrixLane
-from sparsewave.compiler.ir.builder.values import Value, constant, emit, select
+from sparsewave.compiler.ir.builder.values import Value, constant
 
 _QUADS = TILE // QUAD
 _NOTHING = Fetched(None, None)
@@ -54,12 +56,13 @@ class Staging:
         # give a NaN, which only a reduction repairs.
         of_dots, of_sums = (_panel(lanes, member, each, bool(features)) for each in (depth, width))
         self.keys = [Keys(dot.of_column, of_dots, thread, lane) for dot in products.dots]
-        self.messages = {
-            term: Messages(each.row, of_sums, thread, lane) for term, each in products.rows.items()
+        messages = NarrowMessages if width == NARROW_PANEL else WideMessages
+        self.messages: dict[ir.Value, Messages] = {
+            term: messages(each.row, of_sums, thread, lane) for term, each in products.rows.items()
         }
         panels: dict[Source, Panel] = {dot.of_column.axis: of_dots for dot in products.dots}
         if features and features.tiling.deep:
-            first = of_sums.first + features.first - lane.part * VECTOR
+            first = of_sums.first + features.first - lane.part * features.tiling.vector
             panels[Leaf.FEATURE] = replace(of_sums, first=first, extent=features.extent)
         elif features:  # A row that is both a key and a message is then loaded once.
             panels[Leaf.FEATURE] = of_dots
@@ -91,7 +94,7 @@ class Staging:
                 staged.store(self._quad, rows)
             for staged in self.messages.values():
                 with when(only_finite):
-                    staged.store(self._quad, list(map(_finite_part, quads[staged])))
+                    staged.keep_finite(self._quad)
         for load, memory in self._scalars.items():
             [scalar] = scopes[QUAD][load]
             with when(self._thread.in_block < TILE):
@@ -106,17 +109,8 @@ class Staging:
         }
 
 
-def is_finite(scalar: Value) -> Value:
-    wide = scalar.to(types.named("f32"))
-    return emit("math.absf", [wide], wide.type) < float("inf")
-
-
 def _panel(lanes: int, member: Value, width: int, clamps: bool) -> Panel:
     """Returns the features that one of a quad's `lanes` threads copies."""
     vector = min(width // lanes, VECTOR)
     tiling = Tiling(lanes, vector, width // (lanes * vector), chunk=1, block_size=lanes)
     return Panel(tiling, member * vector, constant(width), clamps)
-
-
-def _finite_part(row: Fragment) -> Fragment:
-    return [select(is_finite(each), each, 0) for each in row]

@@ -84,16 +84,24 @@ class Stretches:
         return WindowRow(lane.at_row(row).hoisted(), in_window, wanted < rows, position)
 
     def store_rows(
-        self, stretch: Stretch, holders: LaneGroup, rows: list[WindowRow], states: list[State]
+        self,
+        stretch: Stretch,
+        holders: LaneGroup,
+        rows: list[WindowRow],
+        states: list[State],
+        batch: int = 1,
     ) -> None:
-        """Stores a lane's rows. If the window is split, the last of its parts to arrive does."""
+        """Stores a lane's rows. If the window is split, the last of its parts to arrive does.
+
+        That one loads the states of a `batch` of parts at once.
+        """
 
         def combine(left: list[State], right: list[State]) -> list[State]:
             return list(map(self.computation.reduction.combine, left, right))
 
         def joined() -> tuple[Value, list[State]]:
             place = stretch.part, stretch.panel
-            return combined_by_last(self.storage, holders, *place, states, combine)
+            return combined_by_last(self.storage, holders, *place, states, combine, batch)
 
         is_whole, totals = cond(stretch.is_part, joined, (~stretch.is_part, states))
         for row, state in zip(rows, totals, strict=True):

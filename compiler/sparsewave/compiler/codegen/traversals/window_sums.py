@@ -6,17 +6,18 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
 
-from sparsewave.compiler.codegen.evaluation import BoundComputation, State
+from sparsewave.compiler.codegen.evaluation import BoundComputation, Scope, State
 from sparsewave.compiler.codegen.evaluation.dataflow import Leaf
 from sparsewave.compiler.codegen.evaluation.monoids import Softmax
 from sparsewave.compiler.codegen.evaluation.panels import Fragment
 from sparsewave.compiler.codegen.evaluation.products import WeightedRow
-from sparsewave.compiler.codegen.traversals.staging import is_finite
+from sparsewave.compiler.codegen.traversals.staged_rows import is_finite
 from sparsewave.compiler.codegen.traversals.weights import TOP_EXPONENT, Scale
+from sparsewave.compiler.codegen.traversals.window_stretches import WindowRow
 from sparsewave.compiler.codegen.traversals.window_tiles import TileSlot, TileWalk
 from sparsewave.compiler.ir.bindings import ir
 from sparsewave.compiler.ir.builder import types
-from sparsewave.compiler.ir.builder.control import cond, flatten, select_all, when, while_loop
+from sparsewave.compiler.ir.builder.control import cond, flatten, when, while_loop
 from sparsewave.compiler.ir.builder.values import (
     Value,
     approximate_exp2,
@@ -81,7 +82,7 @@ class WindowSums:
             return select(is_alarmed & ~is_second, first, end), is_alarmed, states
 
         _, is_alarmed, states = attempt
-        return cond(is_alarmed, lambda: self._repaired(states), states)
+        return cond(is_alarmed, lambda: list(map(self._repaired, walk.rows, states)), states)
 
     def _fold(self, slots: list[list[TileSlot]], before: list[_Row]) -> list[_Row]:
         rows, shares = zip(*map(self._softmax_step, slots, before), strict=True)
@@ -166,14 +167,19 @@ class WindowSums:
                 sums[at] = [each * 2.0**-TOP_EXPONENT for each in sums[at]]
         return row.peak + sums
 
-    def _repaired(self, states: Sequence[State]) -> list[State]:
-        reduction, repaired = self._reduction, []
-        for row, state in zip(self._walk.rows, states, strict=True):
-            exact = self._walk.by_entries(
-                row, lambda slot, so_far: reduction.fold(so_far, [slot]), reduction.identity()
-            )
-            repaired.append(select_all(_are_finite([exact, state]), state, exact))
-        return repaired
+    def _repaired(self, row: WindowRow, state: State) -> State:
+        """The first walk sums nothing, so that a lane never holds two states of one row."""
+        walk, reduction = self._walk, self._reduction
+
+        def checked(slot: Scope, so_far: Value) -> Value:
+            dense = [each.row.evaluate(slot) for each in walk.products.rows.values()]
+            return so_far & _are_finite([dense])
+
+        def summed(slot: Scope, so_far: State) -> State:
+            return reduction.fold(so_far, [slot])
+
+        is_right = walk.by_entries(row, checked, _are_finite([state]))
+        return cond(~is_right, lambda: walk.by_entries(row, summed, reduction.identity()), state)
 
 
 def _product(factors: Sequence[ir.Value], slot: TileSlot, share: Fragment) -> Value:

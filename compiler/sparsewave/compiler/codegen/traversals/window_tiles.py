@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from sparsewave.bundle.formats.tiling import Tiling
-from sparsewave.bundle.formats.windows import TILE, VECTOR
+from sparsewave.bundle.formats.windows import NARROW_PANEL, TILE, VECTOR
 from sparsewave.bundle.matrix_units import SIDE, MatrixUnit
 from sparsewave.compiler.codegen.evaluation import Fetched, Scope, Slot
 from sparsewave.compiler.codegen.evaluation.dataflow import Leaf
@@ -30,8 +30,11 @@ from sparsewave.compiler.codegen.traversals.window_values import SlotValues
 from sparsewave.compiler.ir.builder import types
 from sparsewave.compiler.ir.builder.control import Carry, cond, for_loop
 from sparsewave.compiler.ir.builder.launch import Thread
-from sparsewave.compiler.ir.builder.matrices import MatrixLane
+from sparsewave.compiler.ir.builder.matrices import MatrixLane, Strips
 from sparsewave.compiler.ir.builder.values import Value, constant, minimum, select
+
+_PREFETCHED = 2
+"""So many tiles ahead of its loads, a block prefetches the matrix's own arrays."""
 
 
 class TileSlot(NamedTuple):
@@ -63,26 +66,32 @@ _Walked = tuple[_Ahead, list[Value | None], Carry]
 
 def shared_out(unit: MatrixUnit, width: int, block_size: int, deep: bool = True) -> Tiling:
     """Returns the tiling in which a line's lanes cover `width` elements."""
-    return Tiling(unit.parts, VECTOR, width // (unit.parts * VECTOR), 1, block_size, deep)
+    vector = min(VECTOR, width // unit.parts)
+    return Tiling(unit.parts, vector, width // (unit.parts * vector), 1, block_size, deep)
 
 
 class TileWalk:
-    """A lane has a share of the slots and the totals of one or two of the window's rows."""
+    """A lane has a share of the slots and the totals of one or two rows of each of its strips."""
 
     def __init__(
         self, stretches: Stretches, stretch: Stretch, thread: Thread, unit: MatrixUnit, depth: int
     ) -> None:
+        strips = stretches.height // (thread.waves_per_block * SIDE)
         computation, flow = stretches.computation, stretches.computation.flow
         self._storage, self._height, self.tiles = stretches.storage, stretches.height, stretch.tiles
         self._thread, self._unit = thread, unit
-        self._lane = lane = MatrixLane(unit, thread.wave)
+        # With several strips a compute unit holds few waves, too few to hide the memory's latency.
+        self._prefetches = strips > 1 and "line_starts" in self._storage
+        self._loads_early = computation.tiling.panel == NARROW_PANEL
+        """Whether a lane has the registers to start a tile's loads before it takes the last one's."""
+        self._lane = lane = MatrixLane(unit, thread.wave, strips)
         self.group = LaneGroup(thread, computation.tiling, lane.part, unit.part_stride)
         self.products = products = Products(flow)
         self._may_speculate = flow.is_speculatable(flow.terms)
         self._values = SlotValues(self._storage, lane) if "slot_values" in self._storage else None
 
         scope = computation.scope(stretch.panel, self.group)
-        first_row = thread.wave_in_block * SIDE
+        first_row = thread.wave_in_block * (strips * SIDE)
         self.rows = [stretches.row(stretch, scope, first_row + at) for at in lane.rows]
         self.staging = Staging(products, scope, thread, lane, depth)
         self._queries = [self._own_rows(dot.of_row, depth) for dot in products.dots]
@@ -107,17 +116,27 @@ class TileWalk:
         def start(tile: Value, indices: _Indices) -> _Ahead:
             upcoming = self._indices(minimum(tile + 1, end - 1))
             dense = self.staging.fetch(indices.columns)
+            self._prefetch(tile, indices, _PREFETCHED)
             return _Ahead(indices, dense, self._value_shares(tile, indices), upcoming)
 
-        @for_loop(first, end, initial=(start(first, self._indices(first)), positions, initial))
+        def after(tile: Value, loads: _Ahead) -> _Ahead:
+            return cond(tile + 1 < end, partial(start, tile + 1, loads.upcoming), loads)
+
+        head = self._indices(first)
+        for distance in range(1, _PREFETCHED):
+            self._prefetch(first, head, distance)
+
+        @for_loop(first, end, initial=(start(first, head), positions, initial))
         def walked(tile: Value, carried: _Walked[Carry]) -> _Walked[Carry]:
             loads, positions, state = carried
+            early, masks = after(tile, loads) if self._loads_early else None, loads.indices.masks
             self._thread.barrier()
             self.staging.store(loads.indices.columns, loads.dense, only_finite)
             self._thread.barrier()
-            ahead = cond(tile + 1 < end, partial(start, tile + 1, loads.upcoming), loads)
-            state = visit(list(self._slots(tile.to_index(), loads, positions)), state)
-            return ahead, list(map(past, positions, loads.indices.masks)), state
+            values = list(map(self._unpacked, loads.values, masks))
+            ahead = early or after(tile, loads)
+            state = visit(list(self._slots(tile.to_index(), masks, values, positions)), state)
+            return ahead, list(map(past, positions, masks)), state
 
         return walked[-1]
 
@@ -150,7 +169,7 @@ class TileWalk:
         panels = {dense.axis: Panel(tiling, self._lane.part * VECTOR, constant(depth))}
         return [dense.evaluate(row.scope.bind({}, panels)) for row in self.rows]
 
-    def _left_operands(self) -> list[list[Value]]:
+    def _left_operands(self) -> list[list[Strips]]:
         return [list(map(self._lane.left, runs_of(self._unit, rows))) for rows in self._queries]
 
     def _lines(self, tile: Value) -> list[Value]:
@@ -164,21 +183,41 @@ class TileWalk:
             [values.start(line) if values else None for line in lines],
         )
 
+    def _prefetch(self, tile: Value, indices: _Indices, distance: int) -> None:
+        """Prefetches the values `distance` tiles on, and the indices of the tile after that."""
+        if not (self._prefetches and self._values):
+            return
+        thread, height, later = self._thread, self._height, distance + 1
+        column = tile.to_index() * TILE + thread.in_block % TILE
+        self._storage["tile_columns"].prefetch(column + later * TILE)
+        line = tile.to_index() * height + thread.in_block * height // thread.block_size
+        for name in ("tile_masks", "line_starts"):
+            self._storage[name].prefetch(line + later * height)
+        for start in self.group.dealt([each for each in indices.value_starts if each is not None]):
+            self._values.prefetch(start, distance * height)
+
     def _value_shares(self, tile: Value, indices: _Indices) -> list[list[Value]]:
         lines = zip(self._lines(tile), indices.masks, indices.value_starts, strict=True)
         return [self._values.share(*line) if self._values else [] for line in lines]
 
+    def _unpacked(self, share: list[Value], mask: Value) -> Fragment:
+        return self._values.unpacked(share, mask) if self._values else []
+
     def _slots(
-        self, tile: Value, loads: _Ahead, positions: Sequence[Value | None]
+        self,
+        tile: Value,
+        masks: list[Value],
+        values: list[Fragment],
+        positions: Sequence[Value | None],
     ) -> Iterator[list[TileSlot]]:
         first_slot = tile * TILE + self._lane.part * VECTOR
         listed = share_vectors(self._storage["tile_columns"], self._unit, first_slot, 0, TILE)
-        columns, scalars = scalars_of(listed), self.staging.scalars()
         operands = self._kept_operands or self._left_operands()
         dots = list(map(Keys.dot_products, self.staging.keys, operands))
+        columns, scalars = scalars_of(listed), self.staging.scalars()
         totals = [dot.contraction.total.handle for dot in self.products.dots]
-        for at, (row, mask) in enumerate(zip(self.rows, loads.indices.masks, strict=True)):
-            values, slots = scalars_of(loads.values[at]), []
+        for at, (row, mask) in enumerate(zip(self.rows, masks, strict=True)):
+            slots = []
             shares = scalars | {total: dot[at] for total, dot in zip(totals, dots, strict=True)}
             shift = (self._lane.part * VECTOR).to(mask.type)
             own, first = mask >> shift, past(positions[at], mask & (mask.like(1) << shift) - 1)
@@ -188,7 +227,7 @@ class TileWalk:
                 if position is not None:
                     # Padding borrows an entry, so that no load needs a branch.
                     position = select(is_present, position, 0)
-                stored = self._stored(position, values[number] if values else None)
+                stored = self._stored(position, values[at][number] if self._values else None)
                 slot = Slot(column, None if self._may_speculate else is_present)
                 known = {value: [share[number]] for value, share in shares.items()}
                 slots.append(TileSlot(row.scope.at_slot(slot, stored).bind(known), is_present))

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
-from sparsewave.bundle.formats.windows import WIDTHS
+from sparsewave.bundle.formats.windows import NARROW_PANEL, WIDTHS
 from sparsewave.bundle.matrix_units import MATRIX_UNITS, SIDE
 from sparsewave.compiler.codegen.evaluation import BoundComputation
 from sparsewave.compiler.codegen.evaluation.dataflow import Dataflow
@@ -31,12 +31,14 @@ from sparsewave.compiler.ir.builder.launch import launch
 from sparsewave.compiler.ir.builder.values import approximation
 from sparsewave.compiler.ir.operations import find
 
-_MOST_THREADS = 512
+_MOST_THREADS, _MOST_STRIPS = 512, 2
+_NARROW_BATCH = 4
+"""With few totals, a lane has the registers to load those of so many parts at once."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class RowWindows(Traversal):
-    """Each block takes a window, or a part of one, and each of its waves 16 of the rows."""
+    """Each block takes a window, or a part of one, and each of its waves `strips` times 16 rows."""
 
     name = "row-windows"
 
@@ -44,6 +46,7 @@ class RowWindows(Traversal):
     panel: int = WIDTHS[0]
     depth: int = WIDTHS[0]
     packed: bool = False
+    strips: int = 1
 
     def storage(self, op: Compute) -> Mapping[str, str]:
         return {**window_storage(op), **({"line_starts": "i32"} if self.packed else {})}
@@ -56,10 +59,11 @@ class RowWindows(Traversal):
         units = [name for name, unit in MATRIX_UNITS.items() if unit.wave_size == wave_size]
         if self.unit not in units:
             yield f"needs a 'unit' with waves of {wave_size}: {' or '.join(units)}"
-        if not {self.panel, self.depth} <= {*WIDTHS}:
-            yield f"needs a 'panel' and a 'depth' among {', '.join(map(str, WIDTHS))}"
-        yield from powers_of_two(self, block_size=_MOST_THREADS)
         products = Products(Dataflow(op))
+        is_narrow = self.panel == NARROW_PANEL and not products.dots
+        if self.depth not in WIDTHS or not (is_narrow or self.panel in WIDTHS):
+            yield f"needs a 'panel' and a 'depth' among {', '.join(map(str, WIDTHS))}"
+        yield from powers_of_two(self, block_size=_MOST_THREADS, strips=_MOST_STRIPS)
         yield from products.objections()
         if op.kind == "map":
             if products.rows or any(map(op.has_features, op.outputs)):
@@ -83,7 +87,7 @@ class RowWindows(Traversal):
         has_one_panel = bool(Products(Dataflow(op)).dots) and self.panel == self.depth
         tiling = shared_out(unit, self.panel, self.block_size, deep=not has_one_panel)
         computation = BoundComputation(op, tiling, is_tuned=True)
-        stretches = Stretches(computation, self.block_size // unit.wave_size * SIDE)
+        stretches = Stretches(computation, self.block_size // unit.wave_size * self.strips * SIDE)
         with (
             launch(stretches.count, grid.block_size, grid.wave_size, grid.name) as thread,
             when(thread.block < stretches.count),
@@ -94,7 +98,9 @@ class RowWindows(Traversal):
                 walk.by_tiles(partial(_store_entries, computation), None, stretch.tiles.begin)
                 return
             block = LaneGroup(thread, replace(tiling, lanes=self.block_size), thread.in_block)
-            stretches.store_rows(stretch, block, walk.rows, WindowSums(computation, walk).states())
+            states = WindowSums(computation, walk).states()
+            batch = _NARROW_BATCH if self.panel == NARROW_PANEL else 1
+            stretches.store_rows(stretch, block, walk.rows, states, batch)
 
 
 def _store_entries(computation: BoundComputation, rows: list[list[TileSlot]], _: None) -> None:

@@ -169,6 +169,16 @@ class Array:
         operands = [operand.handle for operand in (value, *self._address(place))]
         create(name, operands, **_access(value.type, streaming))
 
+    def prefetch(self, place: Place) -> None:
+        """Hints that an element will be loaded soon. It never faults, even past the end."""
+        create(
+            "memref.prefetch",
+            [each.handle for each in self._address(place)],
+            isWrite=ir.BoolAttr.get(False),
+            localityHint=ir.IntegerAttr.get(types.integer(32), 2),
+            isDataCache=ir.BoolAttr.get(True),
+        )
+
     def atomic_add(self, place: Place, value: Value) -> Value:
         """Adds atomically, and returns the old element. An integer add also orders memory."""
         return self._atomic("addf" if types.is_float(value.type) else "addi", place, value)

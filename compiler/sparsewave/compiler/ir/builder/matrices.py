@@ -13,25 +13,43 @@ MULTIPLY = "sparsewave.matrix_multiply"
 Runs = Sequence[Sequence[Value]]
 """A lane's fragment of a matrix: a run of scalars for each of its rows."""
 
+Strips = list[Value]
+"""A lane's fragment of a left operand, with a vector for each 16 rows."""
+
 _ROW_BITS = SIDE.bit_length() - 1
 
 
 class MatrixLane:
     """One lane's place in its wave's products. Every lane of the wave must reach each product."""
 
-    def __init__(self, unit: MatrixUnit, wave: Wave) -> None:
+    def __init__(self, unit: MatrixUnit, wave: Wave, strips: int = 1) -> None:
+        """The left operand and the result have `strips` times 16 rows, which share the right."""
         self.unit, self._wave = unit, wave
         self.part = wave.lane // unit.part_stride % unit.parts
         line = wave.lane // unit.parts if unit.part_stride == 1 else wave.lane % unit.lines
-        self.rows = [line + at * unit.lines for at in range(unit.rows)]
+        self.rows = [line + at * unit.lines for at in range(strips * unit.rows)]
         """The rows of `left` and of the result of which this lane holds a run."""
         self.right_rows = [_looked_up(rows, line) for rows in unit.right_rows]
         whole = [constant(part) for part in range(unit.parts)]
         self.right_parts = whole if unit.holds_whole_rows else [self.part]
         """The runs that this lane holds, one after another, of each of its `right_rows`."""
 
-    def left(self, runs: Runs) -> Value:
+    def left(self, runs: Runs) -> Strips:
         """Returns the left operand whose fragment is `runs`, which is laid out as a result is."""
+        return list(map(self._strip_of_left, self._by_strips(runs)))
+
+    def multiply(self, left: Strips, right: Runs, totals: Runs) -> list[list[Value]]:
+        """Returns `totals + left @ right.T`."""
+        unit, run, scalars = ir.StringAttr.get(self.unit.name), self.unit.run, []
+        for strip, sums in zip(left, map(_vector, self._by_strips(totals)), strict=True):
+            operands = [strip, _vector(right), sums]
+            scalars += emit(MULTIPLY, operands, sums.type, unit=unit).elements()
+        return [scalars[start : start + run] for start in range(0, len(scalars), run)]
+
+    def _by_strips(self, runs: Runs) -> list[Runs]:
+        return [runs[at : at + self.unit.rows] for at in range(0, len(runs), self.unit.rows)]
+
+    def _strip_of_left(self, runs: Runs) -> Value:
         own = _vector(runs)
         if not self.unit.holds_whole_rows:
             return own
@@ -44,15 +62,6 @@ class MatrixLane:
         low = [select(is_first, ours, theirs) for ours, theirs in pairs]
         high = [select(is_first, theirs, ours) for ours, theirs in pairs]
         return _as_vector_of(vector_of(low + high), types.element(own.type))
-
-    def multiply(self, left: Value, right: Runs, totals: Runs) -> list[list[Value]]:
-        """Returns `totals + left @ right.T`."""
-        operands, unit = [left, _vector(right), _vector(totals)], ir.StringAttr.get(self.unit.name)
-        scalars, run = (
-            emit(MULTIPLY, operands, operands[-1].type, unit=unit).elements(),
-            self.unit.run,
-        )
-        return [scalars[start : start + run] for start in range(0, len(scalars), run)]
 
 
 def _vector(runs: Runs) -> Value:
