@@ -9,7 +9,8 @@ import numpy as np
 from sparsewave.bundle.elements import dtype_of
 from sparsewave.runtime.execution import dense, routines
 from sparsewave.runtime.execution.queues import Queue
-from sparsewave.runtime.formats import csr_schedules, planner
+from sparsewave.runtime.formats import csr_schedules, planner, pruned_window_schedules
+from sparsewave.runtime.formats.short_window_schedules import ShortWindowSchedule
 from sparsewave.runtime.formats.window_plans import WindowSchedule
 from sparsewave.runtime.matrices.csr import Csr
 from sparsewave.runtime.patterns.matrix import Matrix
@@ -96,7 +97,10 @@ class PlannedCase:
     def _candidate(self, workload, structure):
         offered = candidates_for(workload, structure)
         if self.recipe.operation in WINDOWED and self._csr.nnz:
-            offered = [each for each in offered if isinstance(each.schedule, WindowSchedule)]
+            kinds = WindowSchedule, ShortWindowSchedule
+            offered = [each for each in offered if isinstance(each.schedule, kinds)] or offered
+            pruned = pruned_window_schedules.catalog(workload, structure.target)
+            offered += [replace(offered[0], schedule=replace(each, capacity=3)) for each in pruned]
         return offered[self.recipe.attributes["candidate"] % len(offered)]
 
     def _with_options(self, step):

@@ -96,7 +96,7 @@ def recipes(draw, family, chips, cases):
         planned,
         target.chip.name,
         target.wave_size,
-        draw(st.sampled_from(["f16", "bf16"] if is_windowed else ["f32", *FLOATS])),
+        draw(st.sampled_from(["f16", "bf16", "f32"] if is_windowed else ["f32", *FLOATS])),
         index,
         layout,
         options,

@@ -121,8 +121,7 @@ def test_an_edge_index_reuses_its_graph_until_it_changes(place, monkeypatch):
 
 
 @pytest.mark.parametrize("way", ["hook", "global hook", "patch"])
-def test_a_linear_layers_result_stays_as_its_hook_gave_it(way, request):
-    """The gradient of tanh needs that result."""
+def test_a_linear_layer_that_is_hooked_or_patched_is_called(way, request):
     (ours, theirs), x = layers("SAGEConv"), drawn(SOURCES, 3)
     linears = ours.lin_l, theirs.lin_l
 

@@ -94,12 +94,14 @@ def test_sddmm(A, csr, dtype):
 def test_attention_with_a_bias(A, csr, dtype, depth, width):
     Q, K = normal(dtype, ROWS, depth), normal(dtype, COLUMNS, depth)
     V, bias = normal(dtype, COLUMNS, width, seed=2), normal(dtype, csr.nnz)
-    weights = cases.softmax_weights(csr, Q.astype(float) @ K.T / 8 + dense(csr, bias))
+    slopes = (np.arange(COLUMNS) - np.arange(ROWS)[:, None]) / 16
+    weights = cases.softmax_weights(csr, Q.astype(float) @ K.T / 8 + dense(csr, bias) + slopes)
     expected = weights @ V
     V[3, 5] = expected[weights[:, 3] > 0, 5] = np.inf
 
     def term(e, Q, K, V, bias):
-        return Q[e.row] @ K[e.col] / 8 + bias[e.index], V[e.col]
+        slope = (e.col - e.row).astype(dtype) / 16
+        return Q[e.row] @ K[e.col] / 8 + bias[e.index] + slope, V[e.col]
 
     assert_close(sparse.aggregate(A, term, Q, K, V, bias, reduce="softmax"), expected)
 

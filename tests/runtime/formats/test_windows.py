@@ -114,10 +114,11 @@ def test_large_pruned_weights_and_their_infinities(device, element, dtype, width
     assert "a wave takes two strips" in A.explain()
     assert "the longest windows are cut into" in A.explain()
 
-    B[3, 5] = np.inf
-    after, names = sparse.spmm(A, B), dense(csr, 1)[:, 3] == 1
-    assert_same_bits(after[~names], before[~names])
-    assert np.isinf(after[names, 5].astype(float)).all()
+    spoiled = [0, 1, 2, 3], [4, 5, 6, 7]  # Each place in a quad of columns.
+    B[spoiled] = np.inf, np.nan, -np.inf, np.inf
+    after, names = sparse.spmm(A, B), dense(csr, 1)[:, spoiled[0]] == 1
+    assert_same_bits(after[~names.any(1)], before[~names.any(1)])
+    assert np.array_equal(~np.isfinite(after[:, spoiled[1]].astype(float)), names)
 
 
 def test_pruned_weights_fill_the_chip_in_one_round_and_packs_have_their_kernels(monkeypatch):

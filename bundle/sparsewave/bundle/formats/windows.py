@@ -14,7 +14,7 @@ order, and cut into *tiles* of 32. So a tile is far fuller than a block of the m
 | `part_rows` | part | Its window. One of more than `capacity` tiles is split into parts |
 
 *Packed* values leave out each even slot and its neighbour where neither has an entry. A `VECTOR` of
-spare values follows them, since a lane loads the most that can be its.
+spare values follows them, since a lane loads as many as if none were left out.
 
 CSR's rows must be sorted and without duplicates, since an entry's position is found by counting
 the bits before its own. That is how a map's values are read, and how entries are

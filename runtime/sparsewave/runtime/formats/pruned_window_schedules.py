@@ -28,6 +28,7 @@ _FEWEST_TILES = 24
 _OVERHEAD_IN_TILES = 16
 """A block takes as long to start and to store its totals as it does over so many tiles."""
 _OPERATORS = ["axis", "cast", "cast", "column", "load", "multiply", "value"]
+"""The nodes of `value * x[column]`, with both factors widened from 16 bits."""
 
 
 def choose(workload: Workload, structure: Structure, sampled_height: int) -> WindowSchedule | None:

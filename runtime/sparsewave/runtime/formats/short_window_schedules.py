@@ -90,7 +90,7 @@ def catalog(workload: Workload, target: Target, for_tuner: bool) -> Iterator[Sch
     yield from segment_schedules.catalog(workload, target, for_tuner)
     for tiling in (_tiling(workload, target, is_wide) for is_wide in (False, True)):
         if _may_be_default(workload):
-            yield _with_whole_panels(ShortWindowSchedule(tiling, _HEIGHT, capacity=1))
+            yield _for_whole_panels(ShortWindowSchedule(tiling, _HEIGHT, capacity=1))
         for height in _heights(workload) * for_tuner:
             yield ShortWindowSchedule(tiling, height, capacity=1)
 
@@ -137,7 +137,7 @@ def _schedule(workload: Workload, structure: Structure, height: int) -> ShortWin
     capacity = windows.capacity_for(structure, height, workload.panels(tiling.panel))
     schedule = ShortWindowSchedule(tiling, height, capacity)
     is_default = height == _HEIGHT and _may_be_default(workload) and _fills(workload, tiling.panel)
-    return _with_whole_panels(schedule) if is_default else schedule
+    return _for_whole_panels(schedule) if is_default else schedule
 
 
 def _fills(workload: Workload, panel: int) -> bool:
@@ -148,7 +148,7 @@ def _fills(workload: Workload, panel: int) -> bool:
     return not others and length % panel == 0
 
 
-def _with_whole_panels(schedule: ShortWindowSchedule) -> ShortWindowSchedule:
+def _for_whole_panels(schedule: ShortWindowSchedule) -> ShortWindowSchedule:
     return replace(schedule, tiling=replace(schedule.tiling, deep=False), whole_panels=True)
 
 

@@ -20,6 +20,7 @@ from sparsewave.torch.geometric.layer import (
 from sparsewave.torch.graph import Graph, handle_of
 from sparsewave.torch.operators import products
 from torch import Tensor
+from torch.nn import modules
 
 
 class GCNConv(FusedLayer, nn.GCNConv):  # type: ignore[misc]
@@ -79,23 +80,26 @@ class SAGEConv(FusedLayer, nn.SAGEConv):  # type: ignore[misc]
         shape = self._shape_of(edge_index, (sources, targets), size)
         graph = self._graph_for(edge_index, sources, shape)
         sources = self.lin(sources).relu() if self.project else sources
-        # With the root first, and added in place, neither pass holds a fourth tensor of this size.
-        root = self.lin_r(targets) if self.root_weight and targets is not None else None
-        out = self.lin_l(_convolved(self, sources, graph))
-        if root is not None:
-            is_spare = out.dim() == root.dim() == 2 and _is_bare(self.lin_l)
-            out = out.add_(root) if is_spare else out + root
+        has_root = self.root_weight and targets is not None
+        if has_root and sources.dim() == targets.dim() == 2 and _is_bare(self.lin_l):
+            # In this order, neither pass holds more than three tensors of the result's size.
+            weight, bias = self.lin_l.weight, self.lin_l.bias
+            out = torch.addmm(self.lin_r(targets), _convolved(self, sources, graph), weight.T)
+            out = out if bias is None else out.add_(bias)
+        else:
+            out = self.lin_l(_convolved(self, sources, graph))
+            out = out + self.lin_r(targets) if has_root else out
         return torch.nn.functional.normalize(out, dim=-1) if self.normalize else out
 
 
 def _is_bare(linear: torch.nn.Module) -> bool:
-    """Returns whether the module is PyG's own, with no hook or patch that could keep its result."""
+    """Returns whether a call of the module would do no more than apply a dense weight and a bias."""
     has_hooks = any(
-        getattr(linear, f"_{kind}_hooks")
-        or getattr(torch.nn.modules.module, f"_global_{kind}_hooks")
-        for kind in ("forward", "backward_pre", "backward")
+        getattr(linear, f"_{kind}_hooks") or getattr(modules.module, f"_global_{kind}_hooks")
+        for kind in ("forward_pre", "forward", "backward_pre", "backward")
     )
-    return type(linear) is nn.Linear and not has_hooks and "forward" not in vars(linear)
+    is_pygs = type(linear) is nn.Linear and "forward" not in vars(linear)
+    return is_pygs and not has_hooks and linear.weight.layout == torch.strided
 
 
 def _convolved(

@@ -56,7 +56,10 @@ class LaneGroup(NamedTuple):
         return items
 
     def dealt(self, items: list[Carry]) -> list[Carry]:
-        """Deals `items`, which every member has, as `reduce_scatter` deals its results."""
+        """Deals `items`, which every member has, as `reduce_scatter` deals its results.
+
+        Their number is a power of two. If there are more members than items, some get the same.
+        """
         for step in range(min(self.tiling.lanes, len(items)).bit_length() - 1):
             items = self._halved(items, 1 << step)
         return items

@@ -123,7 +123,10 @@ class ShortWalk:
         return [[[p], [t], *own] for p, t, own in zip(peaks, totals, sums, strict=True)]
 
     def _dealt_dots(self) -> list[Contract]:
-        """Returns the dot products, if a lane's slots would be in one row and only it needs them."""
+        """Returns the dot products whose slots can be dealt: all of them, or else none.
+
+        They must feed only a scalar score or result, and each lane's slots must lie in one row.
+        """
         computation, lanes = self._computation, self._group.tiling.lanes
         flow, is_scalar = computation.flow, not computation.has_features
         score, *messages = flow.terms
@@ -151,7 +154,8 @@ class ShortWalk:
         def start(first: Value, indices: _Indices, positions: list[Value | None]) -> _Chunk:
             shift = (first % TILE).to(indices.masks[0].type)
             given = indices.masks if self._dots else self._masks(first)
-            masks = [mask >> shift << TILE - step >> TILE - step for mask in given]
+            unused = TILE - step  # Shifting there and back keeps only the bits of this step.
+            masks = [mask >> shift << unused >> unused for mask in given]
             stored = list(
                 map(partial(self._stored, first), self._rows, self._numbers, masks, positions)
             )
@@ -195,11 +199,11 @@ class ShortWalk:
 
     def _indices(self, first: Value) -> _Indices:
         columns, masks = self._storage["tile_columns"], self._masks(first)
-        indices = _Indices(_adjacent(columns, first + self._own, self._chunk), masks)
+        listed = _adjacent(columns, first + self._own, self._chunk)
         if self._dots:
             line = first // TILE * self._height + self._rows[-1].in_window
             masks.append(self._storage["tile_masks"][line])
-        return indices
+        return _Indices(listed, masks)
 
     def _stored(
         self,
