@@ -49,7 +49,7 @@ class Tiling:
         return self.block_size // self.lanes
 
     def for_heads(self, count: int) -> "Tiling":
-        """Returns the tiling in which a group takes `count` heads, each with the lanes it has now."""
+        """Returns the tiling in which a group takes `count` heads, each with as many lanes."""
         lanes = self.lanes // self.heads_per_group * count
         return replace(self, lanes=lanes, heads_per_group=count)
 

@@ -67,7 +67,7 @@ class DeviceArray:
     Strides count elements. Other libraries take the array without a copy, through DLPack.
     """
 
-    __slots__ = ("owner", "address", "bounds", "is_contiguous", "layout", "stream")
+    __slots__ = ("address", "bounds", "is_contiguous", "layout", "owner", "stream")
     __array_ufunc__ = None  # NumPy must not copy it to the host unasked.
 
     def __init__(self, layout: Layout, address: int, owner: object) -> None:

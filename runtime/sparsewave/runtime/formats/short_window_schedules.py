@@ -1,7 +1,7 @@
 """Chooses short windows where neighbouring rows share enough dense rows, and else segments.
 
-The numbers are from SpMM, SDDMM and attention in f32 on an H200. For other computations, and in f64,
-only the tuner tries them.
+The numbers are from SpMM, SDDMM and attention in f32 on an H200. For other computations, and in
+f64, only the tuner tries them.
 """
 
 from collections.abc import Iterator

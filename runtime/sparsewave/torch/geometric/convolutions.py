@@ -93,7 +93,7 @@ class SAGEConv(FusedLayer, nn.SAGEConv):  # type: ignore[misc]
 
 
 def _is_bare(linear: torch.nn.Module) -> bool:
-    """Returns whether a call of the module would do no more than apply a dense weight and a bias."""
+    """Returns whether calling the module would do no more than apply a dense weight and a bias."""
     has_hooks = any(
         getattr(linear, f"_{kind}_hooks") or getattr(modules.module, f"_global_{kind}_hooks")
         for kind in ("forward_pre", "forward", "backward_pre", "backward")

@@ -1,4 +1,4 @@
-"""The PTX for streaming accesses, prefetches and arrival counters, whose qualifiers LLVM would drop."""
+"""The PTX for streaming accesses, prefetches and arrival counters, whose qualifiers LLVM drops."""
 
 from sparsewave.compiler.backends.llvm import builder as llvm
 from sparsewave.compiler.backends.llvm.accesses import (

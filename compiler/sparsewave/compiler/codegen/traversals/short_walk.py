@@ -261,7 +261,7 @@ class ShortWalk:
         return scopes
 
     def _folded(self, lines: list[_Line], _: list[Scope], before: list[State]) -> list[State]:
-        """Branches around padding, where a shared dense row is not the zeros that a scope expects."""
+        """Branches around padding, where a shared dense row lacks the zeros that scopes expect."""
         fold, states = self._computation.reduction.fold, []
         for slots, state in zip(self._scopes(lines), before, strict=True):
             for slot in slots:

@@ -35,7 +35,7 @@ class SlotValues:
         self._values.prefetch(start.to_index() * 2 + lines * TILE // 2)
 
     def share(self, line: Value, mask: Value, start: Value | None) -> list[Value]:
-        """Loads the lane's share of a line. Packed values are loaded as if no pair were left out."""
+        """Loads the lane's share of a line. Packed values are loaded as if the line were full."""
         unit, first = self._lane.unit, self._lane.part * VECTOR
         if start is None:
             return share_vectors(self._values, unit, line * TILE + first, 0, TILE)
