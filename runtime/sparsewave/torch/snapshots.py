@@ -8,7 +8,7 @@ from sparsewave.torch.setup import setup_on
 from torch import Tensor
 
 _MOST_COPIED = 2**21
-"""Indices. A copy takes less of the host's time than a digest, but as much memory as the graph."""
+"""The most indices that are copied. A copy is quicker than a digest, but takes memory."""
 
 
 class Snapshot:
@@ -20,12 +20,12 @@ class Snapshot:
         self._contents = _digest(indices) if is_digested else indices.to(torch.int32, copy=True)
 
     def matches(self, indices: Tensor) -> bool:
-        """An index beyond 32 bits never equals its copy, so its graph is merely made again."""
+        """Returns whether the tensor still holds what it did. It waits for the tensor's GPU."""
         if isinstance(self._contents, Tensor):
+            # An index beyond 32 bits never equals its copy, so its graph is merely made again.
             return bool(torch.equal(self._contents, indices))
-        return (indices.shape, indices.stride()) == self._layout and _digest(
-            indices
-        ) == self._contents
+        has_same_layout = (indices.shape, indices.stride()) == self._layout
+        return has_same_layout and _digest(indices) == self._contents
 
 
 def _digest(indices: Tensor) -> bytes:

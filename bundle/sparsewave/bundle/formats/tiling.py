@@ -54,7 +54,10 @@ class Tiling:
         return replace(self, lanes=lanes, heads_per_group=count)
 
     def attributes(self) -> dict[str, int]:
-        """Returns a request's attributes. Packs know a tiling of one head without that setting."""
+        """Returns the tiling as a request's attributes.
+
+        `heads_per_group` is left out when it is 1, so that the keys in existing packs still match.
+        """
         attributes = asdict(self)
         if self.heads_per_group == 1:
             del attributes["heads_per_group"]

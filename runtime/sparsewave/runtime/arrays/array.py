@@ -110,7 +110,10 @@ class DeviceArray:
 
     @staticmethod
     def contiguous(layout: Layout, address: int, nbytes: int, owner: object) -> "DeviceArray":
-        """Skips the constructor's checks, since set-up makes dozens of arrays in a millisecond."""
+        """Returns a row-major array over aligned memory, which `owner` keeps alive.
+
+        It skips the constructor's checks, since set-up makes dozens of arrays in a millisecond.
+        """
         array = object.__new__(DeviceArray)
         array.layout, array.address, array.bounds = layout, address, (address, address + nbytes)
         array.owner, array.stream, array.is_contiguous = owner, DEFAULT_STREAM, True

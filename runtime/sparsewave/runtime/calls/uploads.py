@@ -105,7 +105,7 @@ def entries_for(
     shape: Iterable[SupportsIndex],
     stream: Any = None,
 ) -> GivenEntries:
-    """Returns entries whose arrays are `reachable`."""
+    """Returns the caller's entries, in arrays that the set-up's stream or the host can read."""
     rows, columns = (
         GivenIndices(name, reachable(setup, name, array, stream), axis, are_offsets)
         for name, array, axis, are_offsets in (rows, columns)

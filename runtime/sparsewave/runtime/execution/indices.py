@@ -88,7 +88,10 @@ def is_symmetric(setup: Setup, offsets: DeviceArray, columns: DeviceArray) -> bo
 
 
 def digest_of(setup: Setup, indices: DeviceArray) -> bytes:
-    """Waits for hashes of 64 bits, which differ between vectors of one length if those do."""
+    """Returns a fingerprint of the indices, and waits for the kernel that takes it.
+
+    A change of one index always changes it. Several changes cancel only if 64-bit hashes collide.
+    """
     sums = setup.empty(min(indices.shape[0] // _SHARE + 1, 2 * _MOST_BLOCKS))
     setup.run(_DIGEST, indices=indices, sums=sums)
     return setup.download(sums).tobytes()

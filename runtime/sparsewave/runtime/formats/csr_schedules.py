@@ -17,7 +17,7 @@ from sparsewave.runtime.formats.workload import Workload
 
 _LONGEST_STRETCHES = {1: 16, 2: 16, 4: 32, 8: 64, 16: 64, 32: 128}
 _LANES = 1, 2, 8, 32
-"""Those in between would gain little, and each is a kernel for every pair of types."""
+"""The lanes of a group that takes one head. Other counts would gain little, and enlarge packs."""
 _BLOCK_SIZE, _CHUNK = 256, 4
 _ROWWISE_CHUNK = 2
 """More would take registers, and so leave fewer rows in flight."""

@@ -108,7 +108,7 @@ def mapping_catalog(
 
 
 def may_read_csr(workload: Workload) -> bool:
-    """Returns whether the workload is over a graph, and does without a format if that is small."""
+    """Returns whether the workload is over a graph, and reads plain CSR if the graph is small."""
     needs_format = family_of(workload) in (column_major_schedules, window_schedules)
     return workload.types.is_renumbered and not needs_format
 

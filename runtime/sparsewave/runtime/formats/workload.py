@@ -108,7 +108,7 @@ class Workload:
         return self.heads * max(-(-self.width // panel), 1)
 
     def repeats(self, tiling: Tiling) -> int:
-        """Is `panels`, for a tiling whose groups may take several heads."""
+        """Returns how often a traversal repeats: once for each panel of each group's heads."""
         return self.panels(tiling.panel) // tiling.heads_per_group
 
     def with_heads_side_by_side(self, tiling: Tiling) -> Tiling | None:

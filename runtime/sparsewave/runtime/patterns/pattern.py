@@ -35,7 +35,7 @@ class Role(enum.Enum):
 
 
 class Pattern:
-    """CSR arrays on a device, which are as ready for other streams as a `Setup.wait` makes them.
+    """CSR arrays on a device. Its `Setup` decides when they are ready for other streams.
 
     With a `Structure`, formats are packed from them. With a mere `Outline` the pattern is a *view*,
     whose plans read the arrays as they are.

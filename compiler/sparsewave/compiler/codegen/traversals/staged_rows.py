@@ -143,7 +143,7 @@ class Messages(_StagedRows):
 
 
 class NarrowMessages(Messages):
-    """Messages of 16 features, each of which lies with all of the tile's columns side by side."""
+    """Messages of 16 features. For each feature, the tile's 32 columns are stored side by side."""
 
     def store(self, quad: Value, rows: Sequence[Fragment]) -> None:
         for at, feature in enumerate(zip(*rows, strict=True)):

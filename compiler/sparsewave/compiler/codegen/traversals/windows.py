@@ -33,7 +33,7 @@ from sparsewave.compiler.ir.operations import find
 
 _MOST_THREADS, _MOST_STRIPS = 512, 2
 _NARROW_BATCH = 4
-"""With few totals, a lane has the registers to load those of so many parts at once."""
+"""The parts of a split window whose totals a lane loads at once, under the narrow panel."""
 
 
 @dataclass(frozen=True, kw_only=True)
