@@ -9,6 +9,8 @@ import pytest
 import sparsewave
 from tests import halves
 
+pytest.register_assert_rewrite("tests.fuzz", "tests.support")
+
 GPU_TESTS = Path(__file__).parent / "gpu"
 DEVICE_OF_DRIVER = {"/dev/kfd": "hip:0", "/dev/nvidiactl": "cuda:0"}
 

@@ -15,6 +15,7 @@ from sparsewave.runtime.matrices.csr import Csr
 from sparsewave.runtime.tuning import samples
 from sparsewave.runtime.tuning.samples import RandomArray, WrongResultError
 from sparsewave.tools.running.operations import OPERATIONS, SPMM, SPMV, RunOptions
+from tests.support.clocked import SECONDS_A_LAUNCH
 from tests.support.stand_in import sparse_library
 
 LENGTHS = [0, 1, 3, 40, *[2] * 50, 9, 0]
@@ -103,7 +104,7 @@ def test_both_sides_of_each_operation(
     assert not library.descriptors
 
     ours = case.time_plan(operation.plan(matrix.csr, case.matrix.pattern, RunOptions(width)))
-    assert ours.timing.median == pytest.approx(len(ours.kernels) * sparse_library.SECONDS_A_LAUNCH)
+    assert ours.timing.median == pytest.approx(len(ours.kernels) * SECONDS_A_LAUNCH)
 
 
 @pytest.fixture

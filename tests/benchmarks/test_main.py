@@ -11,6 +11,7 @@ from sparsewave.benchmarks import main, measuring, once, suite, tables
 from sparsewave.benchmarks.case import Case
 from sparsewave.benchmarks.results import Measurement, Results
 from sparsewave.runtime.tuning import tuner
+from tests.support.clocked import SECONDS_A_LAUNCH
 from tests.support.stand_in import sparse_library
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -94,7 +95,7 @@ def test_a_run_and_its_files(tool, library):
     assert saved["planned"] == len(rows) == 6
     assert [(row["operation"], row["width"]) for row in rows[3:5]] == [("spmv", None), ("spmm", 4)]
     launches = len(rows[0]["kernels"])
-    assert rows[0]["p95_seconds"] == pytest.approx(launches * sparse_library.SECONDS_A_LAUNCH)
+    assert rows[0]["p95_seconds"] == pytest.approx(launches * SECONDS_A_LAUNCH)
     assert cells(output, "spmv, float32, thread-per-row")[:3] == [f"{4 / launches:.2f}"] * 3
     assert rows[0]["kernels"][0]["registers"] > 0
     assert 0 <= rows[0]["extra_bytes"] <= 4 * rows[0]["rows"]

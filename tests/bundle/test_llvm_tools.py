@@ -46,4 +46,6 @@ def test_the_command_in_the_error_supplies_a_disassembler(install):
     install("path/llvm-objdump", "gfx90a")
     with pytest.raises(MissingToolError, match="run 'sudo apt install llvm-19'"):
         find_disassembler("gfx1101")
+    with pytest.raises(MissingToolError, match="install LLVM 20 or later: run 'conda install"):
+        find_disassembler("gfx950")
     assert install("path/llvm-objdump-19", "gfx1101") == find_disassembler("gfx1101")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from tests.fuzz.settings import SCALE
+from tests.support.scale import SCALE
 
 
 def seeds(count):

@@ -16,7 +16,9 @@ from tests.fuzz.recipes import Recipe, Sample
 from tests.fuzz.running import SPACES
 
 EMULATED_CHIPS = [
-    name for name, chip in CHIPS.items() if chip.is_emulated and name not in TOOLCHAIN.missing_chips
+    name
+    for name, chip in CHIPS.items()
+    if chip.is_emulated and chip.least_llvm <= TOOLCHAIN.llvm_version
 ]
 FAMILIES = [
     *((operation, False) for operation in dialect_cases.TRIALS),

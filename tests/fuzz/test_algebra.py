@@ -44,6 +44,18 @@ def test_sums(random, device):
 
 
 @seeds(1)
+def test_dense_operands_of_any_type(random, device):
+    shape = 1 + random.integers(2 ** random.integers(9, size=2))
+    a, b = (integers(random, shape, random.choice(TYPES)) for _ in range(2))
+    A, dense = sparse.upload(a, device=device), b.toarray()
+    assert_same(A.multiply(dense), a.multiply(dense))
+    assert_same(dense - A, dense - a)
+    assert_same(A + b, a + b)
+    for axis in (None, 0, 1):
+        assert_same(A.sum(axis), a.sum(axis))
+
+
+@seeds(1)
 def test_spgemm(random, device):
     rows, inner, columns = 1 + random.integers(2 ** random.integers([7, 11, 19]))
     shapes, dtype = [(rows, inner), (inner, columns), (rows, columns)], random.choice(TYPES)

@@ -5,8 +5,8 @@ import pytest
 
 from sparsewave.compiler.codegen.traversals import traversals
 from tests.fuzz.functions import RandomFunction
-from tests.fuzz.settings import SCALE
 from tests.fuzz.traversals import check_every_traversal
+from tests.support.scale import SCALE
 
 CHIPS = ("gfx1101", "gfx942")
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.fuzz.settings import SCALE
 from tests.support.linalg_runs import check_generated
+from tests.support.scale import SCALE
 
 CHIPS = ("gfx1101", "gfx942")
 

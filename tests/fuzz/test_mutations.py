@@ -173,6 +173,8 @@ def test_matrix_market_text(folder):
 @given(st.sampled_from([gzip.compress, bz2.compress]), st.randoms(use_true_random=True))
 def test_a_flipped_bit_in_a_compressed_file_never_changes_the_matrix(folder, compress, random):
     contents = bytearray(compress(MATRICES[0].encode()))
+    intact = read_or_refuse(folder / "a.mtx.gz", contents).values.tolist()
     contents[random.randrange(len(contents))] ^= 1 << random.randrange(8)
     csr = read_or_refuse(folder / "a.mtx.gz", contents)
-    assert csr is None or csr.values.tolist() == [2, 150, -2000]
+    assert intact == [2, 150, -2000]
+    assert csr is None or csr.values.tolist() == intact

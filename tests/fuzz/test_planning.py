@@ -4,6 +4,7 @@ import numpy as np
 
 from sparsewave import sparse
 from sparsewave.runtime.devices import open_device
+from sparsewave.runtime.execution.indices import digest_of
 from sparsewave.runtime.execution.setup import Setup
 from sparsewave.runtime.patterns.intake import GivenEntries, GivenIndices, pattern_of
 from sparsewave.runtime.patterns.pattern import Role
@@ -38,3 +39,13 @@ def test_a_graph_is_symmetric_only_with_the_mirror_of_each_repeat(random, device
         entries = GivenEntries.of(*GivenIndices.of_coordinates(*edges), (nodes + 3,) * 2)
         is_symmetric = sorted(edges.T.tolist()) == sorted(edges[::-1].T.tolist())
         assert pattern_of(setup, entries, Role.GRAPH).is_known_symmetric == is_symmetric
+
+
+@seeds(1)
+def test_a_digest_follows_any_one_index(random, device):
+    setup, count = Setup(open_device(device), default_source), 1 + random.integers(2**14)
+    indices = random.integers(2**31, size=count).astype(random.choice(["i4", "i8"]))
+    changed = indices.copy()
+    changed[random.integers(count)] ^= 1 << random.integers(31)
+    first, again, other = (digest_of(setup, setup.upload(a)) for a in (indices, indices, changed))
+    assert first == again != other

@@ -1,8 +1,8 @@
 import pytest
 
 from tests.fuzz.functions import RandomFunction
-from tests.fuzz.settings import SCALE
 from tests.fuzz.traversals import check_every_traversal
+from tests.support.scale import SCALE
 
 
 @pytest.mark.parametrize("seed", range(28 * SCALE))

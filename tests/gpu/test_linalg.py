@@ -1,10 +1,9 @@
 """Linalg programs, written and generated, on this machine's GPU."""
 
-import os
-
 import pytest
 
 from sparsewave.runtime.devices import open_device
+from tests.support.scale import SCALE
 
 try:
     from tests.support.linalg_runs import PROGRAMS, check_file, check_generated
@@ -12,8 +11,6 @@ except ModuleNotFoundError as missing:
     if missing.name != "mlir":
         raise
     pytest.skip("linalg programs need MLIR", allow_module_level=True)
-
-SCALE = int(os.environ.get("SPARSEWAVE_FUZZ_SCALE", "1"))
 
 
 @pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: path.stem)

@@ -12,7 +12,6 @@ from sparsewave.compiler import compile_request
 from sparsewave.runtime.calls import call
 from sparsewave.runtime.formats import planner
 from sparsewave.torch.evaluation import _CAN_COMPILE
-from tests.fuzz.settings import SCALE
 
 MASK = torch.tensor([[1, 0, 0, 1, 0], [0, 0, 0, 0, 0], [1, 1, 1, 0, 1], [0, 1, 1, 1, 0]]).bool()
 ROWS, COLUMNS = MASK.nonzero().T.flip(1)
@@ -46,7 +45,7 @@ def assert_alike(found, expected, inputs):
     torch.testing.assert_close(*results)
 
 
-@pytest.mark.parametrize("batch", [(4,), ()][:SCALE])
+@pytest.mark.parametrize("batch", [(4,), ()])
 def test_a_bias_with_grouped_queries(place, batch):
     inputs = tensors((2, 4, 4, 2), (2, 2, 5, 2), (2, 2, 5, 2), (*batch, GRAPH.nnz), place=place)
     with torch.no_grad():

@@ -12,7 +12,6 @@ F = torch.nn.functional
 import sparsewave.torch as sw
 from sparsewave.torch.graph import handle_of
 from sparsewave.torch.patterns import edges_of
-from tests.fuzz.settings import SCALE
 from tests.support.function_cases import (
     check_like_a_loop,
     computed,
@@ -20,6 +19,7 @@ from tests.support.function_cases import (
     operands_for,
     random_case,
 )
+from tests.support.scale import SCALE
 from tests.support.torch_cases import edges
 
 SQUARE, OBLONG = edges([2, 0, 4, 1], 4), edges([2, 0, 3], 5)
@@ -34,7 +34,7 @@ def graph_attention(e, left, right, x):
     return F.leaky_relu(left[e.col] + right[e.row], 0.2), x[e.col]
 
 
-@pytest.mark.parametrize("seed", range(3 * SCALE))
+@pytest.mark.parametrize("seed", range(6 * SCALE))
 def test_random_functions(place, seed):
     function, shapes, reduce = random_case(seed)
     operands = operands_for(SQUARE, shapes, seed=seed)

@@ -90,6 +90,18 @@ def test_results_and_gradients_are_pygs(place, name, options, words):
     )
 
 
+@pytest.mark.parametrize("name", geometric.__all__)
+def test_sixteen_bits_are_as_near_to_float64_as_their_digits_allow(place, name):
+    dtype = torch.float16 if geometric.__all__.index(name) % 2 else torch.bfloat16
+    ours, theirs = (m.to(place, dtype) for m in layers(name))
+    x, edges = drawn(SOURCES, 3, place=place).to(dtype), EDGES.to(place)
+    found, expected = ours(x, edges), theirs.double()(x.double(), edges)
+    assert found.dtype == dtype
+    for pair in (found, expected), [torch.autograd.grad(y.sum(), x)[0] for y in (found, expected)]:
+        allowed = 8 * torch.finfo(dtype).eps * pair[1].abs().max().item()
+        torch.testing.assert_close(*pair, rtol=0, atol=allowed, check_dtype=False)
+
+
 def test_dropout_is_unbiased_and_only_for_training(place):
     ours, theirs = (m.to(place) for m in layers("GATConv", heads=2, dropout=0.5))
     x, edges, copies = drawn(SOURCES, 3, place=place), EDGES.to(place), 200

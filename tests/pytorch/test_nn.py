@@ -1,4 +1,5 @@
 import copy
+import random
 
 import pytest
 
@@ -7,6 +8,7 @@ torch = pytest.importorskip("torch")
 from torch.nn.utils import prune
 
 from sparsewave.torch.nn import SparseLinear
+from tests.support.scale import SCALE
 from tests.support.torch_cases import check_pruned_layer
 
 
@@ -42,6 +44,14 @@ def test_it_gives_and_learns_what_the_dense_layer_does(place, batch):
 )
 def test_tokens_are_read_and_written_in_place(place, dtype, shape, schedules):
     assert check_pruned_layer(shape, 19, dtype, place) == schedules
+
+
+@pytest.mark.parametrize("seed", range(4 * SCALE))
+def test_random_layers(place, seed):
+    choose, most = random.Random(seed).choice, 7 if place == "cpu" else 11
+    rows, columns, tokens = (2 ** choose(range(2, most)) + choose([-1, 0, 1, 8]) for _ in range(3))
+    dtype = [torch.float16, torch.float32, torch.bfloat16, torch.float64][seed % 4]
+    check_pruned_layer((rows, columns), tokens, dtype, place, kept=choose([0.1, 0.5, 1]))
 
 
 @pytest.mark.parametrize("amount", [0.6, 0.2])

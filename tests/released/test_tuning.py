@@ -8,7 +8,7 @@ import pytest
 from sparsewave import sparse
 from tests.released.programs.matrices import COLUMNS, ROWS, close, dense, matrix, row_softmax
 from tests.released.running import STORED
-from tests.support.stand_in.sparse_library import ClockedEmulator
+from tests.support.clocked import ClockedEmulator
 
 D, X = matrix().toarray(), dense(COLUMNS)
 Q, K, V = dense(ROWS, 16), dense(COLUMNS, 16, phase=1), dense(COLUMNS, 16, phase=2)

@@ -6,6 +6,7 @@ from sparsewave.bundle.chips import Target
 from sparsewave.bundle.request import Operand, Request, scalar
 from sparsewave.compiler import compile_request
 from sparsewave.runtime.operations import catalog
+from tests.support.algebra import POLLING_AND_HASHING, request_of
 from tests.support.operation_cases import CASES
 from tests.support.spirv import disassembled, need, validate
 
@@ -41,6 +42,12 @@ def test_every_operation_mapping_and_type(case):
 @pytest.mark.parametrize("operation", INTERNAL)
 def test_every_operation_that_the_runtime_asks_for(operation):
     check(INTERNAL[operation])
+
+
+@pytest.mark.parametrize("routine", POLLING_AND_HASHING)
+def test_the_kernels_that_poll_or_hash(routine):
+    for kernel in compile_request(request_of(routine, Target.of("spirv"))).kernels:
+        validate(kernel.code)
 
 
 def test_attention():

@@ -4,9 +4,11 @@ import numpy as np
 import scipy.sparse
 
 from sparsewave import sparse
+from sparsewave.runtime.algebra import spgemm, triangular
 from sparsewave.sparse.linalg.preconditioner import Preconditioner
 
 EMULATOR = "emulator:gfx1101"
+POLLING_AND_HASHING = [triangular._SUBSTITUTE["c"], spgemm._COLUMNS]
 
 
 class Wrapped(Preconditioner):
@@ -14,6 +16,11 @@ class Wrapped(Preconditioner):
 
     def _enqueue(self, source, destination, stream):
         sparse.spmv(sparse.SparseMatrix(self._matrix), source, out=destination, stream=stream)
+
+
+def request_of(routine, target):
+    [request] = routine.requests(target, {"I": ["i32"], "K": ["i32"], "V": ["f64"]})
+    return request
 
 
 def random_matrix(rng, shape, density):

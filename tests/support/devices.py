@@ -15,6 +15,11 @@ WIDE_FLOATS = [
 NARROW_FLOATS = [("emulator:gfx1101", "float16"), ("emulator:gfx942", "bfloat16")]
 
 each_wide_float = pytest.mark.parametrize("device, dtype", WIDE_FLOATS, indirect=["device"])
+each_narrow_float = pytest.mark.parametrize(
+    "device, dtype",
+    [*NARROW_FLOATS, *(pytest.param("gpu", t, marks=pytest.mark.gpu) for _, t in NARROW_FLOATS)],
+    indirect=["device"],
+)
 each_float = pytest.mark.parametrize(
     "device, dtype", WIDE_FLOATS + NARROW_FLOATS, indirect=["device"]
 )

@@ -1,10 +1,8 @@
 """Compiles and runs a kernel that is written in upstream MLIR."""
 
 import os
-import shutil
 import subprocess
 import tempfile
-from pathlib import Path
 
 from sparsewave.bundle.elements import element_of
 from sparsewave.bundle.request import Operand, Request
@@ -52,12 +50,10 @@ def machine_code(body, elements, target, threads=64, options=None):
 
 
 def assemble(ptx):
-    """Has NVIDIA's assembler check the PTX, if it is installed."""
-    if ptxas := shutil.which("ptxas"):
-        with tempfile.TemporaryDirectory() as folder:
-            source = Path(folder, "kernel.ptx")
-            source.write_text(ptx)
-            subprocess.run([ptxas, "-arch=sm_90", source, "-o", os.devnull], check=True)
+    """Has NVIDIA's assembler check the PTX."""
+    with tempfile.NamedTemporaryFile("w", suffix=".ptx") as source:
+        print(ptx, file=source, flush=True)
+        subprocess.run(["ptxas", "-arch=sm_90", source.name, "-o", os.devnull], check=True)
 
 
 def run_body(body, target, blocks=1, threads=64, options=None, device=None, **arrays):

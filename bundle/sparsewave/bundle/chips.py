@@ -38,6 +38,8 @@ class Chip:
     has_shuffles: bool = True
     """Whether it has shuffles. If not, lanes trade values through workgroup memory."""
     is_emulated: bool = False
+    least_llvm: int = 19
+    """The oldest version of LLVM, among those that SparseWave works with, that knows the chip."""
     compute_units: int = 64
     """A typical count for its cards, by which planners judge whether a matrix can fill one."""
     matrix_unit: MatrixUnit | None = None
@@ -128,12 +130,12 @@ CHIPS = {
         *map(_vega, ("gfx900", "gfx906", "gfx908", "gfx90c")),
         replace(_cdna("gfx90a"), flushes_matrix_operands=True),
         _cdna("gfx942", chiplets=8),
-        _cdna("gfx950", lds_bytes=160 * KIB, chiplets=8),
+        replace(_cdna("gfx950", lds_bytes=160 * KIB, chiplets=8), least_llvm=20),
         *map(_rdna_1, ("gfx1010", "gfx1011", "gfx1012")),
         *(_rdna(f"gfx103{model}", 10, 1024, atomic_add=frozenset()) for model in range(7)),
         *(_rdna(name, 11, 1536) for name in ("gfx1100", "gfx1101", "gfx1151")),
-        *(_rdna(name, 11, 1024) for name in ("gfx1102", "gfx1103")),
-        *(_rdna(name, 11, 1024) for name in ("gfx1150", "gfx1152", "gfx1153")),
+        *(_rdna(name, 11, 1024) for name in ("gfx1102", "gfx1103", "gfx1150", "gfx1152")),
+        replace(_rdna("gfx1153", 11, 1024), least_llvm=20),
         *(_rdna(name, 12, 1536) for name in ("gfx1200", "gfx1201")),
         _nvidia("sm_80", 8, waves=16),
         _nvidia("sm_86", 8, waves=12),

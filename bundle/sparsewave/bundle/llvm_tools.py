@@ -9,14 +9,13 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from sparsewave.bundle.chips import find_chip
 from sparsewave.bundle.errors import SparseWaveError
 
 _SUBFOLDERS = ("", "bin", "llvm/bin", "lib/llvm/bin")
 _DISASSEMBLERS = ("llvm-objdump", *(f"llvm-objdump-{version}" for version in range(24, 18, -1)))
 """Debian and Ubuntu add the version to the name of any but their default LLVM."""
-_INSTALL_DISASSEMBLER = (
-    "LLVM 19 or later: run 'sudo apt install llvm-19' or 'conda install -c conda-forge llvm-tools'"
-)
+_NEWEST_IN_DEBIAN_12 = 19
 ABI_VERSION = 500
 """The code object version that is written unless another is asked for. ROCm 6.1 loads no later."""
 
@@ -61,7 +60,10 @@ def find_disassembler(chip: str, folder: str | Path | None = None) -> Path:
                 return program
             too_old.append(str(program))
     detail = f" that knows {chip} (too old: {', '.join(dict.fromkeys(too_old))})" if too_old else ""
-    raise _missing(f"llvm-objdump{detail}", _INSTALL_DISASSEMBLER, folder)
+    version = find_chip(chip).least_llvm
+    with_apt = f"'sudo apt install llvm-{version}' or " if version <= _NEWEST_IN_DEBIAN_12 else ""
+    remedy = f"LLVM {version} or later: run {with_apt}'conda install -c conda-forge llvm-tools'"
+    raise _missing(f"llvm-objdump{detail}", remedy, folder)
 
 
 def _candidates(name: str, folder: str | Path | None) -> Iterator[Path]:

@@ -15,7 +15,7 @@ H100 = Target.of("sm_90")
 AMD_CHIPS = [
     name
     for name, chip in CHIPS.items()
-    if chip.vendor is Vendor.AMD and name not in TOOLCHAIN.missing_chips
+    if chip.vendor is Vendor.AMD and chip.least_llvm <= TOOLCHAIN.llvm_version
 ]
 
 

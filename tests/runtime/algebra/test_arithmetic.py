@@ -12,6 +12,7 @@ from scipy.sparse import linalg
 from sparsewave import sparse
 from sparsewave.runtime.calls import call
 from tests.support.algebra import EMULATOR, assert_same, laplacian, random_matrix
+from tests.support.devices import each_narrow_float
 
 CASES = [((0, 0), 0), ((0, 3), 0), ((4, 0), 0), ((5, 7), 0), ((1, 1), 1), ((9, 40), 0.5)]
 CASES += [((70, 33), 0.15), ((2, 300), 0.9)]
@@ -100,11 +101,12 @@ def test_an_expression(a, expression):
     assert_same(eval(expression, globals(), {"A": A}), eval(expression, globals(), {"A": a}))
 
 
-def test_narrow_floats_keep_their_type(a):
-    A = sparse.upload(a, "bfloat16", EMULATOR)
-    found = (A + 2 * A).toarray()
-    assert found.dtype == A.dtype
-    assert np.array_equal(found, 3 * a.toarray())
+@each_narrow_float
+def test_narrow_floats_keep_their_type(a, device, dtype):
+    A = sparse.upload(a, dtype, device)
+    for found, expected in (A + 2 * A, 3 * a), (A @ A.T, a @ a.T):
+        assert found.dtype == A.dtype
+        assert np.array_equal(found.toarray(), expected.toarray())
 
 
 def test_an_infinity_times_an_absent_entry_is_nan():

@@ -12,10 +12,10 @@ from sparsewave.runtime.memo import Memo
 from sparsewave.runtime.operations import catalog
 from sparsewave.sparse.compilation import default_source
 from sparsewave.tools.running import reference
+from tests.support.clocked import ClockedEmulator
 from tests.support.launch_cache_cases import cache, forbid_checks
 from tests.support.product_cases import MIXED, assert_right
 from tests.support.spmv_cases import assert_product, matrix_with, vector
-from tests.support.stand_in.sparse_library import ClockedEmulator
 from tests.support.view_cases import (
     FAULTS,
     SOUND,

@@ -23,9 +23,9 @@ from sparsewave.runtime.tuning.samples import WrongResultError
 from sparsewave.runtime.tuning.tuner import Tuner
 from sparsewave.sparse.compilation import default_source
 from sparsewave.tools import run
+from tests.support.clocked import ClockedEmulator
 from tests.support.product_cases import Attention, Sddmm, Spmm, check, dense
 from tests.support.spmv_cases import assert_product, matrix_with, upload, vector
-from tests.support.stand_in.sparse_library import ClockedEmulator
 from tests.support.view_cases import on
 from tests.support.workloads import structure_on, trace_of, workload_of
 

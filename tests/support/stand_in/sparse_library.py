@@ -1,6 +1,5 @@
 """A GPU with a false clock, and the vendors' sparse libraries on SciPy, for benchmark tests."""
 
-import contextlib
 import ctypes
 import itertools
 
@@ -10,10 +9,8 @@ from scipy.sparse import csr_array
 from sparsewave.benchmarks import bandwidth
 from sparsewave.benchmarks.peers import native, vendor
 from sparsewave.benchmarks.peers.cusparse import Cusparse
-from sparsewave.runtime.devices.emulator import EmulatorDevice
-from sparsewave.runtime.devices.gpu import Gpu, checked
+from tests.support.clocked import SECONDS_A_LAUNCH, ClockedEmulator
 
-SECONDS_A_LAUNCH = 1e-3
 BANDWIDTH = 1e9
 SECONDS = {
     "SpMV": {0: 5e-3, 2: 4e-3, 3: 6e-3, 5: 4.5e-3},
@@ -24,42 +21,6 @@ SECONDS = {
 _NOT_INITIALIZED, _INVALID_VALUE, _NOT_SUPPORTED = 1, 7, 10
 _SELL = 5
 _DTYPES = {0: np.float32, 1: np.float64, 2: np.float16}
-
-
-class ClockedEmulator(EmulatorDevice, Gpu):
-    """Work moves its clock by a fixed time. While it is being timed, work does nothing else."""
-
-    def __init__(self):
-        super().__init__("gfx1101")
-        self.clock, self._timing = 0.0, 0
-
-    def work(self, seconds, action):
-        self.clock += seconds
-        if not self._timing:
-            action()
-
-    def _prepare(self, launch):
-        enqueue = super()._prepare(launch)
-        return lambda stream: self.work(SECONDS_A_LAUNCH, lambda: enqueue(stream))
-
-    def call(self, function, *arguments):
-        return checked(function, function(*arguments), self)
-
-    @contextlib.contextmanager
-    def capture(self, stream, enqueue):
-        seconds = self.time(stream, enqueue)
-        yield lambda _: self.work(seconds, lambda: None)
-
-    def time(self, stream, enqueue):
-        start, self._timing = self.clock, self._timing + 1
-        enqueue(stream)
-        self._timing -= 1
-        return self.clock - start
-
-    def fetch(self, address, count, dtype):
-        array = np.empty(count, dtype)
-        self.read(array, address)
-        return array
 
 
 class SparseLibrary:

@@ -17,7 +17,6 @@ class Toolchain:
     """The project that installs the package."""
     package: str
     llvm_version: int
-    missing_chips: tuple[str, ...]
     abi_versions: tuple[int, ...]
     """The AMD code object versions that it can write."""
     hardware_atomic_attributes: tuple[str, ...]
@@ -48,7 +47,6 @@ _TOOLCHAINS = (
         project="mlir-python-bindings",
         package="mlir",
         llvm_version=19,
-        missing_chips=("gfx950", "gfx1153"),
         abi_versions=(500,),
         hardware_atomic_attributes=(),
         in_bounds_attribute=("inbounds", "unit"),
@@ -66,7 +64,6 @@ _TOOLCHAINS = (
         project="flydsl",
         package="flydsl._mlir",
         llvm_version=24,
-        missing_chips=(),
         abi_versions=(500, 600),
         hardware_atomic_attributes=(
             "rocdl.no_fine_grained_memory",

@@ -1,31 +1,26 @@
 """`sparsewave.torch_export`, and its example, which compares its result with PyTorch's."""
 
-import importlib.util
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+torch = pytest.importorskip("torch")
+pytest.importorskip("torch_mlir")
+
 from sparsewave.sparse import SparseWaveError
 from sparsewave.torch_export import import_torch_program, render_generic_torch_mlir
 
 EXAMPLE = Path(__file__).parents[2] / "examples/torch_to_bundle.py"
-needs_torch_mlir = pytest.mark.skipif(
-    not importlib.util.find_spec("torch_mlir"), reason="needs torch-mlir"
-)
 
 
-@needs_torch_mlir
 def test_the_example(tmp_path):
     printed = subprocess.check_output([sys.executable, EXAMPLE, tmp_path / "bundle"], text=True)
     assert "matches PyTorch" in printed
 
 
-@needs_torch_mlir
 def test_the_function_takes_the_given_name():
-    import torch
-
     program = torch.export.export(torch.nn.ReLU(), (torch.ones(2),))
     text = render_generic_torch_mlir(import_torch_program(program, function_name="layer"))
     assert 'sym_name = "layer"' in text
