@@ -20,4 +20,6 @@ def test_masked_attention_equals_the_dense_one(capsys):
 
 def test_a_pruned_layer_equals_the_dense_one(capsys):
     assert main.main(["--jobs", "pruned-layer", "--device", "emulator", "--shrink", "20000"]) == 0
-    assert "at 512 tokens | 56², 30% kept | - | The dense product |" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    for name in ("A pruned layer", "SparseLinear"):
+        assert f"{name}, 20 times, at 512 tokens | 56², 30% kept | - | The dense product" in printed

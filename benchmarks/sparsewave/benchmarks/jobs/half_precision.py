@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch._dynamo.exc import BackendCompilerFailed
@@ -38,31 +37,44 @@ def masked_attention(scene: Scene) -> Iterator[Job]:
 
 
 def pruned_layer(scene: Scene) -> Iterator[Job]:
+    """Times the library's product, whose matrix is fixed, and `SparseLinear`, whose is not."""
     place, size = scene.torch_device, max(round(_LAYER / scene.shrink**0.5) // 8, 1) * 8
     torch.manual_seed(0)
     for kept in (0.5, 0.3):
         weight = (torch.randn(size, size) * (torch.rand(size, size) < kept)).half()
-        rows, columns = np.nonzero(weight.numpy())
-        offsets = np.searchsorted(rows, np.arange(size + 1))
-        values = weight.numpy()[rows, columns]
+        layer = sw.nn.SparseLinear(weight)
+        offsets, columns, values = (t.numpy() for t in (layer.offsets, layer.columns, layer.values))
         A = sparse.upload_csr(offsets, columns, values, (size, size), device=scene.device.name)
-        weight = weight.to(place)
+        weight, layer = weight.to(place), layer.to(place)
         for tokens in (1, 16, 512):
             x = torch.randn(size, tokens, device=place).half()
-            out, expected = torch.empty_like(x), weight.float() @ x.float()
-            product, shape = (sparse.spmv, (size,)) if tokens == 1 else (sparse.spmm, x.shape)
-            # The emulator takes the host's memory as NumPy's arrays.
-            ours_x, ours_out = (
-                each.view(shape) if each.is_cuda else each.view(shape).numpy() for each in (x, out)
-            )
-            calls = (
-                partial(product, A, ours_x, out=ours_out),
-                partial(torch.mm, weight, x, out=out),
-            )
-            check = partial(_check_output, out, expected)
-            ours, peer = (_repeated(scene, call, check) for call in calls)
-            name = f"A pruned layer, {_CALLS} times, at {tokens} token{'s' * (tokens > 1)}"
-            yield Job(name, f"{size}², {kept:.0%} kept", ours, "The dense product", peer)
+            sides = {
+                "A pruned layer": _products(scene, A, weight, x),
+                "SparseLinear": _layers(scene, layer, weight, x.T.contiguous()),
+            }
+            for title, (ours, peer) in sides.items():
+                name = f"{title}, {_CALLS} times, at {tokens} token{'s' * (tokens > 1)}"
+                yield Job(name, f"{size}², {kept:.0%} kept", ours, "The dense product", peer)
+
+
+def _products(scene: Scene, A: sparse.SparseMatrix, weight: Tensor, x: Tensor) -> list[Contender]:
+    """Returns the sparse product and the dense one, of features x tokens."""
+    out = torch.empty_like(x)
+    product, shape = (sparse.spmv, (len(x),)) if x.size(1) == 1 else (sparse.spmm, x.shape)
+    # The emulator takes the host's memory as NumPy's arrays.
+    ours_x, ours_out = (
+        each.view(shape) if each.is_cuda else each.view(shape).numpy() for each in (x, out)
+    )
+    calls = partial(product, A, ours_x, out=ours_out), partial(torch.mm, weight, x, out=out)
+    check = partial(_check_output, out, weight.float() @ x.float())
+    return [_repeated(scene, call, check) for call in calls]
+
+
+def _layers(scene: Scene, layer: torch.nn.Module, weight: Tensor, x: Tensor) -> list[Contender]:
+    """Returns the sparse layer and the dense one, on tokens x features."""
+    expected = x.float() @ weight.float().T
+    calls = partial(layer, x), partial(torch.nn.functional.linear, x, weight)
+    return [_repeated(scene, call, lambda y: _compare([y], [expected])) for call in calls]
 
 
 def _attention_job(
