@@ -106,6 +106,26 @@ def test_attention_with_a_bias(A, csr, dtype, depth, width):
     assert_close(sparse.aggregate(A, term, Q, K, V, bias, reduce="softmax"), expected)
 
 
+@pytest.mark.parametrize(
+    "name, width",
+    [("spmm", 8), ("spmm", 16), ("spmm", 96), ("sddmm", 32), ("attention", 16), ("attention", 32)],
+)
+def test_the_narrow_panels_of_default_plans(device, name, width, monkeypatch):
+    monkeypatch.setattr(short_window_schedules, "_REPAYS_A_SAMPLE", 0)
+    csr = blocky("f32", 0.95)
+    A = sparse.upload_csr(csr.offsets, csr.columns, csr.values, csr.shape, device=device)
+    P, R = (normal(np.float32, count, 2, width) for count in cases.SHAPE)
+    left, right = P[:, 0].copy(), R[:, 0].copy()
+    if name == "spmm":
+        assert_close(sparse.spmm(A, right), dense(csr) @ right)
+    elif name == "sddmm":
+        products = (left.astype(float) @ right.T)[cases.coordinates(csr)]
+        assert_close(sparse.sddmm(A, left, right.T).data.to_numpy(), products * csr.values)
+    else:
+        assert_close(sparse.attention(A, P, R, R, scale=0.25), cases.attention(csr, P, R, R, 0.25))
+    assert "schedule short windows" in A.explain()
+
+
 def offered(name, csr, width, target):
     found = candidates.candidates_for(workload_of(name, csr, width), structure_of(csr, target))
     return found, [each for each in found if isinstance(each.schedule, ShortWindowSchedule)]
@@ -127,7 +147,10 @@ def test_a_small_matrix_keeps_to_segments_but_packs_and_records_know_them(name):
 @pytest.mark.parametrize("name", ["spmm", "sddmm", "attention"])
 @pytest.mark.parametrize(
     "density, width, schedule",
-    [(0.9, 64, "short windows"), (0.4, 64, "segments"), (0.9, 72, "segments")],
+    [
+        *((0.9, width, "short windows") for width in (32, 64)),
+        *((0.4, 64, "segments"), (0.9, 72, "segments"), (0.9, 4, "segments")),
+    ],
 )
 def test_a_large_matrix_gets_them_if_its_rows_share_enough_and_fill_the_panels(
     name, density, width, schedule, monkeypatch
@@ -142,7 +165,9 @@ def test_a_large_matrix_gets_them_if_its_rows_share_enough_and_fill_the_panels(
 def test_nvidia_s_kernels_prefetch_and_spir_v_s_ignore_the_hint():
     def compiled(chip):
         workload, target = workload_of("spmm", BLOCKY, 64), Target.of(chip)
-        *_, schedule = short_window_schedules.catalog(workload, target, for_tuner=False)
+        schedule = [*short_window_schedules.alternatives(workload, structure_of(BLOCKY, target))][
+            -1
+        ]
         [request] = schedule.requests(workload, target)
         return default_source().program(request).kernels[0].code
 

@@ -4,8 +4,10 @@ The numbers are from SpMM, SDDMM and attention in f32 on an H200. For other comp
 f64, only the tuner tries them.
 """
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from sparsewave.bundle.chips import Target
 from sparsewave.bundle.computation import Kind
@@ -19,10 +21,32 @@ from sparsewave.runtime.formats.schedule import REGISTER_BYTES, Schedule, Settin
 from sparsewave.runtime.formats.structure import Structure
 from sparsewave.runtime.formats.workload import Workload
 
-_HEIGHT, _TUNED_HEIGHT = 4, 8
-_LANES, _FEATURES, _CHUNK, _WAVES = (8, 16), 8, 4, 4
-_LEAST_SHARING, _LEAST_SHARING_TO_TUNE = dict(zip(_LANES, (2.5, 2.0), strict=True)), 1.5
-"""The rows that a load must serve, on average. Segments lose more on longer dense rows."""
+
+class _Panel(NamedTuple):
+    """How a lane group covers dense rows of `lanes * features` elements."""
+
+    lanes: int
+    features: int
+    chunk: int
+    least_sharing: float
+    """The rows that a load must serve, on average. Segments lose more on longer dense rows."""
+
+
+_PANELS = {
+    128: _Panel(16, 8, 4, 2.0),
+    64: _Panel(8, 8, 4, 2.5),
+    32: _Panel(4, 8, 2, 2.5),
+    16: _Panel(4, 4, 4, 2.8),
+    8: _Panel(2, 4, 2, 2.8),
+}
+_NARROWEST = {Kind.REDUCE: 8, Kind.SOFTMAX: 16, Kind.MAP: 32}
+"""On shorter dense rows, segments are as fast."""
+_NARROWEST_REPEATED = 32
+"""Each panel walks the matrix again, which many narrower ones would not repay."""
+_TUNED_PANELS = (64, 128)
+"""These also have kernels for dense rows of any length."""
+_HEIGHT, _TUNED_HEIGHT, _WAVES = 4, 8, 4
+_LEAST_SHARING_TO_TUNE = 1.5
 _REPAYS_A_SAMPLE = 2**20
 """Entries. With fewer, measuring the sharing would slow the first product more than it can gain."""
 
@@ -68,11 +92,11 @@ def supports(workload: Workload) -> bool:
 
 
 def choose(workload: Workload, structure: Structure) -> tuple[Schedule, list[str]]:
-    is_candidate = _may_be_default(workload) and structure.nnz >= _REPAYS_A_SAMPLE
-    schedule = _schedule(workload, structure, _HEIGHT) if is_candidate else None
-    if schedule and schedule.whole_panels:
+    panel = _filled_panel(workload) if structure.nnz >= _REPAYS_A_SAMPLE else None
+    if panel and _fits(workload, structure):
         sharing = _sharing(structure, _HEIGHT)
-        if sharing >= _LEAST_SHARING[schedule.tiling.lanes]:
+        if sharing >= _PANELS[panel].least_sharing:
+            schedule = _sized(_for_whole(panel, workload, structure.target), workload, structure)
             return schedule, [f"in a sample, {sharing:.1f} of {_HEIGHT} rows share each dense row"]
     return segment_schedules.choose(workload, structure)
 
@@ -80,23 +104,50 @@ def choose(workload: Workload, structure: Structure) -> tuple[Schedule, list[str
 def alternatives(workload: Workload, structure: Structure) -> Iterator[Schedule]:
     yield segment_schedules.choose(workload, structure)[0]
     yield from segment_schedules.alternatives(workload, structure)
-    for height in _heights(workload):
-        schedule = _schedule(workload, structure, height)
-        if schedule and _sharing(structure, height) >= _LEAST_SHARING_TO_TUNE:
-            yield schedule
+    if _fits(workload, structure):
+        for schedule in _offered(workload, structure.target):
+            if _sharing(structure, schedule.height) >= _LEAST_SHARING_TO_TUNE:
+                yield _sized(schedule, workload, structure)
 
 
 def catalog(workload: Workload, target: Target, for_tuner: bool) -> Iterator[Schedule]:
     yield from segment_schedules.catalog(workload, target, for_tuner)
-    for tiling in (_tiling(workload, target, is_wide) for is_wide in (False, True)):
-        if _may_be_default(workload):
-            yield _for_whole_panels(ShortWindowSchedule(tiling, _HEIGHT, capacity=1))
-        for height in _heights(workload) * for_tuner:
-            yield ShortWindowSchedule(tiling, height, capacity=1)
+    for panel in _default_panels(workload):
+        yield _for_whole(panel, workload, target)
+    for panel, height in itertools.product(_TUNED_PANELS * for_tuner, _heights(workload)):
+        yield _for_any(panel, height, workload, target)
 
 
-def _may_be_default(workload: Workload) -> bool:
-    return workload.itemsize == 4 and (_is_plain_sum(workload) or _has_one_dot_product(workload))
+def _fits(workload: Workload, structure: Structure) -> bool:
+    return workload.vector > 1 and not windows.obstacle(structure)
+
+
+def _offered(workload: Workload, target: Target) -> Iterator[ShortWindowSchedule]:
+    """Yields at most one schedule of each height, since a tuning record names no panel."""
+    filled, length = _filled_panel(workload), max(workload.width, workload.depth)
+    narrow, wide = _TUNED_PANELS
+    for height in _heights(workload):
+        if filled and height == _HEIGHT:
+            yield _for_whole(filled, workload, target)
+        elif length > narrow // 2:
+            yield _for_any(wide if length > narrow else narrow, height, workload, target)
+
+
+def _default_panels(workload: Workload) -> list[int]:
+    """Returns the panels that a default plan may have, with the widest first."""
+    if workload.itemsize == 4 and (_is_plain_sum(workload) or _has_one_dot_product(workload)):
+        return [panel for panel in _PANELS if panel >= _NARROWEST[workload.computation.kind]]
+    return []
+
+
+def _filled_panel(workload: Workload) -> int | None:
+    """Returns the widest default panel that every dense row fills. A dot product gets only one."""
+    length, *others = {workload.extents[name][-1] for name in workload.wide_arrays}
+    for panel in [] if others else _default_panels(workload):
+        may_repeat = panel >= _NARROWEST_REPEATED and not workload.computation.uses("contract")
+        if length == panel or (may_repeat and length > panel and length % panel == 0):
+            return panel
+    return None
 
 
 def _is_plain_sum(workload: Workload) -> bool:
@@ -129,30 +180,23 @@ def _sharing(structure: Structure, height: int) -> float:
     return windows.estimated_fill(structure, height) * height
 
 
-def _schedule(workload: Workload, structure: Structure, height: int) -> ShortWindowSchedule | None:
-    width, narrow = max(workload.width, workload.depth), _LANES[0] * _FEATURES
-    if workload.vector == 1 or width <= narrow // 2 or windows.obstacle(structure):
-        return None
-    tiling = _tiling(workload, structure.target, is_wide=width > narrow)
-    capacity = windows.capacity_for(structure, height, workload.panels(tiling.panel))
-    schedule = ShortWindowSchedule(tiling, height, capacity)
-    is_default = height == _HEIGHT and _may_be_default(workload) and _fills(workload, tiling.panel)
-    return _for_whole_panels(schedule) if is_default else schedule
+def _sized(
+    schedule: ShortWindowSchedule, workload: Workload, structure: Structure
+) -> ShortWindowSchedule:
+    waves = workload.panels(schedule.tiling.panel)
+    return replace(schedule, capacity=windows.capacity_for(structure, schedule.height, waves))
 
 
-def _fills(workload: Workload, panel: int) -> bool:
-    """Returns whether all dense rows have one length, of whole panels. A dot product's has one."""
-    length, *others = {workload.extents[name][-1] for name in workload.wide_arrays}
-    if workload.computation.uses("contract"):
-        return not others and workload.depth == panel
-    return not others and length % panel == 0
+def _for_whole(panel: int, workload: Workload, target: Target) -> ShortWindowSchedule:
+    return ShortWindowSchedule(_tiling(panel, workload, target), _HEIGHT, 1, whole_panels=True)
 
 
-def _for_whole_panels(schedule: ShortWindowSchedule) -> ShortWindowSchedule:
-    return replace(schedule, tiling=replace(schedule.tiling, deep=False), whole_panels=True)
+def _for_any(panel: int, height: int, workload: Workload, target: Target) -> ShortWindowSchedule:
+    is_deep = panel == max(_PANELS) and workload.computation.uses("contract")
+    return ShortWindowSchedule(replace(_tiling(panel, workload, target), deep=is_deep), height, 1)
 
 
-def _tiling(workload: Workload, target: Target, is_wide: bool) -> Tiling:
-    vector, deep = workload.full_vector, is_wide and workload.computation.uses("contract")
-    block_size = _WAVES * target.wave_size
-    return Tiling(_LANES[is_wide], vector, _FEATURES // vector, _CHUNK, block_size, deep)
+def _tiling(panel: int, workload: Workload, target: Target) -> Tiling:
+    (lanes, features, chunk, _), vector = _PANELS[panel], workload.full_vector
+    chunk = min(chunk, TILE * lanes // target.wave_size)  # A wave's step stays within a tile.
+    return Tiling(lanes, vector, features // vector, chunk, _WAVES * target.wave_size)
