@@ -82,6 +82,24 @@ def test_nvidia_atomics(element):
     assemble(ptx)
 
 
+@pytest.mark.parametrize(
+    "kind, element",
+    [
+        *(("addf", element) for element in FLOATS),
+        *(("maximumf", element) for element in FLOATS),
+        *(("maxs", "i32"), ("ori", "i64"), ("addi", "i8")),
+    ],
+)
+def test_nvidia_atomics_are_allowed_on_the_hosts_memory(kind, element):
+    body = f"""%v = memref.load %x[%i] : !x
+               %old = memref.atomic_rmw {kind} %v, %y[%bx] : ({element}, !y) -> {element}"""
+    ptx = machine_code(body, {"x": element, "y": element}, H100)
+    found = re.findall(r"\batom\.\S+", ptx)
+    assert found
+    assert not [each for each in found if ".sys" in each]
+    assemble(ptx)
+
+
 @pytest.mark.parametrize("chip", ["gfx90a", "gfx942", "gfx1030", "gfx1101", "gfx1201"])
 @pytest.mark.parametrize("element", FLOATS)
 def test_amd_adds_floats_in_hardware_where_it_can(chip, element):

@@ -26,7 +26,11 @@ def expand_float_adds(module: ir.Operation) -> None:
     """Rewrites atomic float adds as compare-and-swap loops. LLVM does not on every chip."""
     for op in find(module, "llvm.atomicrmw"):
         pointer, value = map(Value, op.operands)
-        if _adds_floats(op) and str(value.type) in ("f32", "f64") and not _is_local(op):
+        if (
+            _adds_floats(op)
+            and str(value.type) in ("f32", "f64")
+            and not llvm.is_local(op.operands[0])
+        ):
             with before(op):
                 add, ordering = partial(operator.add, value), op.attributes["ordering"]
                 replace(op, [update_by_swapping(pointer, value.type, add, ordering).handle])
@@ -72,16 +76,12 @@ def spell_out_releases(module: ir.Operation) -> None:
     for op in find(module, "llvm.atomicrmw", "llvm.cmpxchg"):
         ordering = "ordering" if op.name == "llvm.atomicrmw" else "success_ordering"
         rest = _WITHOUT_RELEASE.get(op.attributes[ordering].value)
-        if rest is not None and not _is_local(op):
+        if rest is not None and not llvm.is_local(op.operands[0]):
             scope = {name: op.attributes[name] for name in ["syncscope"] if name in op.attributes}
             with before(op):
                 create("llvm.fence", ordering=integer_attribute(RELEASE), **scope)
                 llvm.assembly("s_waitcnt vmcnt(0)", "~{memory}", [], has_side_effects=True)
             op.attributes[ordering] = integer_attribute(rest)
-
-
-def _is_local(op: ir.Operation) -> bool:
-    return bool(op.operands[0].type == llvm.pointer_type(llvm.WORKGROUP))
 
 
 def _adds_floats(op: ir.Operation) -> bool:

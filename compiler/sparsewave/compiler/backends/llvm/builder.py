@@ -78,6 +78,11 @@ def load(pointer: Value, type: ir.Type, alignment: int, **attributes: ir.Attribu
     return emit("llvm.load", [pointer], type, alignment=integer_attribute(alignment), **attributes)
 
 
+def is_local(pointer: ir.Value) -> bool:
+    """Returns whether the pointer is into workgroup memory."""
+    return bool(pointer.type == pointer_type(WORKGROUP))
+
+
 def to_space(pointer: Value, space: int) -> Value:
     target = pointer_type(space)
     return pointer if pointer.type == target else emit("llvm.addrspacecast", [pointer], target)

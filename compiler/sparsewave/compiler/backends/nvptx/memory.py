@@ -91,6 +91,16 @@ def lower_atomics(module: ir.Operation) -> None:
         replace(op, [old.handle])
 
 
+def limit_atomics_to_device(module: ir.Operation) -> None:
+    """Gives the other atomics the device's scope too, as LLVM 19 does by itself.
+
+    Later versions give them the system's, which CUDA forbids on the host's memory over PCIe.
+    """
+    for op in find(module, "llvm.atomicrmw", "llvm.cmpxchg"):
+        if "syncscope" not in op.attributes and not llvm.is_local(op.operands[0]):
+            op.attributes["syncscope"] = ir.StringAttr.get("device")
+
+
 def _is_one_access(op: ir.Operation, type: ir.Type) -> bool:
     if not isinstance(types.element(type), ir.IntegerType | ir.FloatType):
         return False

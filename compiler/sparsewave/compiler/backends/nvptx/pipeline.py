@@ -11,6 +11,7 @@ from sparsewave.compiler.backends.llvm.pipeline import LlvmPipeline, spelled
 from sparsewave.compiler.backends.nvptx.matrices import lower_matrix_products
 from sparsewave.compiler.backends.nvptx.memory import (
     keep_loads_whole,
+    limit_atomics_to_device,
     lower_atomics,
     lower_prefetches,
     lower_streaming_accesses,
@@ -94,6 +95,7 @@ class NvptxPipeline(LlvmPipeline):
         state_alignments(module)
         keep_loads_whole(module)
         lower_atomics(module)
+        limit_atomics_to_device(module)
 
 
 def _shuffle_like(model: ir.Operation, made: list[ir.Operation], word: Value) -> Value:
