@@ -58,3 +58,9 @@ def test_a_digest_changes_with_any_index_and_with_their_order(setup, dtype):
     )
     assert first == again
     assert len({first, *others}) == 5
+
+
+def test_a_digest_reads_every_index(setup):
+    """There are more indices than one block has threads."""
+    zeros, ones = np.zeros((1, 300), "i4"), np.eye(300, dtype="i4")
+    assert len({digest_of(setup, setup.upload(row)) for row in (*zeros, *ones)}) == 301

@@ -44,9 +44,9 @@ def dtype(element):
 @pytest.fixture
 def A(csr, device, monkeypatch):
     def tallest(workload, structure):
-        return replace(
-            [*short_window_schedules.alternatives(workload, structure)][-1], capacity=16
-        ), []
+        offered = short_window_schedules.alternatives(workload, structure)
+        short = [each for each in offered if isinstance(each, ShortWindowSchedule)]
+        return replace(max(short, key=lambda each: each.height), capacity=16), []
 
     monkeypatch.setattr(short_window_schedules, "choose", tallest)
     matrix = sparse.upload_csr(csr.offsets, csr.columns, csr.values, csr.shape, device=device)
@@ -134,7 +134,7 @@ def offered(name, csr, width, target):
 @pytest.mark.parametrize("name", ["spmm", "sddmm", "attention"])
 def test_a_small_matrix_keeps_to_segments_but_packs_and_records_know_them(name):
     csr, target = BLOCKY, Target.of("sm_90")
-    for width in (64, 256):
+    for width in (32, 64, 96, 256):
         everything, short = offered(name, csr, width, target)
         assert short
         assert everything[0] not in short
@@ -162,17 +162,15 @@ def test_a_large_matrix_gets_them_if_its_rows_share_enough_and_fill_the_panels(
     assert plan.steps[0].request in {*planner.catalog(workload_of(name, csr, width), target)}
 
 
-def test_nvidia_s_kernels_prefetch_and_spir_v_s_ignore_the_hint():
-    def compiled(chip):
-        workload, target = workload_of("spmm", BLOCKY, 64), Target.of(chip)
-        schedule = [*short_window_schedules.alternatives(workload, structure_of(BLOCKY, target))][
-            -1
-        ]
-        [request] = schedule.requests(workload, target)
-        return default_source().program(request).kernels[0].code
-
-    assert b"prefetch.global.L2" in compiled("sm_90")
-    assert compiled("spirv-subgroups").startswith(SPIR_V_MAGIC)
+@pytest.mark.parametrize(
+    "chip, mark", [("sm_90", b"prefetch.global.L2"), ("spirv-subgroups", SPIR_V_MAGIC)]
+)
+def test_nvidia_s_kernels_prefetch_and_spir_v_s_ignore_the_hint(chip, mark):
+    requests = planner.catalog(workload_of("spmm", BLOCKY, 64), Target.of(chip))
+    short = [each for each in requests if each.name == "short_windows"]
+    assert len(short) == 5
+    for request in short:
+        assert mark in default_source().program(request).kernels[0].code
 
 
 def test_rows_that_share_little_are_offered_none():

@@ -31,7 +31,8 @@ def main(argv: Sequence[str]) -> int:
         type=lambda paths: [path for path in paths.split(",") if path],
         default=[],
         metavar="PATH,...",
-        help="libraries that the program calls; MLIR's own are built in, and need not exist",
+        help="libraries that the program calls; may come more than once; MLIR's own are built in, "
+        "and need not exist",
     )
     for level in range(4):
         parser.add_argument(
@@ -40,7 +41,7 @@ def main(argv: Sequence[str]) -> int:
             action="store_const",
             const=level,
             default=0,
-            help=f"optimize the host code at level {level}",
+            help=f"optimize the host code at level {level} (default: 0)",
         )
     parser.add_device_flags()
     return parser.execute(_execute, argv)

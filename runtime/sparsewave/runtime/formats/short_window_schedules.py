@@ -66,7 +66,8 @@ class ShortWindowSchedule(Schedule):
 
     def settings(self) -> Settings:
         """No segments have a `chunk` of `TILE`, so no tuning record takes one for the other."""
-        return {"height": self.height, "chunk": TILE, "capacity": self.capacity}
+        panel = self.tiling.panel
+        return {"height": self.height, "panel": panel, "chunk": TILE, "capacity": self.capacity}
 
     def registers(self, workload: Workload) -> int:
         """A lane holds a chunk of dense rows, and each of the window's rows or totals."""
@@ -123,14 +124,15 @@ def _fits(workload: Workload, structure: Structure) -> bool:
 
 
 def _offered(workload: Workload, target: Target) -> Iterator[ShortWindowSchedule]:
-    """Yields at most one schedule of each height, since a tuning record names no panel."""
+    """Yields the kernels for any length, and then the default one, which replaces its equal."""
     filled, length = _filled_panel(workload), max(workload.width, workload.depth)
     narrow, wide = _TUNED_PANELS
-    for height in _heights(workload):
-        if filled and height == _HEIGHT:
-            yield _for_whole(filled, workload, target)
-        elif length > narrow // 2:
-            yield _for_any(wide if length > narrow else narrow, height, workload, target)
+    panel = wide if length > narrow else narrow
+    for height in _heights(workload) if length > narrow // 2 else ():
+        if (panel, height) != (filled, _HEIGHT):
+            yield _for_any(panel, height, workload, target)
+    if filled:
+        yield _for_whole(filled, workload, target)
 
 
 def _default_panels(workload: Workload) -> list[int]:
