@@ -12,7 +12,7 @@ def setup(device):
     return Setup(open_device(device), default_source)
 
 
-@pytest.mark.parametrize("count", [1, 256, 2048, 2049, 70_000])
+@pytest.mark.parametrize("count", [1, 256, 2048, 2049, 7000, 70_000])
 def test_a_scan_gives_the_running_totals(setup, count):
     counts = np.random.default_rng(count).integers(0, 2**33, count)
     on_device = setup.upload(counts)

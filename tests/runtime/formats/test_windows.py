@@ -81,8 +81,9 @@ def test_an_infinity_changes_only_the_rows_that_name_it(A, csr, dtype, width):
 
 
 def pruned(element="f16", shape=(125, 500)):
-    pattern = scipy.sparse.csr_array(np.random.default_rng(0).random(shape) < 0.3)
-    return Csr(pattern.indptr, pattern.indices, normal(dtype_of(element), pattern.nnz), shape)
+    weights = normal(float, *shape) * (np.random.default_rng(0).random(shape) < 0.3)
+    weights[:, [10, 60]] = 1
+    return Csr.from_scipy(scipy.sparse.csr_array(weights), dtype_of(element))
 
 
 def shrink(target, monkeypatch):
@@ -109,11 +110,13 @@ def test_large_pruned_weights_and_their_infinities(device, element, dtype, width
     shrink(open_device(device).target, monkeypatch)
     csr, B = pruned(element), normal(dtype, 500, width)
     A = sparse.upload_csr(csr.offsets, csr.columns, csr.values, csr.shape, device=device)
-    before = sparse.spmm(A, B)
-    assert_close(before, dense(csr) @ B.astype(float))
+    assert_close(sparse.spmm(A, B), dense(csr) @ B.astype(float))
     assert "a wave takes two strips" in A.explain()
     assert "the longest windows are cut into" in A.explain()
 
+    # Large terms that cancel make the bits depend on the order of the sums.
+    B[[10, 60]] = [[2.0**15], [-(2.0**15)]]
+    before = sparse.spmm(A, B)
     spoiled = [0, 1, 2, 3], [4, 5, 6, 7]  # Each place in a quad of columns.
     B[spoiled] = np.inf, np.nan, -np.inf, np.inf
     after, names = sparse.spmm(A, B), dense(csr, 1)[:, spoiled[0]] == 1
