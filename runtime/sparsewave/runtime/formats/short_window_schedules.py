@@ -40,11 +40,11 @@ _PANELS = {
     8: _Panel(2, 4, 2, 2.8),
 }
 _NARROWEST = {Kind.REDUCE: 8, Kind.SOFTMAX: 16, Kind.MAP: 32}
-"""On shorter dense rows, segments are as fast."""
+"""The narrowest panel of each kind of computation. For SDDMM, one of 16 is often slower."""
 _NARROWEST_REPEATED = 32
-"""Each panel walks the matrix again, which many narrower ones would not repay."""
+"""Each panel of a dense row walks the matrix again, so a narrower one must be the whole row."""
 _TUNED_PANELS = (64, 128)
-"""These also have kernels for dense rows of any length."""
+"""The panels for which the tuner also has kernels that take dense rows of any length."""
 _HEIGHT, _TUNED_HEIGHT, _WAVES = 4, 8, 4
 _LEAST_SHARING_TO_TUNE = 1.5
 _REPAYS_A_SAMPLE = 2**20
@@ -124,7 +124,10 @@ def _fits(workload: Workload, structure: Structure) -> bool:
 
 
 def _offered(workload: Workload, target: Target) -> Iterator[ShortWindowSchedule]:
-    """Yields the kernels for any length, and then the default one, which replaces its equal."""
+    """Yields the schedules for dense rows of any length, unless the default has the same shape.
+
+    The default comes last, so that a tuning record which names no panel picks one of the others.
+    """
     filled, length = _filled_panel(workload), max(workload.width, workload.depth)
     narrow, wide = _TUNED_PANELS
     panel = wide if length > narrow else narrow
