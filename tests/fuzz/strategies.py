@@ -16,9 +16,7 @@ from tests.fuzz.recipes import Recipe, Sample
 from tests.fuzz.running import SPACES
 
 EMULATED_CHIPS = [
-    name
-    for name, chip in CHIPS.items()
-    if chip.is_emulated and chip.least_llvm <= TOOLCHAIN.llvm_version
+    name for name, chip in CHIPS.items() if chip.is_emulated and TOOLCHAIN.knows(chip)
 ]
 FAMILIES = [
     *((operation, False) for operation in dialect_cases.TRIALS),

@@ -115,7 +115,7 @@ def test_any_width_block_and_mapping(write, width, flags, grid):
     [
         (name, size)
         for name, chip in CHIPS.items()
-        if chip.is_emulated and chip.least_llvm <= TOOLCHAIN.llvm_version
+        if chip.is_emulated and TOOLCHAIN.knows(chip)
         for size in chip.wave_sizes
     ],
 )

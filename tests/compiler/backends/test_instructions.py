@@ -13,9 +13,7 @@ from tests.support.handwritten import assemble, compile_body, machine_code
 
 H100 = Target.of("sm_90")
 AMD_CHIPS = [
-    name
-    for name, chip in CHIPS.items()
-    if chip.vendor is Vendor.AMD and chip.least_llvm <= TOOLCHAIN.llvm_version
+    name for name, chip in CHIPS.items() if chip.vendor is Vendor.AMD and TOOLCHAIN.knows(chip)
 ]
 
 

@@ -162,15 +162,15 @@ def test_a_large_matrix_gets_them_if_its_rows_share_enough_and_fill_the_panels(
     assert plan.steps[0].request in {*planner.catalog(workload_of(name, csr, width), target)}
 
 
-@pytest.mark.parametrize(
-    "chip, mark", [("sm_90", b"prefetch.global.L2"), ("spirv-subgroups", SPIR_V_MAGIC)]
-)
-def test_nvidia_s_kernels_prefetch_and_spir_v_s_ignore_the_hint(chip, mark):
-    requests = planner.catalog(workload_of("spmm", BLOCKY, 64), Target.of(chip))
-    short = [each for each in requests if each.name == "short_windows"]
-    assert len(short) == 5
-    for request in short:
-        assert mark in default_source().program(request).kernels[0].code
+def test_nvidia_s_kernels_prefetch_and_spir_v_s_ignore_the_hint():
+    def compiled(chip):
+        requests = planner.catalog(workload_of("spmm", BLOCKY, 64), Target.of(chip))
+        short = [each for each in requests if each.name == "short_windows"]
+        assert len(short) == 5
+        return [default_source().program(each).kernels[0].code for each in short]
+
+    assert all(b"prefetch.global.L2" in code for code in compiled("sm_90"))
+    assert all(code.startswith(SPIR_V_MAGIC) for code in compiled("spirv-subgroups"))
 
 
 def test_rows_that_share_little_are_offered_none():

@@ -121,7 +121,11 @@ def test_large_pruned_weights_and_their_infinities(device, element, dtype, width
     B[spoiled] = np.inf, np.nan, -np.inf, np.inf
     after, names = sparse.spmm(A, B), dense(csr, 1)[:, spoiled[0]] == 1
     assert_same_bits(after[~names.any(1)], before[~names.any(1)])
-    assert np.array_equal(~np.isfinite(after[:, spoiled[1]].astype(float)), names)
+    found = after[:, spoiled[1]].astype(float)
+    assert np.array_equal(~np.isfinite(found), names)
+    with np.errstate(invalid="ignore"):
+        expected = dense(csr)[:, spoiled[0]] * B[spoiled].astype(float)
+    np.testing.assert_array_equal(found[names], expected[names])
 
 
 def test_pruned_weights_fill_the_chip_in_one_round_and_packs_have_their_kernels(monkeypatch):

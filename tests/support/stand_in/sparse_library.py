@@ -1,4 +1,4 @@
-"""A GPU with a false clock, and the vendors' sparse libraries on SciPy, for benchmark tests."""
+"""The vendors' sparse libraries on SciPy, for benchmark tests."""
 
 import ctypes
 import itertools

@@ -37,7 +37,7 @@ def masked_attention(scene: Scene) -> Iterator[Job]:
 
 
 def pruned_layer(scene: Scene) -> Iterator[Job]:
-    """Times the library's product, whose matrix is fixed, and `SparseLinear`, whose is not."""
+    """Sets the library's product, and then `SparseLinear`, against the dense product."""
     place, size = scene.torch_device, max(round(_LAYER / scene.shrink**0.5) // 8, 1) * 8
     torch.manual_seed(0)
     for kept in (0.5, 0.3):

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from sparsewave.bundle.chips import Chip
+
 
 @dataclass(frozen=True)
 class Toolchain:
@@ -40,6 +42,9 @@ class Toolchain:
     """Whether the JIT runs global constructors only when told to."""
     has_public_function_options: bool
     """Whether the passes that change signatures spare public functions unless told otherwise."""
+
+    def knows(self, chip: Chip) -> bool:
+        return chip.least_llvm <= self.llvm_version
 
 
 _TOOLCHAINS = (

@@ -23,26 +23,25 @@ from sparsewave.runtime.formats.workload import Workload
 
 
 class _Panel(NamedTuple):
-    """How a lane group covers dense rows of `lanes * features` elements."""
+    """The settings of the kernel for one width of panel."""
 
     lanes: int
-    features: int
     chunk: int
     least_sharing: float
     """The rows that a load must serve, on average. Segments lose more on longer dense rows."""
 
 
 _PANELS = {
-    128: _Panel(16, 8, 4, 2.0),
-    64: _Panel(8, 8, 4, 2.5),
-    32: _Panel(4, 8, 2, 2.5),
-    16: _Panel(4, 4, 4, 2.8),
-    8: _Panel(2, 4, 2, 2.8),
+    128: _Panel(16, 4, 2.0),
+    64: _Panel(8, 4, 2.5),
+    32: _Panel(4, 2, 2.5),
+    16: _Panel(4, 4, 2.8),
+    8: _Panel(2, 2, 2.8),
 }
 _NARROWEST = {Kind.REDUCE: 8, Kind.SOFTMAX: 16, Kind.MAP: 32}
-"""The narrowest panel of each kind of computation. For SDDMM, one of 16 is often slower."""
+"""The narrowest panel of each kind of computation. At 16, SDDMM is often faster on segments."""
 _NARROWEST_REPEATED = 32
-"""Each panel of a dense row walks the matrix again, so a narrower one must be the whole row."""
+"""A dense row is cut into several panels only of this width or more, since each takes a walk."""
 _TUNED_PANELS = (64, 128)
 """The panels for which the tuner also has kernels that take dense rows of any length."""
 _HEIGHT, _TUNED_HEIGHT, _WAVES = 4, 8, 4
@@ -94,37 +93,38 @@ def supports(workload: Workload) -> bool:
 
 def choose(workload: Workload, structure: Structure) -> tuple[Schedule, list[str]]:
     panel = _filled_panel(workload) if structure.nnz >= _REPAYS_A_SAMPLE else None
-    if panel and _fits(workload, structure):
+    if panel and _allows_windows(workload, structure):
         sharing = _sharing(structure, _HEIGHT)
         if sharing >= _PANELS[panel].least_sharing:
-            schedule = _sized(_for_whole(panel, workload, structure.target), workload, structure)
-            return schedule, [f"in a sample, {sharing:.1f} of {_HEIGHT} rows share each dense row"]
+            schedule = _for_whole_panels(panel, workload, structure.target)
+            reason = f"in a sample, {sharing:.1f} of {_HEIGHT} rows share each dense row"
+            return _with_capacity(schedule, workload, structure), [reason]
     return segment_schedules.choose(workload, structure)
 
 
 def alternatives(workload: Workload, structure: Structure) -> Iterator[Schedule]:
     yield segment_schedules.choose(workload, structure)[0]
     yield from segment_schedules.alternatives(workload, structure)
-    if _fits(workload, structure):
+    if _allows_windows(workload, structure):
         for schedule in _offered(workload, structure.target):
             if _sharing(structure, schedule.height) >= _LEAST_SHARING_TO_TUNE:
-                yield _sized(schedule, workload, structure)
+                yield _with_capacity(schedule, workload, structure)
 
 
 def catalog(workload: Workload, target: Target, for_tuner: bool) -> Iterator[Schedule]:
     yield from segment_schedules.catalog(workload, target, for_tuner)
     for panel in _default_panels(workload):
-        yield _for_whole(panel, workload, target)
+        yield _for_whole_panels(panel, workload, target)
     for panel, height in itertools.product(_TUNED_PANELS * for_tuner, _heights(workload)):
-        yield _for_any(panel, height, workload, target)
+        yield _for_any_length(panel, height, workload, target)
 
 
-def _fits(workload: Workload, structure: Structure) -> bool:
+def _allows_windows(workload: Workload, structure: Structure) -> bool:
     return workload.vector > 1 and not windows.obstacle(structure)
 
 
 def _offered(workload: Workload, target: Target) -> Iterator[ShortWindowSchedule]:
-    """Yields the schedules for dense rows of any length, unless the default has the same shape.
+    """Yields the short windows that the tuner may try on the workload, without their capacities.
 
     The default comes last, so that a tuning record which names no panel picks one of the others.
     """
@@ -133,9 +133,9 @@ def _offered(workload: Workload, target: Target) -> Iterator[ShortWindowSchedule
     panel = wide if length > narrow else narrow
     for height in _heights(workload) if length > narrow // 2 else ():
         if (panel, height) != (filled, _HEIGHT):
-            yield _for_any(panel, height, workload, target)
+            yield _for_any_length(panel, height, workload, target)
     if filled:
-        yield _for_whole(filled, workload, target)
+        yield _for_whole_panels(filled, workload, target)
 
 
 def _default_panels(workload: Workload) -> list[int]:
@@ -146,7 +146,10 @@ def _default_panels(workload: Workload) -> list[int]:
 
 
 def _filled_panel(workload: Workload) -> int | None:
-    """Returns the widest default panel that every dense row fills. A dot product gets only one."""
+    """Returns the widest default panel that covers the dense rows with nothing left over.
+
+    The rows of a dot product must be exactly one panel long.
+    """
     length, *others = {workload.extents[name][-1] for name in workload.wide_arrays}
     for panel in [] if others else _default_panels(workload):
         may_repeat = panel >= _NARROWEST_REPEATED and not workload.computation.uses("contract")
@@ -185,23 +188,25 @@ def _sharing(structure: Structure, height: int) -> float:
     return windows.estimated_fill(structure, height) * height
 
 
-def _sized(
+def _with_capacity(
     schedule: ShortWindowSchedule, workload: Workload, structure: Structure
 ) -> ShortWindowSchedule:
     waves = workload.panels(schedule.tiling.panel)
     return replace(schedule, capacity=windows.capacity_for(structure, schedule.height, waves))
 
 
-def _for_whole(panel: int, workload: Workload, target: Target) -> ShortWindowSchedule:
+def _for_whole_panels(panel: int, workload: Workload, target: Target) -> ShortWindowSchedule:
     return ShortWindowSchedule(_tiling(panel, workload, target), _HEIGHT, 1, whole_panels=True)
 
 
-def _for_any(panel: int, height: int, workload: Workload, target: Target) -> ShortWindowSchedule:
+def _for_any_length(
+    panel: int, height: int, workload: Workload, target: Target
+) -> ShortWindowSchedule:
     is_deep = panel == max(_PANELS) and workload.computation.uses("contract")
     return ShortWindowSchedule(replace(_tiling(panel, workload, target), deep=is_deep), height, 1)
 
 
 def _tiling(panel: int, workload: Workload, target: Target) -> Tiling:
-    (lanes, features, chunk, _), vector = _PANELS[panel], workload.full_vector
+    (lanes, chunk, _), vector = _PANELS[panel], workload.full_vector
     chunk = min(chunk, TILE * lanes // target.wave_size)  # A wave's step stays within a tile.
-    return Tiling(lanes, vector, features // vector, chunk, _WAVES * target.wave_size)
+    return Tiling(lanes, vector, panel // lanes // vector, chunk, _WAVES * target.wave_size)

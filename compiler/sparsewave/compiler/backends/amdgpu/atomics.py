@@ -26,11 +26,8 @@ def expand_float_adds(module: ir.Operation) -> None:
     """Rewrites atomic float adds as compare-and-swap loops. LLVM does not on every chip."""
     for op in find(module, "llvm.atomicrmw"):
         pointer, value = map(Value, op.operands)
-        if (
-            _adds_floats(op)
-            and str(value.type) in ("f32", "f64")
-            and not llvm.is_local(op.operands[0])
-        ):
+        is_wide_add = _adds_floats(op) and str(value.type) in ("f32", "f64")
+        if is_wide_add and not llvm.is_local(pointer.handle):
             with before(op):
                 add, ordering = partial(operator.add, value), op.attributes["ordering"]
                 replace(op, [update_by_swapping(pointer, value.type, add, ordering).handle])

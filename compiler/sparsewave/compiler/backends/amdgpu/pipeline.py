@@ -77,7 +77,7 @@ class AmdgpuPipeline(LlvmPipeline):
     def __post_init__(self) -> None:
         super().__post_init__()
         toolchain = f"this toolchain (LLVM {TOOLCHAIN.llvm_version})"
-        if self.target.chip.least_llvm > TOOLCHAIN.llvm_version:
+        if not TOOLCHAIN.knows(self.target.chip):
             raise CompileError(f"{toolchain} cannot compile for {self.chip}; flydsl's LLVM can")
         self._require("triple", self.triple, ("amdgcn-amd-amdhsa", "amdgcn-amd-amdhsa-unknown"))
         self._require("abi-version", self.abi_version, (400, 500, 600))

@@ -92,9 +92,9 @@ def lower_atomics(module: ir.Operation) -> None:
 
 
 def limit_atomics_to_device(module: ir.Operation) -> None:
-    """Gives the other atomics the device's scope too, as LLVM 19 does by itself.
+    """Gives the device's scope to each atomic outside workgroup memory that names no scope.
 
-    Later versions give them the system's, which CUDA forbids on the host's memory over PCIe.
+    LLVM 24 would give it the system's scope, which memcheck refuses on registered host memory.
     """
     for op in find(module, "llvm.atomicrmw", "llvm.cmpxchg"):
         if "syncscope" not in op.attributes and not llvm.is_local(op.operands[0]):

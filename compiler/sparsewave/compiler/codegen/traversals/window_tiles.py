@@ -83,7 +83,7 @@ class TileWalk:
         # With several strips a compute unit holds few waves, too few to hide the memory's latency.
         self._prefetches = strips > 1 and "line_starts" in self._storage
         self._loads_early = computation.tiling.panel == NARROW_PANEL
-        """Whether a lane has the registers to start a tile's loads while it holds the last's."""
+        """Whether a lane has the registers to load the next tile while it holds this one."""
         self._lane = lane = MatrixLane(unit, thread.wave, strips)
         self.group = LaneGroup(thread, computation.tiling, lane.part, unit.part_stride)
         self.products = products = Products(flow)
